@@ -1,0 +1,230 @@
+// wfsl_ext._native. Every op takes DLPack capsules: its inputs, then outputs that the caller
+// allocated. The outputs' type sets the precision. Each returns its Findings.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "bindings/call.h"
+#include "cpu/drivers.h"
+
+namespace py = pybind11;
+
+namespace wfsl {
+namespace {
+
+using Array = py::handle;
+
+// Where an op runs: with this many CPU threads, or on this CUDA stream.
+struct Launch {
+  int threads;
+  uintptr_t stream;
+};
+
+void require(bool condition, const char* message) {
+  if (!condition) throw py::value_error(message);
+}
+
+// Runs describe(T{}), the op's problem in float64 or float32.
+template <class Describe>
+Findings run(const Call& call, DType precision, Launch launch, Describe describe) {
+  require(launch.threads >= 1, "threads must be at least 1");
+  const auto run_problem = [&](const auto& problem) -> Findings {
+    if (call.episodes() == 0) return 0;
+    require(call.device() < 0, "out is on a CUDA device, and this build has no CUDA kernels");
+    const py::gil_scoped_release release;
+    return cpu::run(problem, lesser(launch.threads, cpu::kMostThreads));
+  };
+  return precision == DType::kFloat64 ? run_problem(describe(double{}))
+                                      : run_problem(describe(float{}));
+}
+
+template <class Describe>
+Findings run(const Call& call, Launch launch, Describe describe) {
+  return run(call, call.out().dtype(), launch, describe);
+}
+
+Metric metric_named(const std::string& name) {
+  if (name == "sqeuclidean") return Metric::kSquaredEuclidean;
+  if (name == "euclidean") return Metric::kEuclidean;
+  if (name == "manhattan") return Metric::kManhattan;
+  require(name == "cosine", "metric must be sqeuclidean, euclidean, manhattan or cosine");
+  return Metric::kCosine;
+}
+
+template <class T>
+PrototypesProblem<T> class_means(const Call& call, Array support, Array order, Array starts,
+                                 Array centers) {
+  const Index classes = call.out().size(2), width = call.out().size(1);
+  return {call.episodes(), call.support(support, order, starts, classes, width),
+          call.output<T>("centers", centers, {classes, width})};
+}
+
+Findings prototypes(Array support, Array order, Array starts, Array centers, int threads,
+                    uintptr_t stream) {
+  const Call call("centers", centers, 2);
+  return run(call, {threads, stream}, [&](auto zero) {
+    return class_means<decltype(zero)>(call, support, order, starts, centers);
+  });
+}
+
+Findings radii(Array support, Array order, Array starts, Array centers, Array w1, Array w2,
+               Array winf, int threads, uintptr_t stream) {
+  const Call call("centers", centers, 2);
+  const Index classes = call.out().size(2);
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return RadiiProblem<T>{class_means<T>(call, support, order, starts, centers),
+                           call.output<T>("w1", w1, {classes}), call.output<T>("w2", w2, {classes}),
+                           call.output<T>("winf", winf, {classes})};
+  });
+}
+
+Findings distances(Array embeds, Array protos, const std::string& metric, Array out, int threads,
+                   uintptr_t stream) {
+  const Call call("out", out, 2);
+  const Queries queries = call.queries(embeds, protos, call.out().size(2));
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return DistancesProblem<T>{queries, metric_named(metric),
+                               call.output<T>("out", out, {queries.queries(), queries.classes()})};
+  });
+}
+
+Findings distances_backward(Array grad, Array embeds, Array protos, Array distances,
+                            const std::string& metric, Array out, int threads, uintptr_t stream) {
+  const Call call("out", out, 2);
+  const Index count = call.out().size(2);
+  const Queries queries = call.queries(embeds, protos, count, 0);
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return DistancesBackwardProblem<T>{
+        queries, metric_named(metric), call.matrices("grad", grad, count, queries.classes()),
+        call.matrices("distances", distances, count, queries.classes()),
+        call.output<T>("out", out, {count, queries.width()})};
+  });
+}
+
+Findings log_probabilities(Array embeds, Array protos, Array out, int threads, uintptr_t stream) {
+  const Call call("out", out, 2);
+  const Queries queries = call.queries(embeds, protos, call.out().size(2));
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return LogProbabilitiesProblem<T>{
+        queries, call.output<T>("out", out, {queries.queries(), queries.classes()})};
+  });
+}
+
+Findings bound(Array embeds, Array protos, Array support, Array order, Array starts, Array shots,
+               Array targets, Array out, int threads, uintptr_t stream) {
+  const Call call("out", out, 1);
+  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return BoundProblem<T>{queries,
+                           call.support(support, order, starts, queries.classes(), queries.width()),
+                           call.optional_indices("shots", shots, queries.classes()),
+                           call.optional_indices("targets", targets, queries.queries()),
+                           call.output<T>("out", out, {queries.queries()})};
+  });
+}
+
+Findings ball_bound(Array embeds, Array protos, Array radii, Array shots, Array targets, Array out,
+                    int threads, uintptr_t stream) {
+  const Call call("out", out, 1);
+  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return BallBoundProblem<T>{queries,
+                               call.vectors("radii", radii, queries.classes(), Values::kFloats),
+                               call.optional_indices("shots", shots, queries.classes()),
+                               call.optional_indices("targets", targets, queries.queries()),
+                               call.output<T>("out", out, {queries.queries()})};
+  });
+}
+
+Findings paper_bound(Array embeds, Array protos, Array radii, Array shots,
+                     std::optional<double> support_radius, std::optional<Index> dim, bool centered,
+                     Array out, int threads, uintptr_t stream) {
+  const Call call("out", out, 1);
+  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  require(support_radius.value_or(0) >= 0, "support_radius must not be negative");
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return PaperBoundProblem<T>{queries,
+                                call.vectors("radii", radii, queries.classes(), Values::kFloats),
+                                call.optional_indices("shots", shots, queries.classes()),
+                                support_radius.value_or(-1),
+                                double(dim.value_or(queries.width())),
+                                centered,
+                                call.output<T>("out", out, {queries.queries()})};
+  });
+}
+
+Findings episodes(Array pool, Array order, Array starts, Index shots, int64_t seed,
+                  Index first_episode, Array classes, Array hits, Array predictions, int threads,
+                  uintptr_t stream) {
+  const Call call("predictions", predictions, 2);
+  const Index ways = call.out().size(2), queries = call.out().size(1);
+  const Argument points("pool", pool, 2);
+  points.require(points.dims() == 2, "must have two dimensions");
+  const Support support =
+      call.support(pool, order, starts, Argument("starts", starts, 1).size(1) - 1, points.size(1));
+  require(ways <= support.classes, "predictions has more ways than the pool has classes");
+  require(shots >= 1 && shots <= support.total(), "shots must be from 1 to the size of a class");
+  require(first_episode >= 0 && first_episode <= INT64_MAX / 2, "first_episode is out of range");
+  for (Index i = 0; call.device() < 0 && i < support.classes; ++i) {
+    require(support.count(i) >= shots + queries, "a class has fewer points than shots + queries");
+  }
+  return run(call, points.dtype(), {threads, stream}, [&](auto zero) {
+    return EpisodesProblem<decltype(zero)>{
+        support,
+        first_episode,
+        call.episodes(),
+        ways,
+        shots,
+        queries,
+        uint64_t(seed),
+        call.output<int32_t>("classes", classes, {ways}),
+        call.output<int32_t>("hits", hits, {ways}),
+        call.output<int32_t>("predictions", predictions, {ways, queries})};
+  });
+}
+
+template <class Function, class... Names>
+void define_op(py::module_& module, const char* name, Function function, Names... arguments) {
+  module.def(name, function, py::arg(arguments)..., py::arg("threads"), py::arg("stream"));
+}
+
+void define(py::module_& m) {
+  define_op(m, "prototypes", prototypes, "support", "order", "starts", "centers");
+  define_op(m, "radii", radii, "support", "order", "starts", "centers", "w1", "w2", "winf");
+  define_op(m, "distances", distances, "embeds", "protos", "metric", "out");
+  define_op(m, "distances_backward", distances_backward, "grad", "embeds", "protos", "distances",
+            "metric", "out");
+  define_op(m, "log_probabilities", log_probabilities, "embeds", "protos", "out");
+  define_op(m, "bound", bound, "embeds", "protos", "support", "order", "starts", "shots", "targets",
+            "out");
+  define_op(m, "ball_bound", ball_bound, "embeds", "protos", "radii", "shots", "targets", "out");
+  define_op(m, "paper_bound", paper_bound, "embeds", "protos", "radii", "shots", "support_radius",
+            "dim", "centered", "out");
+  define_op(m, "episodes", episodes, "pool", "order", "starts", "shots", "seed", "first_episode",
+            "classes", "hits", "predictions");
+
+  m.def("available_isas", cpu::available_isas);
+  m.def("active_isa", cpu::active_isa);
+  m.def("select_isa", cpu::select_isa, py::arg("isa"));
+
+  m.attr("NO_SPREAD") = kNoSpread;
+  m.attr("NEGATIVE_RADIUS") = kNegativeRadius;
+  m.attr("BAD_TARGET") = kBadTarget;
+  m.attr("BAD_SHOTS") = kBadShots;
+  m.attr("COMPILER") = WFSL_COMPILER;
+  m.attr("OPENMP") = cpu::kMostThreads > 1;
+  m.attr("CUDA") = false;
+}
+
+}  // namespace
+}  // namespace wfsl
+
+PYBIND11_MODULE(_native, module) { wfsl::define(module); }

@@ -1,0 +1,107 @@
+// The sound bound from a class's points. V is a scalar, or a vector with one query in each lane.
+//
+// For a query x and a class with mean mu: c is a point's offset from mu, a = x - mu, s = <a, c>,
+// and D is the squared distance from x to the mean of k redrawn points.
+#pragma once
+
+#include "core/cantelli.h"
+
+namespace wfsl {
+
+// What a class contributes whatever the query.
+template <class T>
+struct ClassSpread {
+  T per_shot;   // 1 / k
+  T per_point;  // 1 / m
+  T drift;      // w2^2 / k, the mean of |new prototype - mu|^2
+  T quadratic;  // q, its variance
+  T cross;      // The part of q that comes from pairs of shots.
+};
+
+// Takes the mean of |c|^2, its variance, and the mean of <c, c'>^2 over all pairs.
+template <class T>
+WFSL_INLINE ClassSpread<T> class_spread(Index points, Index shots, double mean_square,
+                                        double square_variance, double pair_square) {
+  const double k = double(shots);
+  const double cross = 2 * (k - 1) * pair_square / (k * k * k);
+  return {T(1 / k), T(1 / double(points)), T(mean_square / k),
+          T(square_variance / (k * k * k) + cross), T(cross)};
+}
+
+// Running sums over one class's points.
+template <class V>
+struct Projections {
+  V squares{};     // s^2
+  V deviations{};  // (excess - 2 s)^2
+  V highest{}, lowest{};
+
+  // `excess` is the point's (|c|^2 - w2^2) / k.
+  WFSL_INLINE void add(V s, ScalarOf<V> excess) {
+    const V deviation = excess - 2 * s;
+    squares += s * s;
+    deviations += deviation * deviation;
+    highest = greater(s, highest);
+    lowest = lesser(s, lowest);
+  }
+};
+
+template <class V>
+struct Moments {
+  V square;    // |a|^2
+  V mean;      // E D
+  V variance;  // Var D
+  V linear;    // The variance of the part of D that is linear in the shots.
+  V nearer;    // The most that one shot can lower that part by,
+  V farther;   // and raise it by.
+};
+
+template <class V, class T>
+WFSL_INLINE Moments<V> moments(V square, const Projections<V>& sums, const ClassSpread<T>& spread) {
+  const T weight = spread.per_shot * spread.per_point;
+  return {square,
+          square + spread.drift,
+          sums.deviations * weight + spread.cross,
+          sums.squares * (4 * weight),
+          sums.highest * (2 * spread.per_shot),
+          sums.lowest * (-2 * spread.per_shot)};
+}
+
+// Kernels sum |a|^2 in runs of at most this many terms, which kSumRoundings relies on.
+constexpr int kSumRun = 32;
+constexpr int kSumRoundings = 20;
+constexpr int kInputRoundings = 4;
+
+// A gap whose square is under this, times the two means, is within the inputs' own rounding.
+template <class V>
+WFSL_INLINE V tie_level(V query_square) {
+  using T = ScalarOf<V>;
+  constexpr T kRounding = kInputRoundings * Math<T>::kEpsilon;
+  return query_square * (2 * kRounding * kRounding);
+}
+
+template <class V>
+WFSL_INLINE V unless_tied(V gap, V tie_square) {
+  const V positive = greater(gap, V{});
+  return positive * positive > tie_square ? positive : V{};
+}
+
+// An upper bound on the chance that the rival's new prototype is at least as near as the own one.
+template <class V>
+WFSL_INLINE V rival_chance(const Moments<V>& rival, const Moments<V>& own, V own_quadratic, V tie) {
+  using T = ScalarOf<V>;
+  const V level = rival.mean + own.mean;
+  const V slack = level * (kSumRoundings * Math<T>::kEpsilon);
+  const V noise = slack * slack + Math<T>::kTiny;
+
+  const V gap = unless_tied(rival.mean - own.mean - slack, tie * level);
+  const V by_variance = cantelli(rival.variance + own.variance + noise, gap);
+
+  const V third = unless_tied(rival.square - own.mean - slack, tie * level) * T(1.0 / 3);
+  const V t = 2 * third;
+  const V step = greater(rival.nearer, own.farther);
+  const V bernstein =
+      Math<V>::exp(T(-1.5) * t * t / (3 * (rival.linear + own.linear + noise) + step * t));
+  return rounded_up_chance(lesser(cantelli(own_quadratic + noise, third) + bernstein, by_variance));
+}
+
+}  // namespace wfsl

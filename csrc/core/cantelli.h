@@ -1,0 +1,37 @@
+// What the two forms of the sound bound share. docs/theory.md has the proofs.
+#pragma once
+
+#include "core/scalar.h"
+
+namespace wfsl {
+
+// Bounds the chance of landing `gap` or more to one side of the mean. Needs variance > 0.
+template <class V>
+WFSL_INLINE V cantelli(V variance, V gap) {
+  return variance / (variance + gap * gap);
+}
+
+// Rounds a rival's chance of winning up. The NaN that an overflow leaves becomes 1.
+template <class V>
+WFSL_INLINE V rounded_up_chance(V chance) {
+  using T = ScalarOf<V>;
+  return lesser(chance * (1 + 4 * Math<T>::kEpsilon), V{} + 1);
+}
+
+// The product is taken in float64, and narrowing must not round it up.
+template <class T>
+WFSL_INLINE T rounded_down(double probability) {
+  const T narrow = static_cast<T>(probability);
+  return narrow > probability ? narrow * (1 - Math<T>::kEpsilon / 2) : narrow;
+}
+
+// What an episode's values allow its bounds to be. A later state overrules an earlier one.
+enum class Verdict : int { kSound, kVacuous, kInvalid };
+
+template <class T>
+WFSL_INLINE T final_bound(double product, Verdict verdict, bool query_is_valid) {
+  if (verdict == Verdict::kInvalid || !query_is_valid) return static_cast<T>(NAN);
+  return verdict == Verdict::kVacuous ? T(0) : rounded_down<T>(product);
+}
+
+}  // namespace wfsl

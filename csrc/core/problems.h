@@ -1,0 +1,97 @@
+// The arguments of each op, as the bindings hand them to a device.
+//
+// Q is the queries, N the classes and D the width. Outputs are contiguous, start with one
+// dimension of episodes, and have the type T that the op computes in.
+#pragma once
+
+#include "core/array.h"
+
+namespace wfsl {
+
+enum class Metric { kSquaredEuclidean, kEuclidean, kManhattan, kCosine };
+
+// Bad values that a CPU kernel met, as bits. Their results are already NaN, or 0 for kNoSpread.
+using Findings = unsigned;
+constexpr Findings kNoSpread = 1, kNegativeRadius = 2, kBadTarget = 4, kBadShots = 8;
+
+template <class T>
+struct PrototypesProblem {
+  Index episodes;
+  Support support;
+  T* centers;  // [N, D]
+};
+
+template <class T>
+struct RadiiProblem : PrototypesProblem<T> {
+  T *w1, *w2, *winf;  // [N]
+};
+
+// What every op that scores queries against prototypes takes.
+struct Queries {
+  Index episodes;
+  Batch embeds;  // [Q, D]
+  Batch protos;  // [N, D]
+
+  WFSL_INLINE Index queries() const { return embeds.first.rows; }
+  WFSL_INLINE Index classes() const { return protos.first.rows; }
+  WFSL_INLINE Index width() const { return embeds.first.width; }
+};
+
+template <class T>
+struct DistancesProblem : Queries {
+  Metric metric;
+  T* out;  // [Q, N]
+};
+
+// The gradient for `embeds`. Every metric is symmetric, so swapping the two sides and transposing
+// `grad` and `distances` gives the gradient for `protos`.
+template <class T>
+struct DistancesBackwardProblem : Queries {
+  Metric metric;
+  Batch grad, distances;  // [Q, N]
+  T* out;                 // [Q, D]
+};
+
+template <class T>
+struct LogProbabilitiesProblem : Queries {
+  T* out;  // [Q, N]
+};
+
+template <class T>
+struct BoundProblem : Queries {
+  Support support;
+  Batch shots;    // [N], optional
+  Batch targets;  // [Q], optional
+  T* out;         // [Q]
+};
+
+template <class T>
+struct BallBoundProblem : Queries {
+  Batch radii;    // [N]
+  Batch shots;    // [N], optional
+  Batch targets;  // [Q], optional
+  T* out;         // [Q]
+};
+
+template <class T>
+struct PaperBoundProblem : Queries {
+  Batch radii;            // [N]
+  Batch shots;            // [N], optional
+  double support_radius;  // Negative: the largest prototype norm.
+  double dim;
+  bool centered;
+  T* out;  // [Q]
+};
+
+template <class T>
+struct EpisodesProblem {
+  Support pool;
+  Index first_episode, episodes;
+  Index ways, shots, queries;
+  uint64_t seed;
+  int32_t* classes;      // [ways] The classes drawn.
+  int32_t* hits;         // [ways] How many of each one's queries were right.
+  int32_t* predictions;  // [ways, queries] Positions in `classes`.
+};
+
+}  // namespace wfsl

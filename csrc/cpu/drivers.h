@@ -1,0 +1,137 @@
+// Runs each op on the CPU with up to `threads` threads. Results do not depend on their number.
+#pragma once
+
+#include "cpu/buffer.h"
+#include "cpu/isa.h"
+#include "cpu/parallel.h"
+
+namespace wfsl::cpu {
+namespace detail {
+
+// Threads split queries at multiples of this, which keeps vectors of queries full.
+constexpr Index kQueryStep = 2 * kMostLanes;
+
+template <class Kernel, class Problem>
+Findings share(Kernel kernel, const Problem& problem, Index items, Index step, double work_per_item,
+               int threads) {
+  return parallel_for(items, step, work_per_item, threads,
+                      [&](Index begin, Index end) { return kernel(problem, begin, end); });
+}
+
+inline double class_work(const Support& support) {
+  return double(support.total()) / double(support.classes) * double(support.width()) * kReadCost;
+}
+
+template <class Kernel, class Problem>
+Findings share_classes(Kernel kernel, const Problem& problem, int threads) {
+  const Support& support = problem.support;
+  return share(kernel, problem, problem.episodes * support.classes, 1, class_work(support),
+               threads);
+}
+
+template <class Kernel, class Problem>
+Findings share_queries(Kernel kernel, const Problem& problem, int threads) {
+  const double work = (double(problem.classes()) + kReadCost) * double(problem.width() + 32);
+  const Index queries = problem.episodes * problem.queries();
+  return share(kernel, problem, queries, queries >= kQueryStep * threads ? kQueryStep : 1, work,
+               threads);
+}
+
+// Offsets past this size are formed again for each group of queries, and never stored.
+constexpr double kMostOffsetBytes = 1 << 20;
+
+inline double bound_query_work(const Support& support) {
+  return double(support.total() + support.classes) * double(support.width() + 16);
+}
+
+template <class T>
+Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, int threads) {
+  const Kernels<T>& kernels = active_kernels<T>();
+  const Support& support = problem.support;
+  const Index classes = support.classes, stride = round_up(support.width(), kMostLanes);
+  const bool keep = double(support.total()) * double(stride) * sizeof(T) <= kMostOffsetBytes;
+  const Buffer<T> high(classes, stride), low(classes, stride), extents(classes);
+  const Buffer<T> offsets(keep ? support.total() : 0, stride), excess(support.total());
+  const Buffer<ClassSpread<T>> spreads(classes);
+  ClassTable<T> table{begin, stride, high, low, extents, 1, offsets, excess, spreads, {}, false};
+
+  const auto stage = [&](auto kernel, Index items, Index step, double work) {
+    return parallel_for(items, step, work, threads, [&](Index first, Index last) {
+      return kernel(problem, table, first, last);
+    });
+  };
+  const auto repeats = [&](const Batch& batch) {
+    return batch[table.episode].data == batch[table.episode - 1].data;
+  };
+  Findings findings = 0;
+  for (; table.episode < end; ++table.episode) {
+    const bool same_classes = table.episode > begin && repeats(support.points) &&
+                              repeats(problem.protos) && repeats(problem.shots);
+    if (!same_classes) {
+      stage(kernels.center_classes, classes, 1, class_work(support));
+      findings |= kernels.survey_episode(problem, table);
+      stage(kernels.measure_classes, classes, 1, 2 * class_work(support));
+    }
+    findings |=
+        stage(kernels.bound_queries, problem.queries(), kMostLanes, bound_query_work(support));
+  }
+  return findings;
+}
+
+}  // namespace detail
+
+template <class T>
+Findings run(const PrototypesProblem<T>& problem, int threads) {
+  return detail::share_classes(active_kernels<T>().prototypes, problem, threads);
+}
+
+template <class T>
+Findings run(const RadiiProblem<T>& problem, int threads) {
+  return detail::share_classes(active_kernels<T>().radii, problem, threads);
+}
+
+template <class T>
+Findings run(const DistancesProblem<T>& problem, int threads) {
+  return detail::share_queries(active_kernels<T>().distances, problem, threads);
+}
+
+template <class T>
+Findings run(const DistancesBackwardProblem<T>& problem, int threads) {
+  return detail::share_queries(active_kernels<T>().distances_backward, problem, threads);
+}
+
+template <class T>
+Findings run(const LogProbabilitiesProblem<T>& problem, int threads) {
+  return detail::share_queries(active_kernels<T>().log_probabilities, problem, threads);
+}
+
+template <class T>
+Findings run(const BallBoundProblem<T>& problem, int threads) {
+  return detail::share_queries(active_kernels<T>().ball_bound, problem, threads);
+}
+
+template <class T>
+Findings run(const PaperBoundProblem<T>& problem, int threads) {
+  return detail::share_queries(active_kernels<T>().paper_bound, problem, threads);
+}
+
+template <class T>
+Findings run(const EpisodesProblem<T>& problem, int threads) {
+  const double rows = double(problem.ways) * double(problem.shots + problem.queries);
+  const double work = rows * (double(problem.ways) + kReadCost) * double(problem.pool.width());
+  return detail::share(active_kernels<T>().episodes, problem, problem.episodes, 1, work, threads);
+}
+
+// Threads take whole episodes when there are enough, and otherwise share each one.
+template <class T>
+Findings run(const BoundProblem<T>& problem, int threads) {
+  if (problem.queries() == 0) return 0;
+  const bool by_episode = problem.episodes >= 4 * Index{threads} || problem.episodes % threads == 0;
+  const double work = detail::bound_query_work(problem.support) * double(problem.queries() + 16);
+  return parallel_for(
+      problem.episodes, 1, work, by_episode ? threads : 1, [&](Index begin, Index end) {
+        return detail::bound_episodes(problem, begin, end, by_episode ? 1 : threads);
+      });
+}
+
+}  // namespace wfsl::cpu

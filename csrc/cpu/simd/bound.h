@@ -1,0 +1,244 @@
+// The last stage of the sound bound: project queries on every offset, and take the product.
+//
+// Queries are transposed into panels, one query in each lane, so nothing is summed across lanes.
+// Projections go from registers into running sums: no queries x points array exists.
+#pragma once
+
+#include "cpu/simd/bound_classes.h"
+#include "cpu/simd/own_classes.h"
+
+namespace wfsl::cpu {
+namespace {
+
+constexpr int kPanelVectors = 2;
+constexpr int kPanelPoints = 5;
+
+// Writes a vector of scaled queries to `out`, coordinate by coordinate, and returns their squared
+// norms. Spare lanes repeat the last query.
+template <class T>
+Vector<T> pack_queries(Rows<T> rows, Index count, Index width, T scale, Vector<T>* out) {
+  const T* lanes[kLanes<T>];
+  for (Index lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = rows[lesser(lane, count - 1)];
+  Vector<T> squares[2] = {};
+  for (Index d = 0; d < width; d += kLanes<T>) {
+    Vector<T> block[kLanes<T>];
+    WFSL_UNROLL
+    for (int i = 0; i < kLanes<T>; ++i) block[i] = load(lanes[i] + d) * scale;
+    transpose<T>(block);
+    WFSL_UNROLL
+    for (int i = 0; i < kLanes<T>; ++i) {
+      out[(d + i) * kPanelVectors] = block[i];
+      squares[i % 2] += block[i] * block[i];
+    }
+  }
+  return squares[0] + squares[1];
+}
+
+// Some of one class's points.
+template <class T>
+struct OffsetChunk {
+  const T *high, *low, *offsets, *excess;
+  Index stride, width;
+};
+
+// A vector of queries against one class.
+template <class T>
+struct ClassSums {
+  Vector<T> square;
+  Projections<Vector<T>> projections;
+};
+
+// With First, the chunk is its class's first: the sums start afresh and |a|^2 is measured.
+template <int W, int P, bool First, class T>
+__attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
+                                             ClassSums<T>* out) {
+  using V = Vector<T>;
+  const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
+  const Index stride = chunk.stride, width = chunk.width;
+  V dots[W][P] = {};
+  CompensatedSum<V> squares[W];
+  for (Index d = 0; d < width;) {
+    V run[W] = {};
+    const Index stop = First ? lesser(width, d + kSumRun) : width;
+    do {
+      V a[W];
+      WFSL_UNROLL
+      for (int w = 0; w < W; ++w) {
+        a[w] = (panel[d * kPanelVectors + w] - high[d]) - low[d];
+        if constexpr (First) run[w] += a[w] * a[w];
+      }
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p) {
+        const V offset = splat(offsets[p * stride + d]);
+        WFSL_UNROLL
+        for (int w = 0; w < W; ++w) dots[w][p] += a[w] * offset;
+      }
+    } while (++d < stop);
+    WFSL_UNROLL
+    for (int w = 0; w < W; ++w) squares[w].add(run[w]);
+  }
+  WFSL_UNROLL
+  for (int w = 0; w < W; ++w) {
+    if constexpr (First) out[w].square = squares[w].total;
+    Projections<V> sums = First ? Projections<V>{} : out[w].projections;
+    WFSL_UNROLL
+    for (int p = 0; p < P; ++p) sums.add(dots[w][p], chunk.excess[p]);
+    out[w].projections = sums;
+  }
+}
+
+// A group of queries that passes over the classes together.
+template <class T>
+class QueryGroup {
+  using V = Vector<T>;
+  static constexpr Index kPanel = kPanelVectors * kLanes<T>;
+
+ public:
+  QueryGroup(const BoundProblem<T>& problem, const ClassTable<T>& table)
+      : problem_(problem),
+        table_(table),
+        reader_(kLanes<T>, problem.width()),
+        // Offsets that are not kept are formed once a group, so there a large group pays.
+        capacity_(table.offsets ? kPanel
+                                : rows_that_fit<T>(kOuterCacheBytes, reader_.width(), kPanel)),
+        vectors_(capacity_ / kLanes<T>),
+        panels_(vectors_, reader_.width()),
+        query_squares_(vectors_),
+        sums_(problem.classes(), vectors_),
+        offsets_(table.offsets ? 0 : kPanelPoints, table.stride) {}
+
+  Index capacity() const { return capacity_; }
+
+  Findings bound(Index first, Index count) {
+    const Matrix embeds = problem_.embeds[table_.episode];
+    const Index vectors = ceil_div(count, kLanes<T>);
+    const auto queries_of = [&](Index v) {
+      return embeds.slice(first + v * kLanes<T>, lesser(count - v * kLanes<T>, Index{kLanes<T>}));
+    };
+    for (Index v = 0; v < vectors; ++v) {
+      const Matrix queries = queries_of(v);
+      query_squares_[v] = pack_queries(reader_.read(queries), queries.rows, reader_.width(),
+                                       table_.scale, panel(v) + v % kPanelVectors);
+    }
+    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors);
+
+    Findings findings = 0;
+    for (Index v = 0; v < vectors; ++v) {
+      const Matrix queries = queries_of(v);
+      const Index q = first + v * kLanes<T>;
+      const auto own = problem_.targets.given()
+                           ? OwnClasses<T>::from_targets(problem_.targets[table_.episode], q,
+                                                         queries.rows, problem_.classes())
+                           : OwnClasses<T>{nearest(v, queries)};
+      findings |=
+          own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v], queries.rows,
+                           problem_.out + table_.episode * problem_.queries() + q);
+    }
+    return findings;
+  }
+
+ private:
+  V* panel(Index v) const { return panels_ + (v - v % kPanelVectors) * reader_.width(); }
+  ClassSums<T>& sums(Index i, Index v) const { return sums_[i * vectors_ + v]; }
+
+  void project(Index i, Index vectors) {
+    const Index start = problem_.support.start(i), size = problem_.support.count(i);
+    const Index stride = table_.stride;
+    for (Index p = 0; p < size; p += kPanelPoints) {
+      const Index count = lesser(size - p, Index{kPanelPoints});
+      if (!table_.offsets) {
+        const Matrix points = problem_.support.members(table_.episode, i).slice(p, count);
+        write_offsets<T>(table_, i, points, reader_, offsets_);
+      }
+      const OffsetChunk<T> chunk{table_.high + i * stride,
+                                 table_.low + i * stride,
+                                 table_.offsets ? table_.offsets + (start + p) * stride : offsets_,
+                                 table_.excess + start + p,
+                                 stride,
+                                 problem_.width()};
+      for (Index v = 0; v < vectors; v += kPanelVectors) {
+        with_constant<kPanelVectors>(vectors - v, [&](auto w) {
+          with_constant<kPanelPoints>(count, [&](auto points) {
+            constexpr int W = decltype(w)::value, P = decltype(points)::value;
+            const auto kernel =
+                p == 0 ? project_panel<W, P, true, T> : project_panel<W, P, false, T>;
+            kernel(panel(v), chunk, &sums(i, v));
+          });
+        });
+      }
+    }
+  }
+
+  // The same class as the argmin of `distances`. When the prototypes are the class means and no
+  // call is close, |a|^2 already tells which.
+  Vector<Bits<T>> nearest(Index v, const Matrix& queries) {
+    if (table_.protos_are_means) {
+      Vector<Bits<T>> winner{};
+      V least = splat(T(INFINITY)), second = least;
+      for (Index i = 0; i < problem_.classes(); ++i) {
+        const V square = sums(i, v).square;
+        winner = square < least ? splat(Bits<T>(i)) : winner;
+        second = lesser(greater(square, least), second);
+        least = lesser(square, least);
+      }
+      const V runner_up = Math<V>::sqrt(second);
+      const V doubt = runner_up * (T(kSumRun + problem_.width() / 4) * Math<T>::kEpsilon) +
+                      Math<V>::sqrt(query_squares_[v]) * (2 * Math<T>::kEpsilon);
+      const V lead = runner_up - Math<V>::sqrt(least);
+      if (lane_max<T>(lead > doubt ? V{} : splat(T(1))) == 0) return winner;
+    }
+    RowReader<T> protos(problem_.classes(), problem_.width());
+    DistanceColumns<T> squares(problem_.classes(), problem_.width());
+    const T scale = scale_if_extreme(1 / table_.scale);
+    squares.measure(reader_.read(queries, scale), queries.rows,
+                    protos.read(problem_.protos[table_.episode], scale));
+    return squares.nearest(0);
+  }
+
+  Survival<T> outlast_rivals(Index v, const OwnClasses<T>& own) const {
+    Moments<V> own_moments{};
+    V own_quadratic{};
+    for (Index i = 0; i < problem_.classes(); ++i) {
+      const auto is_own = own.index == splat(Bits<T>(i));
+      const Moments<V> found = moments_of(i, v);
+      own_moments.mean = is_own ? found.mean : own_moments.mean;
+      own_moments.variance = is_own ? found.variance : own_moments.variance;
+      own_moments.linear = is_own ? found.linear : own_moments.linear;
+      own_moments.farther = is_own ? found.farther : own_moments.farther;
+      own_quadratic = is_own ? splat(table_.spreads[i].quadratic) : own_quadratic;
+    }
+    const V tie = tie_level<V>(query_squares_[v]);
+    Survival<T> survival;
+    for (Index i = 0; i < problem_.classes(); ++i) {
+      survival.survive(
+          own.unless_own(i, rival_chance(moments_of(i, v), own_moments, own_quadratic, tie)));
+    }
+    return survival;
+  }
+
+  WFSL_INLINE Moments<V> moments_of(Index i, Index v) const {
+    return moments(sums(i, v).square, sums(i, v).projections, table_.spreads[i]);
+  }
+
+  const BoundProblem<T>& problem_;
+  const ClassTable<T>& table_;
+  RowReader<T> reader_;
+  Index capacity_, vectors_;
+  Buffer<V> panels_, query_squares_;
+  Buffer<ClassSums<T>> sums_;
+  Buffer<T> offsets_;
+};
+
+template <class T>
+Findings bound_queries(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
+                       Index end) {
+  QueryGroup<T> group(problem, table);
+  Findings findings = 0;
+  for (Index q = begin; q < end; q += group.capacity()) {
+    findings |= group.bound(q, lesser(group.capacity(), end - q));
+  }
+  return findings;
+}
+
+}  // namespace
+}  // namespace wfsl::cpu

@@ -1,0 +1,183 @@
+// The first stages of the sound bound: what it needs of each class, whatever the query.
+#pragma once
+
+#include "cpu/simd/pairwise.h"
+#include "cpu/simd/prototypes.h"
+
+namespace wfsl::cpu {
+namespace {
+
+template <class T>
+Findings center_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
+                        Index end) {
+  Averager<T> averager(problem.width());
+  for (Index i = begin; i < end; ++i) {
+    table.extents[i] = averager.template average<true>(problem.support.members(table.episode, i),
+                                                       table.high + i * table.stride,
+                                                       table.low + i * table.stride);
+  }
+  return 0;
+}
+
+// Settles the episode's scale, so that fourth powers stay in range, and checks its values.
+template <class T>
+Findings survey_episode(const BoundProblem<T>& problem, ClassTable<T>& table) {
+  using V = Vector<T>;
+  const Matrix protos = problem.protos[table.episode], shots = problem.shots[table.episode];
+  RowReader<T> reader(1, problem.width());
+  Findings findings = 0;
+  V extent{}, mismatch{}, poison{};
+  for (Index i = 0; i < problem.classes(); ++i) {
+    const T* proto = reader.read(protos.slice(i, 1))[0];
+    for (Index d = 0; d < reader.width(); d += kLanes<T>) {
+      const V mean = load(table.high + i * table.stride + d), difference = load(proto + d) - mean;
+      extent = greater(Math<V>::abs(mean - load(table.high + d)), extent);
+      mismatch = greater(Math<V>::abs(difference), mismatch);
+      poison += 0 * difference;
+    }
+    extent = greater(splat(table.extents[i]), extent);
+    if (table.extents[i] == 0) findings |= kNoSpread;
+    if (shots.data && shots.integer(i) < 1) findings |= kBadShots;
+  }
+  table.scale = unit_scale(lane_max<T>(extent));
+  table.protos_are_means = lane_max<T>(mismatch) == 0;
+  const bool invalid = lane_sum<T>(poison) != 0 || findings & kBadShots;
+  table.verdict = invalid ? Verdict::kInvalid : findings ? Verdict::kVacuous : Verdict::kSound;
+  return invalid ? findings & ~kNoSpread : findings;
+}
+
+// Writes the scaled offsets of some of class i's points to rows of `out`.
+template <class T>
+void write_offsets(const ClassTable<T>& table, Index i, const Matrix& points, RowReader<T>& reader,
+                   T* out) {
+  const T *high = table.high + i * table.stride, *low = table.low + i * table.stride;
+  const Index width = reader.width();
+  const T scale = table.scale;
+  for (Index p = 0; p < points.rows; ++p, out += table.stride) {
+    const T* point = reader.read(points.slice(p, 1))[0];
+    for (Index d = 0; d < width; d += kLanes<T>) {
+      store(out + d, (load(point + d) * scale - load(high + d)) - load(low + d));
+    }
+  }
+}
+
+// Calls visit(r, c, product, weight) on the symmetric matrix of products of rows. One triangle
+// stands for both, through the weight.
+template <class T, class Visit>
+void for_each_product(const T* data, Index stride, Index count, Index width, Visit visit) {
+  constexpr Index kBlock = 4 * kTileColumns;
+  const T *left[kBlock], *right[kBlock];
+  T products[kBlock * kBlock];
+  for (Index r = 0; r < count; r += kBlock) {
+    const Index rows = lesser(kBlock, count - r);
+    for (Index i = 0; i < rows; ++i) left[i] = data + (r + i) * stride;
+    for (Index c = 0; c <= r; c += kBlock) {
+      const Index columns = lesser(kBlock, count - c);
+      for (Index i = 0; i < columns; ++i) right[i] = data + (c + i) * stride;
+      pairwise<Product, T>(left, rows, right, columns, width, {products, kBlock, 1});
+      for (Index i = 0; i < rows; ++i) {
+        for (Index j = 0; j < columns; ++j) {
+          visit(r + i, c + j, double{products[i * kBlock + j]}, c == r ? 1.0 : 2.0);
+        }
+      }
+    }
+  }
+}
+
+// The sum of <c, c'>^2 over all pairs of a class's offsets. It is the squared Frobenius norm of
+// their Gram matrix, and equally of their D x D scatter matrix, so the smaller one is used.
+template <class T>
+class PairSquares {
+ public:
+  static constexpr Index kScatterBlock = 256;
+
+  PairSquares(Index points, Index width)
+      : width_(width),
+        by_scatter_(points > greater(width, kScatterBlock)),
+        block_(by_scatter_ ? kScatterBlock : points),
+        columns_(by_scatter_ * width, kScatterBlock),
+        scatter_(by_scatter_ * width, width) {
+    if (by_scatter_) memset(scatter_, 0, size_t(width * width) * sizeof(double));
+  }
+
+  // How many offsets `add` takes at a time.
+  Index block() const { return block_; }
+
+  void add(const T* offsets, Index stride, Index count) {
+    total_ = 0;
+    if (!by_scatter_) {
+      for_each_product(offsets, stride, count, padded<T>(width_),
+                       [&](Index, Index, double x, double weight) { total_ += weight * x * x; });
+      return;
+    }
+    for (Index d = 0; d < width_; ++d) {
+      for (Index p = 0; p < padded<T>(count); ++p) {
+        columns_[d * kScatterBlock + p] = p < count ? offsets[p * stride + d] : 0;
+      }
+    }
+    for_each_product<T>(columns_, kScatterBlock, width_, padded<T>(count),
+                        [&](Index r, Index c, double x, double weight) {
+                          const double entry = scatter_[r * width_ + c] += x;
+                          total_ += weight * entry * entry;
+                        });
+  }
+
+  double total() const { return total_; }
+
+ private:
+  Index width_;
+  bool by_scatter_;
+  Index block_;
+  Buffer<T> columns_;
+  Buffer<double> scatter_;
+  double total_ = 0;
+};
+
+template <class T>
+void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, Index i,
+                   RowReader<T>& reader) {
+  const Matrix points = problem.support.members(table.episode, i);
+  const Matrix given_shots = problem.shots[table.episode];
+  const Index shots = given_shots.data ? given_shots.integer(i) : points.rows;
+  const Index start = problem.support.start(i);
+  for (Index d = i * table.stride; d < i * table.stride + reader.width(); d += kLanes<T>) {
+    store(table.high + d, load(table.high + d) * table.scale);
+    store(table.low + d, load(table.low + d) * table.scale);
+  }
+
+  PairSquares<T> pairs(points.rows, points.width);
+  const Buffer<T> spare(table.offsets ? 0 : pairs.block(), table.stride);
+  T* squares = table.excess + start;
+  CompensatedSum<double> total;
+  for (Index first = 0; first < points.rows; first += pairs.block()) {
+    const Index count = lesser(pairs.block(), points.rows - first);
+    T* offsets = table.offsets ? table.offsets + (start + first) * table.stride : spare;
+    write_offsets(table, i, points.slice(first, count), reader, offsets);
+    for (Index p = 0; p < count; ++p) {
+      squares[first + p] = T(squared_norm(offsets + p * table.stride, reader.width()));
+      total.add(squares[first + p]);
+    }
+    if (shots > 1) pairs.add(offsets, table.stride, count);
+  }
+
+  const double size = double(points.rows), mean = total.total / size, per_shot = 1 / double(shots);
+  double variation = 0;
+  for (Index p = 0; p < points.rows; ++p) {
+    const double excess = squares[p] - mean;
+    variation += excess * excess;
+    table.excess[start + p] = T(excess * per_shot);
+  }
+  table.spreads[i] =
+      class_spread<T>(points.rows, shots, mean, variation / size, pairs.total() / (size * size));
+}
+
+template <class T>
+Findings measure_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
+                         Index end) {
+  RowReader<T> reader(1, problem.width());
+  for (Index i = begin; i < end; ++i) measure_class(problem, table, i, reader);
+  return 0;
+}
+
+}  // namespace
+}  // namespace wfsl::cpu

@@ -1,0 +1,139 @@
+// Sums a term over the coordinates of every pair of rows, tiled for registers and caches.
+#pragma once
+
+#include "core/distances.h"
+#include "cpu/simd/rows.h"
+
+namespace wfsl::cpu {
+namespace {
+
+constexpr Index kInnerCacheBytes = 16 << 10, kOuterCacheBytes = 192 << 10;
+
+// Five columns leave no remainder for the usual 5, 10 and 20 ways.
+constexpr int kTileRows = kRegisters / 8, kTileColumns = 5;
+
+// How many rows to take at a time: a multiple of `step` that fits `bytes`, at most 128.
+template <class T>
+Index rows_that_fit(Index bytes, Index width, Index step) {
+  const Index fit = lesser(bytes / (width * Index{sizeof(T)}), Index{128});
+  return greater(fit / step * step, step);
+}
+
+// Where the sum for rows (r, c) goes.
+template <class T>
+struct Table {
+  T* data;
+  Index row_stride, column_stride;
+
+  WFSL_INLINE T& at(Index r, Index c) const { return data[r * row_stride + c * column_stride]; }
+  WFSL_INLINE Table from(Index r, Index c) const { return {&at(r, c), row_stride, column_stride}; }
+};
+
+template <class T, int Count>
+WFSL_INLINE void store_lane_sums(const Vector<T>* vectors, T* out) {
+  store(out, lane_sums<T, (Count < kLanes<T> ? Count : kLanes<T>)>(vectors));
+  if constexpr (Count > kLanes<T>) {
+    store_lane_sums<T, Count - kLanes<T>>(vectors + kLanes<T>, out + kLanes<T>);
+  }
+}
+
+// `ahead` are the rows that come next, to be fetched meanwhile.
+template <class Term, int R, int C, class T>
+WFSL_INLINE void pair_tile(Rows<T> a, Rows<T> ahead, Rows<T> b, Index width, Table<T> out) {
+  Vector<T> sums[R * C] = {};
+  Index d = 0;
+  do {
+    Vector<T> left[R];
+    WFSL_UNROLL
+    for (int r = 0; r < R; ++r) {
+      left[r] = pinned(load(a[r] + d));
+      __builtin_prefetch(ahead[r] + d, 0, 2);
+    }
+    WFSL_UNROLL
+    for (int c = 0; c < C; ++c) {
+      const Vector<T> right = pinned(load(b[c] + d));
+      WFSL_UNROLL
+      for (int r = 0; r < R; ++r) sums[r * C + c] = Term::add(sums[r * C + c], left[r], right);
+    }
+    d += kLanes<T>;
+  } while (d < width);
+
+  T totals[R * C + kLanes<T>];
+  store_lane_sums<T, R * C>(sums, totals);
+  WFSL_UNROLL
+  for (int i = 0; i < R * C; ++i) out.at(i / C, i % C) = totals[i];
+}
+
+template <class Term, int R, class T>
+WFSL_INLINE void pair_strip(Rows<T> a, Rows<T> ahead, Rows<T> b, Index columns, Index width,
+                            Table<T> out) {
+  Index c = 0;
+  for (; c + kTileColumns <= columns; c += kTileColumns) {
+    pair_tile<Term, R, kTileColumns>(a, ahead, b + c, width, out.from(0, c));
+  }
+  if (c == columns) return;
+  with_constant<kTileColumns - 1>(columns - c, [&](auto rest) {
+    pair_tile<Term, R, decltype(rest)::value>(a, ahead, b + c, width, out.from(0, c));
+  });
+}
+
+// A block of `b` stays in the inner cache while the rows of `a`, which the caller keeps within the
+// outer cache, pass by.
+template <class Term, class T>
+__attribute__((noinline)) void pairwise(Rows<T> a, Index rows, Rows<T> b, Index columns,
+                                        Index width, Table<T> out) {
+  const Index block = rows_that_fit<T>(kInnerCacheBytes, width, kTileColumns);
+  for (Index c = 0; c < columns; c += block) {
+    const Index count = lesser(block, columns - c);
+    Index r = 0;
+    for (; r + kTileRows <= rows; r += kTileRows) {
+      const Rows<T> ahead = a + lesser(r + kTileRows, rows - kTileRows);
+      pair_strip<Term, kTileRows>(a + r, ahead, b + c, count, width, out.from(r, c));
+    }
+    for (; r < rows; ++r) pair_strip<Term, 1>(a + r, a + r, b + c, count, width, out.from(r, c));
+  }
+}
+
+// Squared distances from a block of queries to each class, with a query in each lane.
+template <class T>
+class DistanceColumns {
+ public:
+  DistanceColumns(Index classes, Index width)
+      : classes_(classes),
+        width_(padded<T>(width)),
+        capacity_(
+            rows_that_fit<T>(classes <= kTileColumns ? 4 * kOuterCacheBytes : kOuterCacheBytes,
+                             greater(width_, classes), kLanes<T>)),
+        squares_(classes, capacity_) {}
+
+  Index capacity() const { return capacity_; }
+
+  void measure(Rows<T> queries, Index count, Rows<T> protos) {
+    // Lanes past the last query take part in the arithmetic, so they need a harmless value.
+    const Index last = padded<T>(count) - kLanes<T>;
+    for (Index i = 0; i < classes_; ++i) store(of_class(i) + last, Vector<T>{});
+    pairwise<SquaredDifference>(queries, count, protos, classes_, width_,
+                                Table<T>{squares_, 1, capacity_});
+  }
+
+  T* of_class(Index i) const { return squares_ + i * capacity_; }
+
+  // For the queries from `q` on, the nearest class. The lowest index wins a tie.
+  Vector<Bits<T>> nearest(Index q) const {
+    Vector<Bits<T>> winner{};
+    Vector<T> least = load(of_class(0) + q);
+    for (Index i = 1; i < classes_; ++i) {
+      const Vector<T> square = load(of_class(i) + q);
+      winner = square < least ? splat(Bits<T>(i)) : winner;
+      least = lesser(square, least);
+    }
+    return winner;
+  }
+
+ private:
+  Index classes_, width_, capacity_;
+  Buffer<T> squares_;
+};
+
+}  // namespace
+}  // namespace wfsl::cpu

@@ -1,0 +1,87 @@
+// Wasserstein distances from each class's mean to its points.
+#pragma once
+
+#include "cpu/simd/pairwise.h"
+#include "cpu/simd/prototypes.h"
+
+namespace wfsl::cpu {
+namespace {
+
+constexpr int kRadiiPoints = 5;
+
+struct RadiiSums {
+  double manhattan = 0, square = 0, largest_square = 0;
+};
+
+// `ahead` is memory that the next class will need.
+template <int P, class T>
+WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index width, T scale,
+                            const char* const* ahead, RadiiSums& totals) {
+  using V = Vector<T>;
+  double squares[P] = {};
+  for (Index d = 0; d < width;) {
+    V sums[P + 1] = {};
+    for (const Index stop = lesser(width, d + kSumRun * kLanes<T>); d < stop; d += kLanes<T>) {
+      const V mean = load(high + d), rest = load(low + d) * scale;
+      V manhattan{};
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p) {
+        const V offset = (load(rows[p] + d) - mean) * scale - rest;
+        sums[p] += offset * offset;
+        manhattan = p == 0 ? Math<V>::abs(offset) : manhattan + Math<V>::abs(offset);
+        __builtin_prefetch(reinterpret_cast<const T*>(ahead[p]) + d, 0, 2);
+      }
+      sums[P] += manhattan;
+    }
+    T run[P + 1 + kLanes<T>];
+    store_lane_sums<T, P + 1>(sums, run);
+    for (int p = 0; p < P; ++p) squares[p] += run[p];
+    totals.manhattan += run[P];
+  }
+  for (const double square : squares) {
+    totals.square += square;
+    totals.largest_square = greater(square, totals.largest_square);
+  }
+}
+
+template <class T>
+Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
+  const Support& support = problem.support;
+  Averager<T> averager(support.width());
+  RowReader<T> reader(kRadiiPoints, support.width());
+  const Index width = reader.width();
+  const Buffer<T> high(width), low(width);
+
+  Matrix next = support.members(begin / support.classes, begin % support.classes);
+  for_each_episode(begin, end, support.classes, [&](Index episode, Index first, Index last) {
+    for (Index i = first; i < last; ++i) {
+      const Index slot = episode * support.classes + i;
+      const Matrix points = next;
+      if (slot + 1 < end) {
+        next = i + 1 < last ? support.members(episode, i + 1) : support.members(episode + 1, 0);
+      }
+      const T scale = scale_if_extreme(averager.template average<true>(points, high, low));
+      memcpy(problem.centers + slot * points.width, high, size_t(points.width) * sizeof(T));
+
+      RadiiSums sums;
+      for (Index p = 0; p < points.rows; p += kRadiiPoints) {
+        const Index count = lesser(Index{kRadiiPoints}, points.rows - p);
+        const Rows<T> rows = reader.read(points.slice(p, count));
+        const char* ahead[kRadiiPoints];
+        for (Index r = 0; r < count; ++r) ahead[r] = next.row(lesser(p + r, next.rows - 1));
+        with_constant<kRadiiPoints>(count, [&](auto size) {
+          add_points<decltype(size)::value, T>(rows, high, low, width, scale, ahead, sums);
+        });
+      }
+      const double size = double(points.rows);
+      problem.w1[slot] = T(sums.manhattan / size) / scale;
+      problem.w2[slot] = Math<T>::sqrt(T(sums.square / size)) / scale;
+      // The maximum drops a NaN, and the sum brings it back.
+      problem.winf[slot] = Math<T>::sqrt(T(sums.largest_square + 0 * sums.square)) / scale;
+    }
+  });
+  return 0;
+}
+
+}  // namespace
+}  // namespace wfsl::cpu

@@ -1,0 +1,163 @@
+// Turns any Matrix into contiguous rows of T, padded to whole vectors, and measures such rows.
+#pragma once
+
+#include "cpu/buffer.h"
+#include "cpu/simd/vector_math.h"
+
+namespace wfsl::cpu {
+namespace {
+
+template <class T>
+using Rows = const T* const*;
+
+template <class Element, class T>
+void convert_elements(const char* row, Index stride, Index width, T scale, T* __restrict out) {
+  if (stride == sizeof(Element)) {
+    const Element* elements = reinterpret_cast<const Element*>(row);
+    for (Index d = 0; d < width; ++d) out[d] = T(elements[d]) * scale;
+  } else {
+    for (Index d = 0; d < width; ++d) {
+      out[d] = T(*reinterpret_cast<const Element*>(row + d * stride)) * scale;
+    }
+  }
+}
+
+template <class T>
+void convert_row(const Matrix& matrix, Index r, T scale, T* out) {
+  const auto convert = matrix.dtype == DType::kFloat32   ? convert_elements<float, T>
+                       : matrix.dtype == DType::kFloat64 ? convert_elements<double, T>
+                       : matrix.dtype == DType::kFloat16 ? convert_elements<Float16, T>
+                                                         : convert_elements<BFloat16, T>;
+  store(out + padded<T>(matrix.width) - kLanes<T>, Vector<T>{});
+  convert(matrix.row(r), matrix.column_stride, matrix.width, scale, out);
+}
+
+// The sum of term(d) over the vectors of a row. Its error does not grow with the width.
+template <class T, class Term>
+WFSL_INLINE double sum_over(Index width, Term term) {
+  constexpr Index kStep = 4 * kLanes<T>, kRun = kStep * kSumRun / 2;
+  CompensatedSum<double> total;
+  for (Index d = 0; d < width;) {
+    const Index stop = lesser(width, d + kRun);
+    Vector<T> sums[4] = {};
+    for (; d + kStep <= stop; d += kStep) {
+      WFSL_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i] += term(d + i * kLanes<T>);
+    }
+    for (; d < stop; d += kLanes<T>) sums[0] += term(d);
+    const double run = lane_sum<T>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    if (width <= kRun) return run;
+    total.add(run);
+  }
+  return total.total;
+}
+
+template <class T>
+WFSL_INLINE double squared_norm(const T* row, Index width, T scale = 1) {
+  return sum_over<T>(width, [&](Index d) {
+    const Vector<T> x = load(row + d) * scale;
+    return x * x;
+  });
+}
+
+// Of up to a vector of rows, one in each lane. Spare lanes repeat the last.
+template <class T>
+Vector<T> squared_norms(Rows<T> rows, Index count, Index width) {
+  const T* lanes[kLanes<T>];
+  for (Index lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = rows[lesser(lane, count - 1)];
+  Vector<T> sums[kLanes<T>] = {};
+  for (Index d = 0; d < width; d += kLanes<T>) {
+    WFSL_UNROLL
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      const Vector<T> x = load(lanes[lane] + d);
+      sums[lane] += x * x;
+    }
+  }
+  return lane_sums<T, kLanes<T>>(sums);
+}
+
+// NaN unless every element is finite.
+template <class T>
+T largest_magnitude(Rows<T> rows, Index count, Index width) {
+  // Magnitudes order as their bits do, and there NaN comes last.
+  using Integers = Vector<std::make_signed_t<Bits<T>>>;
+  Integers largest{};
+  for (Index r = 0; r < count; ++r) {
+    for (Index d = 0; d < width; d += kLanes<T>) {
+      largest = greater(largest, Integers(Math<Vector<T>>::abs(load(rows[r] + d))));
+    }
+  }
+  const Vector<T> magnitudes = Vector<T>(largest);
+  return lane_max<T>(magnitudes) + lane_sum<T>(magnitudes * 0);
+}
+
+// Neither overflows nor underflows on the way.
+template <class T>
+double norm(const T* row, Index width) {
+  const double square = squared_norm(row, width);
+  if (square > 0x1p-60 && square < 0x1p100) return ::sqrt(square);
+  const T scale = unit_scale(largest_magnitude(&row, 1, width));
+  return ::sqrt(squared_norm(row, width, scale)) / scale;
+}
+
+// Hands out the rows where they lie when it can, and converted copies otherwise.
+template <class T>
+class RowReader {
+ public:
+  RowReader(Index capacity, Index width)
+      : capacity_(capacity), width_(padded<T>(width)), rows_(capacity), copies_(0) {}
+
+  Index width() const { return width_; }
+
+  // The rows stay valid until the next read.
+  Rows<T> read(const Matrix& matrix, T scale = 1) {
+    const bool in_place = matrix.dtype == kDTypeOf<T> && matrix.column_stride == sizeof(T) &&
+                          matrix.width == width_ && scale == 1;
+    for (Index r = 0; r < matrix.rows; ++r) {
+      if (in_place) {
+        rows_[r] = reinterpret_cast<const T*>(matrix.row(r));
+      } else {
+        convert_row(matrix, r, scale, copy(r));
+        rows_[r] = copy(r);
+      }
+    }
+    return rows_;
+  }
+
+  // Reads rows divided by their norms, which go to `norms`. A zero row stays zero.
+  Rows<T> read_directions(const Matrix& matrix, T* norms) {
+    read(matrix);
+    for (Index r = 0; r < matrix.rows; ++r) {
+      norms[r] = T(norm(rows_[r], width_));
+      const T divisor = norms[r] == 0 ? 1 : norms[r];
+      T* direction = copy(r);
+      for (Index d = 0; d < width_; d += kLanes<T>) {
+        store(direction + d, load(rows_[r] + d) / divisor);
+      }
+      rows_[r] = direction;
+    }
+    return rows_;
+  }
+
+ private:
+  T* copy(Index r) {
+    copies_.allocate_if_empty(capacity_, width_);
+    return copies_ + r * width_;
+  }
+
+  Index capacity_, width_;
+  Buffer<const T*> rows_;
+  Buffer<T> copies_;
+};
+
+// Splits items [begin, end), counted through all episodes, into body(episode, first, last) calls.
+template <class Body>
+WFSL_INLINE void for_each_episode(Index begin, Index end, Index items_per_episode, Body body) {
+  for (Index episode = begin / items_per_episode; episode * items_per_episode < end; ++episode) {
+    const Index base = episode * items_per_episode;
+    body(episode, greater(begin - base, Index{0}), lesser(end - base, items_per_episode));
+  }
+}
+
+}  // namespace
+}  // namespace wfsl::cpu

@@ -1,0 +1,75 @@
+// Lets the formulas of core/ run on vectors.
+#pragma once
+
+#include "cpu/simd/vector.h"
+
+namespace wfsl::cpu {
+
+// Bytes keeps the copies of different instruction sets apart.
+template <class T, int Bytes = kVectorBytes>
+struct VectorMath {
+  using Scalar = T;
+  using V = Vector<T>;
+  using Integers = Vector<Bits<T>>;
+
+  static WFSL_INLINE V sqrt(V x) {
+    V root;
+    for (int lane = 0; lane < kLanes<T>; ++lane) root[lane] = Math<T>::sqrt(x[lane]);
+    return root;
+  }
+
+  static WFSL_INLINE V abs(V x) { return V(Integers(x) & (~Bits<T>{} >> 1)); }
+
+  // exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, and a Taylor series for exp(r). It overflows to
+  // infinity and keeps NaN. It stops short of the subnormals, which are slow and change no result.
+  static WFSL_INLINE V exp(V x) {
+    constexpr bool kSingle = sizeof(T) == 4;
+    constexpr int kFractionBits = kSingle ? 23 : 52, kBias = kSingle ? 127 : 1023;
+    constexpr int kDegree = kSingle ? 7 : 13;
+    constexpr T kToInteger = T(1.5) * T(Bits<T>{1} << kFractionBits);
+    constexpr T kLn2High = kSingle ? T(0x1.62ep-1) : T(0x1.62e42feep-1);  // Exact times any n.
+    constexpr T kLn2Low = kSingle ? T(0x1.0bfbe8e8p-15) : T(0x1.a39ef35793c76p-33);
+
+    x = lesser(splat<T>(kSingle ? 89 : 710), greater(splat<T>(kSingle ? -80 : -700), x));
+    const V shifted = x * T(1.4426950408889634) + kToInteger;
+    const V n = shifted - kToInteger;
+    const V r = (x - n * kLn2High) - n * kLn2Low;
+    // Half of 2^n stays finite at the top of the range.
+    return taylor<0, kDegree>(r, 2) * V((Integers(shifted) + (kBias - 1)) << kFractionBits);
+  }
+
+ private:
+  template <int Power, int Degree>
+  static WFSL_INLINE V taylor(V r, double coefficient) {
+    if constexpr (Power == Degree) {
+      return splat(T(coefficient));
+    } else {
+      return T(coefficient) + r * taylor<Power + 1, Degree>(r, coefficient / (Power + 1));
+    }
+  }
+};
+
+namespace {
+
+// A product of probabilities in float64, with one query in each lane of a Vector<T>.
+template <class T>
+struct Survival {
+  double lanes[kLanes<T>];
+
+  WFSL_INLINE Survival() {
+    for (double& lane : lanes) lane = 1;
+  }
+
+  WFSL_INLINE void survive(Vector<T> chance_of_loss) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] *= 1 - double{chance_of_loss[lane]};
+  }
+};
+
+}  // namespace
+}  // namespace wfsl::cpu
+
+template <>
+struct wfsl::Math<wfsl::cpu::Vector<float>> : wfsl::cpu::VectorMath<float> {};
+
+template <>
+struct wfsl::Math<wfsl::cpu::Vector<double>> : wfsl::cpu::VectorMath<double> {};

@@ -1,0 +1,3 @@
+from wfsl_ext.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Estimates from pools of labelled embeddings."""

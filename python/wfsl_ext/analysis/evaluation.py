@@ -1,0 +1,148 @@
+"""The accuracy of the nearest-prototype classifier over random episodes."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wfsl_ext.analysis.intervals import Interval, class_interval, episode_interval
+from wfsl_ext.analysis.pool import Pool, as_pool
+from wfsl_ext.errors import InputError
+from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer
+from wfsl_ext.ops.episodes import episodes_op
+from wfsl_ext.reference.precision import result_dtype
+
+# Multiply-adds in one kernel call: short enough for Ctrl-C to be heard.
+_WORK_PER_CALL = 2e10
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What `evaluate` measured.
+
+    Attributes:
+        accuracy: the share of queries that were right.
+        episode_interval: a 95% interval for the accuracy on this very pool.
+        class_interval: a 95% interval for the accuracy on the population that the pool's classes
+            came from. None when every episode uses every class.
+        episode_accuracy: `[episodes]`.
+        class_accuracy: the accuracy of each label's queries. NaN for a class never drawn.
+        class_queries: how many queries each label had.
+        classes: the labels, in `numpy.unique` order.
+    """
+
+    accuracy: float
+    episode_interval: Interval
+    class_interval: Interval | None
+    episode_accuracy: NDArray[np.float64] = field(repr=False)
+    class_accuracy: dict[Any, float] = field(repr=False)
+    class_queries: dict[Any, int] = field(repr=False)
+    classes: NDArray[Any] = field(repr=False)
+    _drawn: NDArray[np.int32] = field(repr=False)  # [episodes, ways]
+    _predictions: NDArray[np.int32] = field(repr=False)  # [episodes, ways, queries]
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        """`[i, j]` counts the queries of `classes[i]` that were given `classes[j]`."""
+        size = len(self.classes)
+        return np.bincount(self._cells(), minlength=size * size).reshape(size, size)
+
+    def most_confused(self, count: int = 10) -> list[tuple[Any, Any, int]]:
+        """The commonest mistakes, as (true label, label given, how many queries)."""
+        count = as_count("count", count, least=0)
+        size, labels, cells = len(self.classes), self.classes.tolist(), self._cells()
+        mistakes, counts = np.unique(cells[cells % (size + 1) != 0], return_counts=True)
+        return [
+            (labels[mistakes[i] // size], labels[mistakes[i] % size], int(counts[i]))
+            for i in np.argsort(-counts, kind="stable")[:count]
+        ]
+
+    def _cells(self) -> NDArray[np.int64]:
+        given = np.take_along_axis(self._drawn[:, None, :], self._predictions, -1)
+        return (self._drawn.astype(np.int64)[..., None] * len(self.classes) + given).ravel()
+
+
+def _in_range(pool: Pool) -> Tensor:
+    """The embeddings, scaled by a power of two if their squares would overflow or vanish."""
+    if pool.magnitude == 0 or 2.0**-30 < pool.magnitude < 2.0**45:
+        return pool.embeddings
+    half_scale = 2.0 ** (-math.frexp(pool.magnitude)[1] // 2)
+    return pool.embeddings.to(result_dtype(pool.embeddings)) * half_scale * half_scale
+
+
+def evaluate_pool(
+    pool: Pool, ways: int, shots: int, queries: int, episodes: int, seed: int
+) -> Evaluation:
+    classes, order, starts, _ = pool.grouping
+    if ways > len(classes):
+        raise InputError(f"ways is {ways}, but labels has only {len(classes)} classes")
+    pool.require_points(shots + queries, f"shots={shots} plus queries={queries}")
+
+    points = _in_range(pool)
+    signed_seed = (seed + 2**63) % 2**64 - 2**63
+    work = ways * (shots + ways * queries) * (points.shape[1] + 32)
+    at_once = max(torch.get_num_threads(), int(_WORK_PER_CALL // work))
+    task = points, order, starts, ways, shots, queries, signed_seed
+    parts = [
+        episodes_op(*task, first, min(at_once, episodes - first))
+        for first in range(0, episodes, at_once)
+    ]
+    drawn, hits, predictions = (
+        (torch.cat(pieces) if len(pieces) > 1 else pieces[0]).cpu().numpy()
+        for pieces in zip(*parts, strict=True)
+    )
+
+    accuracies = hits.sum(1) / (ways * queries)
+    asked = queries * np.bincount(drawn.ravel(), minlength=len(classes))
+    right = np.bincount(drawn.ravel(), hits.ravel(), minlength=len(classes))
+    by_class = np.divide(right, asked, out=np.full(len(classes), np.nan), where=asked > 0)
+    return Evaluation(
+        float(accuracies.mean()),
+        episode_interval(accuracies),
+        class_interval(accuracies, drawn, len(classes), ways * queries),
+        accuracies,
+        dict(zip(classes.tolist(), by_class.tolist(), strict=True)),
+        dict(zip(classes.tolist(), asked.tolist(), strict=True)),
+        classes,
+        drawn,
+        predictions,
+    )
+
+
+def evaluate(
+    embeddings: TensorLike,
+    labels: Any,
+    *,
+    ways: int = 5,
+    shots: int = 5,
+    queries: int = 15,
+    episodes: int = 10_000,
+    seed: int = 0,
+) -> Evaluation:
+    """Measures few-shot accuracy on random episodes from a pool.
+
+    Each episode draws `ways` classes, then `shots + queries` distinct points from each, and gives
+    every query the class of the nearest mean of shots.
+
+    Args:
+        embeddings: `[M, D]`.
+        labels: `M` labels.
+        ways: the classes of an episode.
+        shots: the support points of each class.
+        queries: the queries of each class.
+        episodes: how many to draw.
+        seed: gives the same episodes for any thread count and device.
+    """
+    settings = (
+        as_count("ways", ways, least=2),
+        as_count("shots", shots),
+        as_count("queries", queries),
+        as_count("episodes", episodes),
+        as_integer("seed", seed),
+    )
+    return evaluate_pool(as_pool(embeddings, labels), *settings)

@@ -1,0 +1,1 @@
+"""The public tensor ops, and their registration with `torch.library`."""

@@ -1,0 +1,118 @@
+"""Turns what users pass into tensors and numbers, or says which argument is wrong."""
+
+import operator
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from wfsl_ext.errors import InputError
+from wfsl_ext.reference.precision import result_dtype
+
+TensorLike = Tensor | ArrayLike
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+_LARGEST_COUNT = 2**31 - 1
+
+
+def _from_host(name: str, value: Any) -> Tensor:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
+        raise TypeError(f"{name} must hold real numbers, got {found}")
+    if array.dtype.itemsize > 8:
+        array = array.astype(np.float64)
+    steps_fit = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+    if not (steps_fit and array.flags.aligned and array.dtype.isnative):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # Only read.
+        return torch.from_numpy(array)
+
+
+def _as_tensor(name: str, value: Any, device: torch.device) -> Tensor:
+    if not isinstance(value, Tensor):
+        return _from_host(name, value).to(device)
+    if value.layout != torch.strided or value.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
+    if value.device != device:
+        raise InputError(f"{name} is on {value.device}, but the other tensors are on {device}")
+    return value
+
+
+def as_floats(**values: Any) -> list[Tensor]:
+    """Floating-point tensors on one device.
+
+    Integers and lists take the precision of the other arguments. Alone, lists are float64, as
+    Python's numbers are, and integers float32, as torch promotes them.
+    """
+    device = torch.device("cpu")
+    for value in values.values():
+        if isinstance(value, Tensor):
+            device = value.device
+            break
+    typed: dict[str, Tensor] = {}
+    untyped: dict[str, Tensor] = {}
+    has_list = False
+    for name, value in values.items():
+        is_list = isinstance(value, (list, tuple))
+        has_list = has_list or is_list
+        tensor = _from_host(name, value) if is_list else _as_tensor(name, value, device)
+        if tensor.dtype in _FLOATS and not is_list:
+            typed[name] = tensor
+        elif tensor.is_complex() or tensor.is_quantized:
+            raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+        else:
+            untyped[name] = tensor
+    if untyped:
+        dtype = torch.float64 if has_list and not typed else result_dtype(*typed.values())
+        for name, tensor in untyped.items():
+            typed[name] = tensor.to(device, dtype)
+    return [typed[name] for name in values]
+
+
+def as_indices(name: str, value: Any, device: torch.device) -> Tensor:
+    tensor = _as_tensor(name, value, device)
+    if tensor.dtype == torch.int64:
+        return tensor
+    is_integer = not (tensor.is_floating_point() or tensor.is_complex())
+    if tensor.numel() > 0 and (not is_integer or tensor.dtype == torch.bool):
+        raise TypeError(f"{name} must hold integers, got {tensor.dtype}")
+    return tensor.long()
+
+
+def as_integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(type(value), "__index__"):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    try:
+        return value if isinstance(value, int) else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    count = as_integer(name, value)
+    if count < least:
+        raise InputError(f"{name} must be at least {least}, got {count}")
+    if count > _LARGEST_COUNT:
+        raise InputError(f"{name} must be below 2^31, got {count}")
+    return count
+
+
+def as_shots(shots: Any, protos: Tensor) -> Tensor | None:
+    """One count for each class, from a single count or from several."""
+    if shots is None:
+        return None
+    classes = protos.shape[-2:-1]
+    if isinstance(shots, (int, float, np.generic, str)):
+        return protos.new_full(classes, as_count("shots", shots), dtype=torch.int64)
+    counts = as_indices("shots", shots, protos.device)
+    return counts.expand(classes) if counts.dim() == 0 else counts

@@ -1,0 +1,42 @@
+"""Loads the compiled kernels and hands tensors to them."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch  # Before the extension, so that both use one OpenMP pool.
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from wfsl_ext import __version__, _native
+from wfsl_ext.errors import InputError
+
+if _isa := os.environ.get("WFSL_CPU_ISA"):
+    try:
+        _native.select_isa(_isa)
+    except ValueError as error:
+        raise InputError(f"WFSL_CPU_ISA: {error}") from None
+
+
+def launch(kernel: Callable[..., int], first: Tensor, *rest: Any) -> int:
+    """Runs a kernel on the first tensor's device. Returns its findings of bad values, as bits."""
+    return kernel(
+        to_dlpack(first),
+        *[to_dlpack(value) if isinstance(value, Tensor) else value for value in rest],
+        torch.get_num_threads(),
+        0,
+    )
+
+
+def build_info() -> dict[str, Any]:
+    """How the kernels were built, and which of them run on this machine."""
+    return {
+        "version": __version__,
+        "compiler": _native.COMPILER,
+        "cpu_isa": _native.active_isa(),
+        "cpu_isas": _native.available_isas(),
+        "openmp": _native.OPENMP,
+        "threads": torch.get_num_threads() if _native.OPENMP else 1,
+        "cuda": _native.CUDA,
+        "torch": str(torch.__version__),
+    }

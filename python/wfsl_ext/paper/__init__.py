@@ -1,0 +1,8 @@
+"""The formulas of "Wasserstein Generalization Bound for Few-Shot Learning", as printed.
+
+They are here to be studied and compared. For a number that can be relied on, use `wfsl_ext.bound`.
+"""
+
+from wfsl_ext.paper.paper_bound import bound
+
+__all__ = ["bound"]

@@ -1,0 +1,45 @@
+"""The sound bound from one radius a class."""
+
+import torch
+from torch import Tensor
+
+from wfsl_ext.reference.cantelli import cantelli, of_own, outlast_rivals, own_classes, tiny
+from wfsl_ext.reference.distances import squared_distances
+from wfsl_ext.reference.precision import norm, result_dtype, root, unit_scale, widen
+
+
+def usable_balls(protos: Tensor, radii: Tensor, shots: Tensor | None) -> Tensor:
+    """`[..., 1]`: whether the episode's values have a meaning."""
+    usable = protos.isfinite().all(-1) & (radii >= 0)
+    return (usable if shots is None else usable & (shots >= 1)).all(-1, keepdim=True)
+
+
+def ball_bound(
+    embeds: Tensor,
+    protos: Tensor,
+    radii: Tensor,
+    shots: Tensor | None = None,
+    targets: Tensor | None = None,
+) -> Tensor:
+    dtype = result_dtype(embeds, protos, radii)
+    size = torch.maximum(widen(protos).abs().amax((-1, -2)), widen(radii).amax(-1))
+    scale = unit_scale(size)[..., None, None]
+    x = widen(embeds) * scale
+    squares = squared_distances(x, widen(protos) * scale)
+    variances = (widen(radii)[..., None, :] * scale).square()
+    if shots is not None:
+        variances = variances / shots[..., None, :].clamp(min=1)
+
+    is_own = own_classes(targets, squares, dtype)
+    own_variance = of_own(variances, is_own)
+    distance, reach = root(squares), root(of_own(squares, is_own) + own_variance)
+
+    # As in csrc/core/ball_bound.h.
+    of_distance = (4 + embeds.shape[-1] * dtype.itemsize / 64) * torch.finfo(dtype).eps
+    of_prototype = 4 * torch.finfo(result_dtype(protos)).eps
+    both = distance + reach
+    slack = both * of_distance + (both + norm(x)[..., None]) * of_prototype
+
+    chances = cantelli(variances + own_variance + tiny(x), distance - reach - slack)
+    valid = usable_balls(protos, radii, shots) & x.isfinite().all(-1)
+    return outlast_rivals(chances, is_own, (radii == 0).any(-1, keepdim=True), valid, dtype)

@@ -1,0 +1,121 @@
+"""The sound bound from each class's points. docs/theory.md defines the symbols."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wfsl_ext.reference.cantelli import cantelli, of_own, outlast_rivals, own_classes, tiny
+from wfsl_ext.reference.chunks import map_chunks
+from wfsl_ext.reference.classes import Stack, class_means, in_class_order, stack_classes
+from wfsl_ext.reference.distances import squared_distances
+from wfsl_ext.reference.precision import matmul, result_dtype, unit_scale, widen
+
+# As in csrc/core/bound.h.
+SUM_ROUNDINGS = 20
+INPUT_ROUNDINGS = 4
+
+
+class Moments(NamedTuple):
+    """Of the squared distance D from a query to a redrawn prototype. Each is `[..., Q, N]`."""
+
+    square: Tensor  # |a|^2
+    mean: Tensor  # E D
+    variance: Tensor  # Var D
+    linear: Tensor  # The variance of the part of D that is linear in the shots.
+    quadratic: Tensor  # The variance of the rest, q.
+    nearer: Tensor  # The most that one shot can lower the linear part by,
+    farther: Tensor  # and raise it by.
+
+
+class _Spread:
+    """What a stack of classes contributes whatever the query, in units of `1 / scale`."""
+
+    def __init__(self, stack: Stack, shots: Tensor | None, scale: Tensor) -> None:
+        self.anchor, self.shift = stack.anchor * scale, stack.shift * scale
+        self.offsets = c = stack.offsets * scale[..., None]
+        points, width = c.shape[-2:]
+        self.k = k = points if shots is None else stack.pick(shots).clamp(min=1).to(c)[..., None]
+        squares = c.square().sum(-1)  # [..., G, m]
+        mean_square = squares.mean(-1, keepdim=True)
+        products = matmul(c, c.mT) if points <= width else matmul(c.mT, c)
+        pair_square = products.square().sum((-1, -2))[..., None] / (points * points)
+        self.excess = (squares - mean_square) / k
+        self.drift = mean_square / k
+        self.cross = 2 * (k - 1) * pair_square / (k * k * k)
+        self.quadratic = self.excess.square().mean(-1, keepdim=True) / k + self.cross
+
+    def moments(self, x: Tensor) -> Moments:
+        a = (x[..., None, :, :] - self.anchor[..., None, :]) - self.shift[..., None, :]
+        s = matmul(a, self.offsets.mT)  # [..., G, Q, m]
+        square = a.square().sum(-1)
+        fields = torch.broadcast_tensors(
+            square,
+            square + self.drift,
+            (self.excess[..., None, :] - 2 * s).square().mean(-1) / self.k + self.cross,
+            4 * s.square().mean(-1) / self.k,
+            self.quadratic,
+            2 * s.amax(-1).clamp(min=0) / self.k,
+            -2 * s.amin(-1).clamp(max=0) / self.k,
+        )
+        return Moments(*(field.mT for field in fields))
+
+
+def _rival_chances(rival: Moments, is_own: Tensor, x: Tensor, epsilon: float) -> Tensor:
+    own = Moments(*(of_own(field, is_own) for field in rival))
+    level = rival.mean + own.mean
+    slack = level * (SUM_ROUNDINGS * epsilon)
+    noise = slack * slack + tiny(x)
+    tie_square = x.square().sum(-1, keepdim=True) * (2 * (INPUT_ROUNDINGS * epsilon) ** 2) * level
+
+    def unless_tied(gap: Tensor) -> Tensor:
+        return torch.where((gap > 0) & (gap * gap > tie_square), gap, 0)
+
+    gap = unless_tied(rival.mean - own.mean - slack)
+    by_variance = cantelli(rival.variance + own.variance + noise, gap)
+
+    third = unless_tied(rival.square - own.mean - slack) / 3
+    t = 2 * third
+    step = torch.maximum(rival.nearer, own.farther)
+    spread = torch.where(t > 0, 3 * (rival.linear + own.linear + noise) + step * t, 1)
+    # Past this the exponential is nothing, and its gradient would be 0 times an overflow.
+    bernstein = torch.exp(-1.5 * t * t / torch.maximum(spread, t * t / 400))
+    return torch.minimum(by_variance, cantelli(own.quadratic + noise, third) + bernstein)
+
+
+def bound(
+    embeds: Tensor,
+    protos: Tensor,
+    support: Tensor,
+    order: Tensor | None = None,
+    starts: Tensor | None = None,
+    sizes: Sequence[int] = (),
+    shots: Tensor | None = None,
+    targets: Tensor | None = None,
+) -> Tensor:
+    dtype = result_dtype(embeds, protos, support)
+    stacks = stack_classes(support, order, starts, sizes)
+    means = class_means(stacks)
+    extents = in_class_order(stacks, [stack.offsets.abs().amax((-1, -2)) for stack in stacks], -1)
+    extent = torch.maximum(extents.amax(-1), (means - means[..., :1, :]).abs().amax((-1, -2)))
+    scale = unit_scale(extent)[..., None, None]
+    spreads = [_Spread(stack, shots, scale) for stack in stacks]
+
+    no_spread = (extents == 0).any(-1, keepdim=True)
+    valid = (extent.isfinite() & protos.isfinite().all(-1).all(-1))[..., None]
+    if shots is not None:
+        valid = valid & (shots >= 1).all(-1, keepdim=True)
+
+    def of_chunk(chunk: slice) -> Tensor:
+        x = widen(embeds[..., chunk, :]) * scale
+        parts = [spread.moments(x) for spread in spreads]
+        moments = Moments(*(in_class_order(stacks, f, -1) for f in zip(*parts, strict=True)))
+        if targets is None:
+            is_own = own_classes(None, squared_distances(x, widen(protos) * scale), dtype)
+        else:
+            is_own = own_classes(targets[..., chunk], moments.square, dtype)
+        chances = _rival_chances(moments, is_own, x, torch.finfo(dtype).eps)
+        return outlast_rivals(chances, is_own, no_spread, valid & x.isfinite().all(-1), dtype)
+
+    return map_chunks(of_chunk, -1, embeds, protos, support)

@@ -1,0 +1,17 @@
+"""Class means."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from wfsl_ext.reference.classes import class_means, stack_classes
+from wfsl_ext.reference.precision import result_dtype
+
+
+def prototypes(
+    support: Tensor,
+    order: Tensor | None = None,
+    starts: Tensor | None = None,
+    sizes: Sequence[int] = (),
+) -> Tensor:
+    return class_means(stack_classes(support, order, starts, sizes)).to(result_dtype(support))

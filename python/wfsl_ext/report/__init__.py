@@ -1,0 +1,1 @@
+"""The few-shot report: its numbers, and how they are shown."""
