@@ -1,0 +1,39 @@
+"""Times `evaluate` beside batched torch, and beside the usual loop over episodes."""
+
+import peers
+import pytest
+import torch
+from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, SHAPES
+
+import wfsl_ext
+
+pytestmark = pytest.mark.benchmark(max_time=1, min_rounds=3)
+
+# Episodes at a time. On the CPU, 50 keeps a batch in cache and was the fastest size tried.
+BATCH = {"cpu": 50, "cuda": POOL_EPISODES}
+
+
+@pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile", "loop"])
+@pytest.mark.parametrize("shape", POOLS)
+def test_evaluate(shape, contender, measure, compiled, device):
+    classes, size, width = POOLS[shape]
+    ways, shots = SHAPES[shape].ways, SHAPES[shape].shots
+    torch.manual_seed(0)
+    labels = torch.arange(classes).repeat_interleave(size)
+    means = torch.randn(classes, width) * 2 / width**0.25
+    pool = (means[labels] + 2 * torch.randn(len(labels), width)).to(device)
+
+    def ours():
+        task = {"ways": ways, "shots": shots, "queries": POOL_QUERIES, "episodes": POOL_EPISODES}
+        return wfsl_ext.evaluate(pool, labels, **task).accuracy
+
+    predict = compiled(peers.predict_episodes) if contender == "compile" else peers.predict_episodes
+
+    def theirs():
+        rows = peers.draw_episodes(classes, size, POOL_EPISODES, ways, shots + POOL_QUERIES, device)
+        batches = rows.split(1 if contender == "loop" else BATCH[device.type])
+        predictions = torch.cat([predict(pool, batch, shots) for batch in batches])
+        return (predictions == torch.arange(ways, device=device)[:, None]).float().mean().item()
+
+    accuracy = measure("evaluate", shape, contender, ours if contender == "wfsl_ext" else theirs)
+    assert accuracy == pytest.approx(ours(), abs=0.005)

@@ -1,0 +1,51 @@
+"""Times every tensor op beside its peers, and checks that they did the same work."""
+
+import pytest
+import torch
+from workloads import BATCHED, ON_EVERY_SHAPE, SHAPES, WORKLOADS, data_for
+
+pytestmark = pytest.mark.benchmark(max_time=0.6, min_rounds=5)
+
+
+def cases():
+    for shape in SHAPES:
+        for op, workload in WORKLOADS.items():
+            usual = shape in BATCHED or op in ON_EVERY_SHAPE
+            faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
+            for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss]:
+                yield pytest.param(op, shape, contender, marks=() if usual else pytest.mark.full)
+
+
+def faiss_distances(data, threads):
+    faiss = pytest.importorskip("faiss")
+    if not data.embeds.is_cpu:
+        pytest.skip("faiss is a peer on the CPU only")
+    faiss.omp_set_num_threads(threads)
+    embeds, protos = data.embeds[0].numpy(), data.protos[0].numpy()
+    return lambda: torch.from_numpy(faiss.pairwise_distances(embeds, protos))[None]
+
+
+def assert_same_work(found, expected):
+    as_tuples = (value if isinstance(value, tuple) else (value,) for value in (found, expected))
+    for theirs, ours in zip(*as_tuples, strict=True):
+        # The peers' distances cancel, and the paper's formula magnifies that near its pole.
+        typical = ours.nan_to_num().abs().flatten()[:100_000].median().item()
+        assert torch.isclose(theirs, ours, rtol=1e-2, atol=1e-3 * typical).float().mean() > 0.99
+
+
+@pytest.mark.parametrize(("op", "shape", "contender"), list(cases()))
+def test_op(op, shape, contender, measure, compiled, threads, device):
+    workload, data = WORKLOADS[op], data_for(shape, device)
+    if contender == "wfsl_ext":
+        measure(op, shape, contender, lambda: workload.ours(data))
+        return
+    if contender == "faiss":
+        found = measure(op, shape, contender, faiss_distances(data, threads))
+    else:
+        if contender == "compile":
+            peer = compiled(workload.to_compile or workload.eager)
+        else:
+            peer = workload.others.get(contender, workload.eager)
+        peer, arguments = workload.around(peer), workload.arguments(data)
+        found = measure(op, shape, contender, lambda: peer(*arguments))
+    assert_same_work(found, workload.ours(data))

@@ -1,0 +1,149 @@
+"""What is timed: the shapes, and for each op our call beside its peers."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import peers
+import torch
+from torch import Tensor
+
+import wfsl_ext
+
+
+class Shape(NamedTuple):
+    episodes: int
+    ways: int
+    shots: int
+    queries: int
+    width: int
+
+
+SHAPES = {
+    "single": Shape(1, 5, 5, 75, 640),
+    "omniglot": Shape(1000, 20, 5, 100, 64),
+    "mini": Shape(300, 5, 5, 75, 1600),
+    "wide": Shape(1, 1000, 5, 4000, 384),
+}
+BATCHED = ("omniglot", "mini")
+
+# Classes, points in each, and width.
+POOLS = {"omniglot": (1692, 20, 64), "mini": (20, 600, 640)}
+POOL_EPISODES, POOL_QUERIES = 10_000, 15
+
+
+class Data(NamedTuple):
+    embeds: Tensor
+    support: Tensor
+    protos: Tensor
+    radii: wfsl_ext.Radii
+    shots: int
+
+
+@functools.lru_cache(maxsize=1)
+def data_for(name: str, device: torch.device) -> Data:
+    """Gaussian classes, far enough apart that the bounds are not all 0."""
+    episodes, ways, shots, queries, width = SHAPES[name]
+    if device.type == "cuda" and name in BATCHED:
+        episodes *= 20
+    torch.manual_seed(0)
+    means = torch.randn(episodes, ways, width, device=device)
+    support = means[:, :, None] + torch.randn(episodes, ways, shots, width, device=device)
+    embeds = torch.randn(episodes, queries, width, device=device)
+    embeds += means[:, torch.arange(queries, device=device) % ways]
+    return Data(embeds, support, support.mean(-2), wfsl_ext.radii(support), shots)
+
+
+@dataclass
+class Workload:
+    """Each function takes what `arguments` picks from the data."""
+
+    arguments: Callable[[Data], tuple[Any, ...]]
+    ours: Callable[[Data], Any]
+    eager: Callable[..., Any]
+    others: dict[str, Callable[..., Any]] = field(default_factory=dict)  # More eager forms.
+    to_compile: Callable[..., Any] | None = None  # Where another form fuses better than `eager`.
+    around: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
+
+
+def _radii_fields(support: Tensor) -> tuple[Tensor, ...]:
+    measured = wfsl_ext.radii(support)
+    return measured.centers, measured.w1, measured.w2, measured.winf
+
+
+def _support_to_bound(data: Data) -> tuple[Tensor, ...]:
+    protos, measured = wfsl_ext.prototypes(data.support), wfsl_ext.radii(data.support)
+    return wfsl_ext.bound(data.embeds, protos, measured), measured.w1, measured.w2, measured.winf
+
+
+def _with_backward(distances: Callable[..., Tensor]) -> Callable[..., Any]:
+    def both(embeds: Tensor, protos: Tensor) -> tuple[Tensor, ...]:
+        leaves = embeds.detach().requires_grad_(), protos.detach().requires_grad_()
+        values = distances(*leaves)
+        return torch.autograd.grad(values, leaves, values.detach())
+
+    return both
+
+
+def _pair(data: Data) -> tuple[Tensor, Tensor]:
+    return data.embeds, data.protos
+
+
+def _distances(metric: str, eager: Callable[..., Tensor], **more: Any) -> Workload:
+    return Workload(_pair, lambda data: wfsl_ext.distances(*_pair(data), metric), eager, **more)
+
+
+def _paper(centered: bool) -> Workload:
+    return Workload(
+        lambda data: (*_pair(data), data.radii.w1, data.shots, centered),
+        lambda data: wfsl_ext.paper.bound(*_pair(data), data.radii, centered=centered),
+        peers.paper_bound,
+    )
+
+
+WORKLOADS = {
+    "prototypes": Workload(
+        lambda data: (data.support,),
+        lambda data: wfsl_ext.prototypes(data.support),
+        peers.prototypes,
+    ),
+    "distances": _distances(
+        "sqeuclidean", peers.sqeuclidean, others={"cdist": peers.sqeuclidean_by_cdist}
+    ),
+    "distances euclidean": _distances("euclidean", peers.euclidean, others={"cdist": torch.cdist}),
+    "distances manhattan": _distances(
+        "manhattan", peers.manhattan, to_compile=peers.manhattan_to_fuse
+    ),
+    "distances cosine": _distances("cosine", peers.cosine),
+    "distances and backward": Workload(
+        _pair,
+        lambda data: _with_backward(wfsl_ext.distances)(*_pair(data)),
+        peers.sqeuclidean,
+        around=_with_backward,
+    ),
+    "log_probabilities": Workload(
+        _pair, lambda data: wfsl_ext.log_probabilities(*_pair(data)), peers.log_probabilities
+    ),
+    "radii": Workload(
+        lambda data: (data.support,), lambda data: _radii_fields(data.support), peers.radii
+    ),
+    "bound": Workload(
+        lambda data: (*_pair(data), data.support),
+        lambda data: wfsl_ext.bound(*_pair(data), data.radii),
+        peers.bound,
+    ),
+    "prototypes, radii and bound": Workload(
+        lambda data: (data.embeds, data.support), _support_to_bound, peers.support_to_bound
+    ),
+    "bound, tensor radii": Workload(
+        lambda data: (*_pair(data), data.radii.w2, data.shots),
+        lambda data: wfsl_ext.bound(*_pair(data), data.radii.w2, shots=data.shots),
+        peers.ball_bound,
+    ),
+    "paper.bound": _paper(centered=False),
+    "paper.bound, centered": _paper(centered=True),
+}
+
+# Compiling a peer takes seconds, so the other ops meet the unbatched shapes only under --full.
+ON_EVERY_SHAPE = ("distances", "radii", "prototypes, radii and bound", "paper.bound, centered")

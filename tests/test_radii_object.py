@@ -1,0 +1,105 @@
+import copy
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from problems import episode
+from torch.utils import _pytree as pytree
+
+import wfsl_ext
+
+LABELS = list("cabcabcabddd")
+
+
+@pytest.fixture(params=["dense", "labelled"])
+def problem(request):
+    embeds, support = episode()
+    if request.param == "dense":
+        return embeds, support, None
+    return embeds, support.flatten(0, 1), LABELS
+
+
+def bound(embeds, radii):
+    return wfsl_ext.bound(embeds, radii.centers, radii)
+
+
+def test_it_is_immutable_and_not_a_tuple(problem):
+    radii = wfsl_ext.radii(*problem[1:])
+    assert not isinstance(radii, tuple)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        radii.w2 = radii.w1
+
+
+def test_it_does_not_copy_the_points(problem):
+    leaves = pytree.tree_leaves(wfsl_ext.radii(*problem[1:]))
+    assert any(leaf is problem[1] for leaf in leaves)
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        lambda radii: pytree.tree_map(torch.clone, radii),
+        lambda radii: pickle.loads(pickle.dumps(radii)),
+        copy.deepcopy,
+        wfsl_ext.Radii.detach,
+        lambda radii: radii.to("cpu"),
+    ],
+)
+def test_copies_behave_the_same(problem, duplicate):
+    embeds, support, labels = problem
+    radii = wfsl_ext.radii(support.mul_(1), labels)
+    other = duplicate(radii)
+    assert torch.equal(bound(embeds, other), bound(embeds, radii))
+    assert other.classes.tolist() == ([0, 1, 2, 3] if labels is None else list("abcd"))
+    assert torch.equal(other.counts, radii.counts)
+
+
+def test_to_and_detach(problem):
+    embeds, support, labels = problem
+    radii = wfsl_ext.radii(support.requires_grad_(), labels)
+    assert bound(embeds, radii).requires_grad
+    assert not bound(embeds, radii.detach()).requires_grad
+    wide = radii.to(torch.float64)
+    assert (wide.w1.dtype, wide.counts.dtype) == (torch.float64, torch.int64)
+    assert bound(embeds, wide).dtype == torch.float64
+    assert radii.to("meta").counts.is_meta
+
+
+@pytest.mark.parametrize("source", ["tensor", "numpy", "inference mode"])
+def test_changed_points_are_refused(problem, source):
+    embeds, support, labels = problem
+    with torch.inference_mode(source == "inference mode"):
+        support = support.numpy() if source == "numpy" else support.clone()
+        radii = wfsl_ext.radii(support, labels)
+        detached = radii.detach()
+        bound(embeds, radii)
+        support[0] += 0.001
+        for use in [
+            lambda: bound(embeds, radii),
+            lambda: bound(embeds, detached),
+            lambda: wfsl_ext.paper.bound(embeds, radii.centers, radii),
+            lambda: radii.to(torch.float64),
+            lambda: pickle.dumps(radii),
+        ]:
+            with pytest.raises(wfsl_ext.InputError, match="support was changed in place"):
+                use()
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ([7, 42, -1, 7], [-1, 7, 42]),
+        (["é", "b", "007", "b"], ["007", "b", "é"]),
+        (torch.tensor([1, 1, 2, 2]), [1, 2]),
+        (np.array(["y", "x", "y", "x"], dtype=object), ["x", "y"]),
+        ([0.5, 1.5, 0.5, 0.5], [0.5, 1.5]),
+    ],
+)
+def test_labels_come_back_as_given(labels, classes):
+    support = np.arange(8.0).reshape(4, 2)
+    radii = wfsl_ext.radii(support, labels)
+    assert radii.classes.tolist() == classes
+    means = [support[np.asarray(labels) == label].mean(0) for label in classes]
+    np.testing.assert_allclose(radii.centers, means)

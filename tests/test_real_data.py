@@ -1,0 +1,53 @@
+"""The table "What to expect on real data" of docs/theory.md."""
+
+import numpy as np
+import pytest
+from truth import cantelli, moments
+
+import wfsl_ext
+
+# data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
+EXPECTED = {
+    ("digits", 5): (0.89, 0.58, 0.25, 0.05),
+    ("banking77-minilm", 5): (0.96, 0.76, 0.58, 0.08),
+    ("cifarfs-dinov2", 5): (0.93, 0.59, 0.27, 0.00),
+    ("omniglot-conv4", 5): (0.99, 0.95, 0.81, 0.49),
+    ("omniglot-conv4", 20): (0.98, 0.80, 0.23, 0.07),
+}
+SHOTS, TASKS = 5, 400
+
+
+def pairwise_baseline(task):
+    """Cantelli's inequality on each pair of classes' margin, and a union bound over rivals."""
+    found = [moments(task, points, SHOTS) for points in task]
+    mean, var = (np.stack([m[key] for m in found]) for key in ("mean", "var"))  # [i, j, point]
+    own = np.arange(len(task))
+    gaps, noise = mean - mean[own, own], var + var[own, own]
+    chances = np.vectorize(cantelli)(gaps.var(-1) + noise.mean(-1), gaps.mean(-1))
+    return np.maximum(0, 2 - chances.sum(0)).mean()  # A class against itself counts 1.
+
+
+@pytest.mark.parametrize(("name", "ways"), EXPECTED)
+def test_what_to_expect(name, ways, pool_named):
+    points, labels = pool_named(name)
+    rng = np.random.default_rng(0)
+    members = [points[labels == label].astype(np.float32) for label in np.unique(labels)]
+    size = min(50, *map(len, members))
+    targets = np.arange(ways).repeat(size)
+    figures, printed = [], []
+    for _ in range(TASKS):
+        classes = rng.choice(len(members), ways, replace=False)
+        task = np.stack([rng.permutation(members[c])[:size] for c in classes])
+        embeds, radii = task.reshape(ways * size, -1), wfsl_ext.radii(task)
+        redrawn = task[np.arange(ways)[:, None], rng.integers(size, size=(10, ways, SHOTS))]
+        predictions = wfsl_ext.distances(embeds, wfsl_ext.prototypes(redrawn)).argmin(-1).numpy()
+        by_points, by_radius = (
+            wfsl_ext.bound(embeds, radii.centers, sizes, shots=SHOTS, targets=targets).mean()
+            for sizes in (radii, radii.w2)
+        )
+        figures.append([(predictions == targets).mean(), by_points, pairwise_baseline(task), by_radius])
+        printed.append(wfsl_ext.paper.bound(embeds, radii.centers, radii, shots=SHOTS).numpy())
+    means = np.mean(figures, 0)
+    print(name, ways, means.round(3))
+    assert means == pytest.approx(EXPECTED[name, ways], abs=0.03)
+    assert np.mean((np.array(printed) >= 0) & (np.array(printed) <= 1)) < 1e-3

@@ -1,0 +1,64 @@
+"""Independent truth: enumeration, and the formulas written out plainly in float64 NumPy."""
+
+import itertools
+from fractions import Fraction
+from math import prod
+
+import numpy as np
+
+
+def exact_probability(x, classes, shots, target):
+    """Over every support set, in rational arithmetic, so that a tie is a tie."""
+    query = [Fraction(value) for value in np.asarray(x, float)]
+    squares = []
+    for points, k in zip(classes, shots, strict=True):
+        rows = [[Fraction(value) for value in row] for row in np.asarray(points, float)]
+        known = {
+            draw: sum((q - sum(rows[p][d] for p in draw) / k) ** 2 for d, q in enumerate(query))
+            for draw in itertools.combinations_with_replacement(range(len(rows)), k)
+        }
+        draws = itertools.product(range(len(rows)), repeat=k)
+        squares.append([known[tuple(sorted(draw))] for draw in draws])
+    own = squares.pop(target)
+    # Given the own distance, the rivals' draws are independent.
+    wins = (prod(Fraction(sum(d > mine for d in r), len(r)) for r in squares) for mine in own)
+    return sum(wins) / len(own)
+
+
+def cantelli(variance, gap):
+    return variance / (variance + gap**2) if gap > 0 else 1.0
+
+
+def moments(x, points, k):
+    c = points - points.mean(0)
+    a = x - points.mean(0)
+    s, squares = a @ c.T, (c**2).sum(1)
+    q = (squares.var() + 2 * (k - 1) * ((c @ c.T) ** 2).mean()) / k**3
+    linear = 4 * (s**2).mean(-1) / k
+    return {
+        "square": (a**2).sum(-1),
+        "mean": (a**2).sum(-1) + squares.mean() / k,
+        "var": linear - 4 * (s * squares).mean(-1) / k**2 + q,
+        "linear": linear,
+        "q": q,
+        "s": s / k,
+    }
+
+
+def plain_bound(x, classes, shots, target):
+    rivals = [moments(x, points, k) for points, k in zip(classes, shots, strict=True)]
+    own, result = rivals.pop(target), 1.0
+    for rival in rivals:
+        chance = cantelli(rival["var"] + own["var"], rival["mean"] - own["mean"])
+        if (h := rival["square"] - own["mean"]) > 0:
+            t, b = 2 * h / 3, 2 * max(rival["s"].max(), (-own["s"]).max())
+            tail = np.exp(-1.5 * t**2 / (3 * (rival["linear"] + own["linear"]) + b * t))
+            chance = min(chance, cantelli(own["q"], h / 3) + tail)
+        result *= 1 - chance
+    return result
+
+
+def plain_paper_bound(x, protos, radii, k, support_radius, dim, centered):
+    t = np.linalg.norm(x - protos if centered else x[None], axis=1) - radii
+    v = 2 * (1 + 1 / k) * (support_radius + radii)
+    return np.prod(1 - (1 + dim) * np.exp(-1.5 * t**2 / (3 * v - radii.max() * t**2)))
