@@ -132,14 +132,16 @@ def draw_episodes(
 ) -> Tensor:
     """Rows of a pool that is sorted into classes of one size."""
 
-    def distinct(shape: tuple[int, ...], choices: int, count: int) -> Tensor:
-        if choices < count * count:
-            return torch.rand(*shape, choices, device=device).topk(count, sorted=True).indices
-        # Repeats are rare, so drawing those rows again beats ranking every choice.
-        drawn = torch.randint(choices, (*shape, count), device=device)
-        while (repeated := (drawn.sort().values.diff() == 0).any(-1)).any():
-            drawn[repeated] = torch.randint(choices, (int(repeated.sum()), count), device=device)
-        return drawn
+    def distinct(rows: int, choices: int, count: int) -> Tensor:
+        # A Fisher-Yates shuffle with no deck: several times faster than ranking random keys.
+        steps = torch.arange(count, device=device)[:, None]
+        partners = (steps + torch.rand(count, rows, device=device) * (choices - steps)).int()
+        items = partners.clamp_(max=choices - 1).clone()
+        for step in reversed(range(count - 1)):
+            items[step + 1 :].masked_fill_(items[step + 1 :] == partners[step], step)
+        return items.T.contiguous()
 
-    chosen = distinct((episodes,), classes, ways)
-    return chosen[..., None] * size + distinct((episodes, ways), size, points)
+    chosen = distinct(episodes, classes, ways)
+    return chosen[..., None] * size + distinct(episodes * ways, size, points).view(
+        episodes, ways, points
+    )

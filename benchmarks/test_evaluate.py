@@ -1,16 +1,16 @@
 """Times `evaluate` beside batched torch, and beside the usual loop over episodes."""
 
-import peers
 import pytest
 import torch
-from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, SHAPES
 
+import peers
 import wfsl_ext
+from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, SHAPES
 
 pytestmark = pytest.mark.benchmark(max_time=1, min_rounds=3)
 
-# Episodes at a time. On the CPU, 50 keeps a batch in cache and was the fastest size tried.
-BATCH = {"cpu": 50, "cuda": POOL_EPISODES}
+# Episodes at a time. On the CPU a batch should stay in cache: 25 is the fastest from 10 to 400.
+BATCH = {"cpu": 25, "cuda": POOL_EPISODES}
 
 
 @pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile", "loop"])

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from workloads import BATCHED, ON_EVERY_SHAPE, SHAPES, WORKLOADS, data_for
 
 pytestmark = pytest.mark.benchmark(max_time=0.6, min_rounds=5)

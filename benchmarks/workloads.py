@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import peers
 import torch
 from torch import Tensor
 
+import peers
 import wfsl_ext
 
 

@@ -164,7 +164,7 @@ def test_names_load_on_first_use_and_bring_no_other_library():
     script = """
 import sys, wfsl_ext, torch
 [getattr(wfsl_ext, name) for name in wfsl_ext.__all__]
-print([name for name in ("scipy", "sklearn", "rich", "typer", "torch._dynamo") if name in sys.modules])
+print(list({"scipy", "sklearn", "rich", "typer", "torch._dynamo"} & set(sys.modules)))
 """
     assert python("-c", script).stdout.strip() == "[]"
 

@@ -113,7 +113,9 @@ def test_the_class_interval_is_the_stated_jackknife():
     means = np.array([accuracies[(drawn != c).all(1)].mean() for c in range(8)])
     logits = np.log(means / (1 - means))
     margin = stats.t.ppf(0.975, 7) * np.sqrt(7 / 8 * ((logits - logits.mean()) ** 2).sum())
-    expected = stats.logistic.cdf(stats.logistic.ppf(accuracies.mean()) + np.array([-1, 1]) * margin)
+    expected = stats.logistic.cdf(
+        stats.logistic.ppf(accuracies.mean()) + np.array([-1, 1]) * margin
+    )
     assert class_interval(accuracies, drawn, 8, 45) == pytest.approx(expected, abs=1e-4)
 
 

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from problems import METRICS, episode
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
-from truth import moments, plain_bound, plain_paper_bound
 
 import wfsl_ext
+from problems import METRICS, episode
+from truth import moments, plain_bound, plain_paper_bound
 
 
 def test_radii_are_exact_transport_costs():

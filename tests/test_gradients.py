@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from problems import METRICS, OPS, QUERY_OPS, episode
 from torch.autograd import gradcheck, gradgradcheck
 
 import wfsl_ext
+from problems import METRICS, OPS, QUERY_OPS, episode
 from wfsl_ext.reference import chunks
 from wfsl_ext.reference.distances import distances as distances_twin
 

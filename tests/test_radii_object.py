@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from problems import episode
 from torch.utils import _pytree as pytree
 
 import wfsl_ext
+from problems import episode
 
 LABELS = list("cabcabcabddd")
 

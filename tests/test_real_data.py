@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from truth import cantelli, moments
 
 import wfsl_ext
+from truth import cantelli, moments
 
 # data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
 EXPECTED = {
@@ -45,7 +45,9 @@ def test_what_to_expect(name, ways, pool_named):
             wfsl_ext.bound(embeds, radii.centers, sizes, shots=SHOTS, targets=targets).mean()
             for sizes in (radii, radii.w2)
         )
-        figures.append([(predictions == targets).mean(), by_points, pairwise_baseline(task), by_radius])
+        figures.append(
+            [(predictions == targets).mean(), by_points, pairwise_baseline(task), by_radius]
+        )
         printed.append(wfsl_ext.paper.bound(embeds, radii.centers, radii, shots=SHOTS).numpy())
     means = np.mean(figures, 0)
     print(name, ways, means.round(3))

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from problems import METRICS, episode
 
 import wfsl_ext
+from problems import METRICS, episode
 from wfsl_ext.reference.bound import bound as bound_twin
 from wfsl_ext.reference.distances import distances as distances_twin
 

@@ -6,9 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from truth import exact_probability
 
 import wfsl_ext
+from truth import exact_probability
 from wfsl_ext.ops.labels import group
 from wfsl_ext.reference.ball_bound import ball_bound as ball_twin
 from wfsl_ext.reference.bound import bound as twin

@@ -4,9 +4,9 @@ import warnings
 
 import pytest
 import torch
-from problems import METRICS, OPS, episode
 
 import wfsl_ext
+from problems import METRICS, OPS, episode
 from wfsl_ext.ops import library
 from wfsl_ext.ops.labels import group
 
@@ -27,7 +27,9 @@ def op_samples(device="cpu"):
         "prototypes labelled": (flat, *grouping),
         "radii": (s, None, None, []),
         "radii labelled": (flat, *grouping),
-        **{f"distances {metric}": (x, p[0].detach().requires_grad_(), metric) for metric in METRICS},
+        **{
+            f"distances {metric}": (x, p[0].detach().requires_grad_(), metric) for metric in METRICS
+        },
         "distances_backward": (grad, x, p, grad.detach().abs(), "euclidean"),
         "log_probabilities": (x, p),
         "bound": (x, p, s, None, None, [], None, None, False),

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from problems import OPS, QUERY_OPS, assert_matches_twin, episode
 
 import wfsl_ext
+from problems import OPS, QUERY_OPS, assert_matches_twin, episode
 from wfsl_ext.ops.labels import group
 from wfsl_ext.reference import chunks
 from wfsl_ext.reference.bound import bound as bound_twin
@@ -120,7 +120,9 @@ def test_a_query_does_not_depend_on_its_batch(name, device):
     embeds, support = episode(queries=40, width=37, device=device)
     together = OPS[name][0](embeds, support.mean(-2), support)
     for q in (0, 12, 36):
-        assert torch.equal(OPS[name][0](embeds[q : q + 1], support.mean(-2), support)[0], together[q])
+        assert torch.equal(
+            OPS[name][0](embeds[q : q + 1], support.mean(-2), support)[0], together[q]
+        )
 
 
 @pytest.mark.parametrize("name", QUERY_OPS)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from truth import exact_probability
 
 import wfsl_ext
+from truth import exact_probability
 
 CLASSES = [[(0, 0), (2, 0), (1, 3)], [(8, 1), (10, 1), (9, -2)], [(0, 9), (-2, 12), (2, 12)]]
 QUERIES = [(1, 1), (4, 2), (7, 0)]

@@ -71,8 +71,10 @@ struct Support {
   WFSL_INLINE Index count(Index i) const { return start(i + 1) - start(i); }
   WFSL_INLINE Index total() const { return points.first.rows * (order ? 1 : classes); }
 
-  WFSL_INLINE Matrix members(Index episode, Index i) const {
-    Matrix matrix = points[episode];
+  WFSL_INLINE Matrix members(Index episode, Index i) const { return members(points[episode], i); }
+
+  // `matrix` is one episode of `points`.
+  WFSL_INLINE Matrix members(Matrix matrix, Index i) const {
     matrix.rows = count(i);
     if (order) {
       matrix.picks = order + starts[i];

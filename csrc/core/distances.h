@@ -1,7 +1,8 @@
 // The four metrics, and their derivatives. V is a scalar or a vector.
 //
-// All work from direct differences: |x|^2 + |p|^2 - 2 <x, p> cancels on data far from the origin.
-// The cosine distance is half the squared distance between unit vectors, for the same reason.
+// All but the cosine work from direct differences:
+// |x|^2 + |p|^2 - 2 <x, p> cancels on data far from the origin.
+
 #pragma once
 
 #include "core/problems.h"
@@ -42,14 +43,23 @@ struct Product {
   }
 };
 
+// Below this, 1 - cosine has lost too many digits, and comes from the unit vectors' difference.
+constexpr double kLeastCosineDistance = 1.0 / 32;
+
 // A zero vector has no direction. It is taken to be at right angles to every other.
-template <class T>
-WFSL_INLINE T cosine_distance(T unit_square, bool either_is_zero) {
-  return either_is_zero ? 1 + 0 * unit_square : unit_square / 2;
+template <class V>
+WFSL_INLINE V inverse_norm(V norm) {
+  return norm == 0 ? V{} : 1 / norm;
 }
 
-template <class T>
-WFSL_INLINE T slope_weight(Metric metric, T grad, T distance) {
+// Whether the products of a row with this squared norm stay far from both ends of the range.
+template <class V>
+WFSL_INLINE auto is_moderate(V square) {
+  return (square > 0x1p-60f) & (square < 0x1p100f);
+}
+
+template <class V>
+WFSL_INLINE V slope_weight(Metric metric, V grad, V distance) {
   if (metric == Metric::kSquaredEuclidean) return 2 * grad;
   if (metric == Metric::kEuclidean) return distance == 0 ? 0 * grad : grad / distance;
   return grad;

@@ -44,7 +44,10 @@ struct Math<double> {
   static constexpr double kEpsilon = 0x1p-52;
   static constexpr double kTiny = 0x1p-1016;
   static WFSL_INLINE double sqrt(double x) { return ::sqrt(x); }
-  static WFSL_INLINE double exp(double x) { return ::exp(x); }
+  template <class Digits = double>
+  static WFSL_INLINE double exp(double x) {
+    return ::exp(x);
+  }
   static WFSL_INLINE double log(double x) { return ::log(x); }
   static WFSL_INLINE double abs(double x) { return ::fabs(x); }
 };

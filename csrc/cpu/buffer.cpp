@@ -6,7 +6,6 @@
 namespace wfsl::cpu {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kMostBytesKept = 8 << 20;
 constexpr int kMostBlocksKept = 32;
 

@@ -5,6 +5,8 @@
 
 namespace wfsl::cpu {
 
+constexpr Index kCacheLine = 64;
+
 struct Block {
   void* data;
   size_t bytes;

@@ -53,7 +53,7 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   const Buffer<T> high(classes, stride), low(classes, stride), extents(classes);
   const Buffer<T> offsets(keep ? support.total() : 0, stride), excess(support.total());
   const Buffer<ClassSpread<T>> spreads(classes);
-  ClassTable<T> table{begin, stride, high, low, extents, 1, offsets, excess, spreads, {}, false};
+  ClassTable<T> table{begin, stride, high, low, extents, 1, offsets, excess, spreads, {}, 0};
 
   const auto stage = [&](auto kernel, Index items, Index step, double work) {
     return parallel_for(items, step, work, threads, [&](Index first, Index last) {

@@ -21,7 +21,7 @@ struct ClassTable {
   T* excess;      // [M] (|c|^2 - w2^2) / k
   ClassSpread<T>* spreads;  // [N]
   Verdict verdict;
-  bool protos_are_means;
+  T proto_error;  // No prototype is farther than this from its class mean.
 };
 
 template <class T>

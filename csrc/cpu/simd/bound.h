@@ -51,7 +51,7 @@ struct ClassSums {
 // With First, the chunk is its class's first: the sums start afresh and |a|^2 is measured.
 template <int W, int P, bool First, class T>
 __attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
-                                             ClassSums<T>* out) {
+                                             Prefetcher& ahead, ClassSums<T>* out) {
   using V = Vector<T>;
   const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
   const Index stride = chunk.stride, width = chunk.width;
@@ -59,6 +59,7 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
   CompensatedSum<V> squares[W];
   for (Index d = 0; d < width;) {
     V run[W] = {};
+    if constexpr (First) ahead.step();
     const Index stop = First ? lesser(width, d + kSumRun) : width;
     do {
       V a[W];
@@ -120,7 +121,10 @@ class QueryGroup {
       query_squares_[v] = pack_queries(reader_.read(queries), queries.rows, reader_.width(),
                                        table_.scale, panel(v) + v % kPanelVectors);
     }
-    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors);
+    const Index runs =
+        problem_.classes() * ceil_div(vectors, kPanelVectors) * ceil_div(embeds.width, kSumRun);
+    Prefetcher ahead(embeds, first + count, capacity_, runs);
+    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead);
 
     Findings findings = 0;
     for (Index v = 0; v < vectors; ++v) {
@@ -141,7 +145,7 @@ class QueryGroup {
   V* panel(Index v) const { return panels_ + (v - v % kPanelVectors) * reader_.width(); }
   ClassSums<T>& sums(Index i, Index v) const { return sums_[i * vectors_ + v]; }
 
-  void project(Index i, Index vectors) {
+  void project(Index i, Index vectors, Prefetcher& ahead) {
     const Index start = problem_.support.start(i), size = problem_.support.count(i);
     const Index stride = table_.stride;
     for (Index p = 0; p < size; p += kPanelPoints) {
@@ -162,31 +166,29 @@ class QueryGroup {
             constexpr int W = decltype(w)::value, P = decltype(points)::value;
             const auto kernel =
                 p == 0 ? project_panel<W, P, true, T> : project_panel<W, P, false, T>;
-            kernel(panel(v), chunk, &sums(i, v));
+            kernel(panel(v), chunk, ahead, &sums(i, v));
           });
         });
       }
     }
   }
 
-  // The same class as the argmin of `distances`. When the prototypes are the class means and no
-  // call is close, |a|^2 already tells which.
+  // The same class as the argmin of `distances`. Unless a call is close, |a|^2 already tells which.
   Vector<Bits<T>> nearest(Index v, const Matrix& queries) {
-    if (table_.protos_are_means) {
-      Vector<Bits<T>> winner{};
-      V least = splat(T(INFINITY)), second = least;
-      for (Index i = 0; i < problem_.classes(); ++i) {
-        const V square = sums(i, v).square;
-        winner = square < least ? splat(Bits<T>(i)) : winner;
-        second = lesser(greater(square, least), second);
-        least = lesser(square, least);
-      }
-      const V runner_up = Math<V>::sqrt(second);
-      const V doubt = runner_up * (T(kSumRun + problem_.width() / 4) * Math<T>::kEpsilon) +
-                      Math<V>::sqrt(query_squares_[v]) * (2 * Math<T>::kEpsilon);
-      const V lead = runner_up - Math<V>::sqrt(least);
-      if (lane_max<T>(lead > doubt ? V{} : splat(T(1))) == 0) return winner;
+    Vector<Bits<T>> winner{};
+    V least = splat(T(INFINITY)), second = least;
+    for (Index i = 0; i < problem_.classes(); ++i) {
+      const V square = sums(i, v).square;
+      winner = square < least ? splat(Bits<T>(i)) : winner;
+      second = lesser(greater(square, least), second);
+      least = lesser(square, least);
     }
+    const V runner_up = Math<V>::sqrt(second), lead = runner_up - Math<V>::sqrt(least);
+    const V doubt = runner_up * (T(kSumRun + problem_.width() / 4) * Math<T>::kEpsilon) +
+                    Math<V>::sqrt(query_squares_[v]) * (2 * Math<T>::kEpsilon) +
+                    3 * table_.proto_error;
+    if (lane_max<T>(lead > doubt ? V{} : splat(T(1))) == 0) return winner;
+
     RowReader<T> protos(problem_.classes(), problem_.width());
     DistanceColumns<T> squares(problem_.classes(), problem_.width());
     const T scale = scale_if_extreme(1 / table_.scale);

@@ -40,7 +40,7 @@ Findings survey_episode(const BoundProblem<T>& problem, ClassTable<T>& table) {
     if (shots.data && shots.integer(i) < 1) findings |= kBadShots;
   }
   table.scale = unit_scale(lane_max<T>(extent));
-  table.protos_are_means = lane_max<T>(mismatch) == 0;
+  table.proto_error = lane_max<T>(mismatch) * table.scale * Math<T>::sqrt(T(problem.width()));
   const bool invalid = lane_sum<T>(poison) != 0 || findings & kBadShots;
   table.verdict = invalid ? Verdict::kInvalid : findings ? Verdict::kVacuous : Verdict::kSound;
   return invalid ? findings & ~kNoSpread : findings;

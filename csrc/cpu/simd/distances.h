@@ -1,4 +1,4 @@
-// Distances from queries to prototypes, and their gradient.
+// Distances from queries to prototypes.
 #pragma once
 
 #include "cpu/simd/pairwise.h"
@@ -6,156 +6,75 @@
 namespace wfsl::cpu {
 namespace {
 
-// One side of a distance: its rows, or for the cosine their directions and norms.
+// Half the squared distance between the unit vectors, in float64 and at any scale.
 template <class T>
-class MetricRows {
- public:
-  MetricRows(Metric metric, Index capacity, Index width)
-      : cosine_(metric == Metric::kCosine), reader_(capacity, width), norms_(cosine_ * capacity) {}
+T careful_cosine_distance(const T* a, const T* b, double a_norm, double b_norm, Index width) {
+  if (a_norm == 0 || b_norm == 0) return T(1 + 0 * (a_norm + b_norm));
+  const double a_unit = 1 / a_norm, b_unit = 1 / b_norm;
+  return T(0.5 * sum_over<double>(width, [&](Index d) {
+             using Narrow = Vector<T, kLanes<double>>;
+             Narrow x, y;
+             memcpy(&x, a + d, sizeof x);
+             memcpy(&y, b + d, sizeof y);
+             const Vector<double> difference = __builtin_convertvector(x, Vector<double>) * a_unit -
+                                               __builtin_convertvector(y, Vector<double>) * b_unit;
+             return difference * difference;
+           }));
+}
 
-  Rows<T> read(const Matrix& matrix) {
-    return cosine_ ? reader_.read_directions(matrix, norms_) : reader_.read(matrix);
+// NaN for a row whose products cannot be trusted, which sends its pairs the careful way.
+template <class T>
+void inverse_norms(Rows<T> rows, Index count, Index width, T* out) {
+  for (Index r = 0; r < count; r += kLanes<T>) {
+    const Vector<T> squares = squared_norms(rows + r, count - r, width);
+    store(out + r, is_moderate(squares) ? 1 / Math<Vector<T>>::sqrt(squares) : splat(T(NAN)));
   }
+}
 
-  T norm(Index r) const { return norms_[r]; }
-
- private:
-  bool cosine_;
-  RowReader<T> reader_;
-  Buffer<T> norms_;
-};
+// Turns a block of products into cosine distances.
+template <class T>
+void finish_cosines(Rows<T> rows, Index count, Rows<T> columns, const T* column_units,
+                    Index classes, Index width, T* out) {
+  T units[kMostRows + kLanes<T>];
+  inverse_norms(rows, count, width, units);
+  int doubtful = 0;
+  for (Index r = 0; r < count; ++r) {
+    T* __restrict values = out + r * classes;
+    for (Index i = 0; i < classes; ++i) values[i] = 1 - values[i] * units[r] * column_units[i];
+  }
+  for (Index i = 0; i < count * classes; ++i) doubtful |= !(out[i] > T(kLeastCosineDistance));
+  for (Index r = 0; doubtful && r < count; ++r, out += classes) {
+    for (Index i = 0; i < classes; ++i) {
+      if (out[i] > T(kLeastCosineDistance)) continue;
+      out[i] = careful_cosine_distance(rows[r], columns[i], norm(rows[r], width),
+                                       norm(columns[i], width), width);
+    }
+  }
+}
 
 template <class T>
 Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
   const Metric metric = problem.metric;
+  const bool cosine = metric == Metric::kCosine;
   const Index classes = problem.classes(), width = padded<T>(problem.width());
-  const Index block = rows_that_fit<T>(kOuterCacheBytes, width, kTileRows);
-  MetricRows<T> embeds(metric, block, problem.width()), protos(metric, classes, problem.width());
-  const auto measure = metric == Metric::kManhattan ? pairwise<AbsoluteDifference, T>
-                                                    : pairwise<SquaredDifference, T>;
+  const Index block = rows_that_fit<T>(kOuterCacheBytes, width, kLanes<T>);
+  RowReader<T> embeds(block, problem.width()), protos(classes, problem.width());
+  const Buffer<T> proto_units(cosine ? padded<T>(classes) : 0);
+  const auto measure = cosine                         ? pairwise<Product, T>
+                       : metric == Metric::kManhattan ? pairwise<AbsoluteDifference, T>
+                                                      : pairwise<SquaredDifference, T>;
 
   for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
     const Rows<T> columns = protos.read(problem.protos[episode]);
+    if (cosine) inverse_norms<T>(columns, classes, width, proto_units);
     for (Index q = first; q < last; q += block) {
       const Index count = lesser(block, last - q);
       const Rows<T> rows = embeds.read(problem.embeds[episode].slice(q, count));
       T* out = problem.out + (episode * problem.queries() + q) * classes;
       measure(rows, count, columns, classes, width, {out, classes, 1});
+      if (cosine) finish_cosines<T>(rows, count, columns, proto_units, classes, width, out);
       if (metric == Metric::kEuclidean) {
         for (Index i = 0; i < count * classes; ++i) out[i] = Math<T>::sqrt(out[i]);
-      } else if (metric == Metric::kCosine) {
-        for (Index r = 0; r < count; ++r, out += classes) {
-          const T norm = embeds.norm(r);
-          for (Index i = 0; i < classes; ++i) {
-            out[i] = cosine_distance(out[i], lesser(norm, protos.norm(i)) == 0);
-          }
-        }
-      }
-    }
-  });
-  return 0;
-}
-
-constexpr int kSlopeVectors = 4;
-constexpr Index kSlopeRun = 64;
-
-// Adds the sum over c of weights(r, c) * slope(a[r], b[c]) to out[r], at W vectors from `d` on.
-template <class Term, int R, int W, class T>
-WFSL_INLINE void slope_tile(Rows<T> a, Rows<T> b, Index columns, const T* weights, Index d,
-                            Table<T> out, bool is_first) {
-  Vector<T> sums[R][W] = {};
-  for (Index c = 0; c < columns; ++c) {
-    WFSL_UNROLL
-    for (int w = 0; w < W; ++w) {
-      const Vector<T> right = load(b[c] + d + w * kLanes<T>);
-      WFSL_UNROLL
-      for (int r = 0; r < R; ++r) {
-        const Vector<T> left = load(a[r] + d + w * kLanes<T>);
-        sums[r][w] += weights[r * kSlopeRun + c] * Term::slope(left, right);
-      }
-    }
-  }
-  WFSL_UNROLL
-  for (int i = 0; i < R * W; ++i) {
-    T* to = &out.at(i / W, d + i % W * kLanes<T>);
-    store(to, is_first ? sums[i / W][i % W] : sums[i / W][i % W] + load(to));
-  }
-}
-
-template <class Term, class T>
-void add_slopes(Rows<T> a, Index rows, Rows<T> b, Index columns, const T* weights, Index width,
-                Table<T> out, bool is_first) {
-  constexpr int kRows = kRegisters / 16;
-  constexpr Index kStep = kSlopeVectors * kLanes<T>;
-  for (Index r = 0; r < rows; r += kRows) {
-    with_constant<kRows>(rows - r, [&](auto size) {
-      constexpr int R = decltype(size)::value;
-      const T* row_weights = weights + r * kSlopeRun;
-      Index d = 0;
-      for (; d + kStep <= width; d += kStep) {
-        slope_tile<Term, R, kSlopeVectors>(a + r, b, columns, row_weights, d, out.from(r, 0),
-                                           is_first);
-      }
-      for (; d < width; d += kLanes<T>) {
-        slope_tile<Term, R, 1>(a + r, b, columns, row_weights, d, out.from(r, 0), is_first);
-      }
-    });
-  }
-}
-
-// Carries a gradient for a row's direction back to the row.
-template <class T>
-void through_direction(T* grad, const T* direction, T norm, Index width) {
-  const T along =
-      T(sum_over<T>(width, [&](Index d) { return load(grad + d) * load(direction + d); }));
-  const T factor = norm == 0 ? 0 : 1 / norm;
-  for (Index d = 0; d < width; d += kLanes<T>) {
-    store(grad + d, (load(grad + d) - along * load(direction + d)) * factor);
-  }
-}
-
-template <class T>
-void read_weights(Metric metric, const Matrix& grad, const Matrix& distances, Index first,
-                  Index count, T* weights) {
-  const bool divides = metric == Metric::kEuclidean;
-  for (Index r = 0; r < grad.rows; ++r) {
-    for (Index c = 0; c < count; ++c) {
-      const T distance = divides ? distances.value<T>(r, first + c) : 0;
-      weights[r * kSlopeRun + c] = slope_weight(metric, grad.value<T>(r, first + c), distance);
-    }
-  }
-}
-
-template <class T>
-Findings distances_backward(const DistancesBackwardProblem<T>& problem, Index begin, Index end) {
-  const Metric metric = problem.metric;
-  const Index width = padded<T>(problem.width()), classes = problem.classes();
-  const Index block = rows_that_fit<T>(kOuterCacheBytes / 2, width, 2);
-  const Index run = lesser(kSlopeRun, rows_that_fit<T>(kOuterCacheBytes / 2, width, 8));
-  MetricRows<T> embeds(metric, block, problem.width()), protos(metric, run, problem.width());
-  const bool direct = width == problem.width();
-  const Buffer<T> weights(block, kSlopeRun), staging(direct ? 0 : block, width);
-  const auto add = metric == Metric::kManhattan ? add_slopes<AbsoluteDifference, T>
-                                                : add_slopes<SquaredDifference, T>;
-
-  for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
-    for (Index q = first; q < last; q += block) {
-      const Index count = lesser(block, last - q);
-      const Rows<T> rows = embeds.read(problem.embeds[episode].slice(q, count));
-      T* out = problem.out + (episode * problem.queries() + q) * problem.width();
-      T* sums = direct ? out : staging;
-      Index c = 0;
-      do {  // Runs once with no classes too, to write the zeros.
-        const Index columns = lesser(run, classes - c);
-        read_weights<T>(metric, problem.grad[episode].slice(q, count),
-                        problem.distances[episode].slice(q, count), c, columns, weights);
-        add(rows, count, protos.read(problem.protos[episode].slice(c, columns)), columns, weights,
-            width, {sums, width, 1}, c == 0);
-        c += columns;
-      } while (c < classes);
-      for (Index r = 0; r < count; ++r, sums += width, out += problem.width()) {
-        if (metric == Metric::kCosine) through_direction(sums, rows[r], embeds.norm(r), width);
-        if (!direct) memcpy(out, sums, size_t(problem.width()) * sizeof(T));
       }
     }
   });

@@ -2,6 +2,7 @@
 #include "cpu/simd/ball_bound.h"
 #include "cpu/simd/bound.h"
 #include "cpu/simd/distances.h"
+#include "cpu/simd/distances_backward.h"
 #include "cpu/simd/episodes.h"
 #include "cpu/simd/log_probabilities.h"
 #include "cpu/simd/paper_bound.h"

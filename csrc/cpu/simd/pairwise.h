@@ -7,19 +7,21 @@
 namespace wfsl::cpu {
 namespace {
 
-constexpr Index kInnerCacheBytes = 16 << 10, kOuterCacheBytes = 192 << 10;
+constexpr Index kInnerCacheBytes = 16 << 10, kOuterCacheBytes = 192 << 10, kPrefetchBytes = 2 << 10;
+
+constexpr Index kMostRows = 128;
 
 // Five columns leave no remainder for the usual 5, 10 and 20 ways.
 constexpr int kTileRows = kRegisters / 8, kTileColumns = 5;
 
-// How many rows to take at a time: a multiple of `step` that fits `bytes`, at most 128.
+// How many rows to take at a time: a multiple of `step` that fits `bytes`, at most kMostRows.
 template <class T>
 Index rows_that_fit(Index bytes, Index width, Index step) {
-  const Index fit = lesser(bytes / (width * Index{sizeof(T)}), Index{128});
+  const Index fit = lesser(bytes / (width * Index{sizeof(T)}), kMostRows);
   return greater(fit / step * step, step);
 }
 
-// Where the sum for rows (r, c) goes.
+// Where the sum for rows (r, c) goes. One of the strides is 1.
 template <class T>
 struct Table {
   T* data;
@@ -37,43 +39,69 @@ WFSL_INLINE void store_lane_sums(const Vector<T>* vectors, T* out) {
   }
 }
 
+// Sums are ordered so that neighbours in the output are neighbours in a vector, and leave together.
+template <int R, int C, bool ByRow, class T>
+WFSL_INLINE void store_tile(const Vector<T> (&sums)[R][C], Table<T> out) {
+  constexpr int kRun = !ByRow ? R : C >= 4 ? 4 : 1, kRuns = ByRow ? R : C;
+  Vector<T> ordered[R * C];
+  T* targets[R * C];
+  WFSL_UNROLL
+  for (int i = 0; i < R * C; ++i) {
+    const int rest = i - kRuns * kRun;
+    const int r = !ByRow ? i % R : rest < 0 ? i / kRun : rest % R;
+    const int c = !ByRow ? i / R : rest < 0 ? i % kRun : kRun + rest / R;
+    ordered[i] = sums[r][c];
+    targets[i] = ByRow ? out.data + r * out.row_stride + c : out.data + c * out.column_stride + r;
+  }
+  T totals[R * C + kLanes<T>];
+  store_lane_sums<T, R * C>(ordered, totals);
+  WFSL_UNROLL
+  for (int i = 0; i < kRuns * kRun; i += kRun) memcpy(targets[i], totals + i, kRun * sizeof(T));
+  WFSL_UNROLL
+  for (int i = kRuns * kRun; i < R * C; ++i) *targets[i] = totals[i];
+}
+
 // `ahead` are the rows that come next, to be fetched meanwhile.
 template <class Term, int R, int C, class T>
 WFSL_INLINE void pair_tile(Rows<T> a, Rows<T> ahead, Rows<T> b, Index width, Table<T> out) {
-  Vector<T> sums[R * C] = {};
+  Vector<T> sums[R][C] = {};
   Index d = 0;
   do {
     Vector<T> left[R];
     WFSL_UNROLL
     for (int r = 0; r < R; ++r) {
       left[r] = pinned(load(a[r] + d));
-      __builtin_prefetch(ahead[r] + d, 0, 2);
+      if (ahead) prefetch(ahead[r] + d);
     }
     WFSL_UNROLL
     for (int c = 0; c < C; ++c) {
       const Vector<T> right = pinned(load(b[c] + d));
       WFSL_UNROLL
-      for (int r = 0; r < R; ++r) sums[r * C + c] = Term::add(sums[r * C + c], left[r], right);
+      for (int r = 0; r < R; ++r) sums[r][c] = Term::add(sums[r][c], left[r], right);
     }
     d += kLanes<T>;
   } while (d < width);
-
-  T totals[R * C + kLanes<T>];
-  store_lane_sums<T, R * C>(sums, totals);
-  WFSL_UNROLL
-  for (int i = 0; i < R * C; ++i) out.at(i / C, i % C) = totals[i];
+  if (out.column_stride == 1) {
+    store_tile<R, C, true>(sums, out);
+  } else {
+    store_tile<R, C, false>(sums, out);
+  }
 }
 
 template <class Term, int R, class T>
 WFSL_INLINE void pair_strip(Rows<T> a, Rows<T> ahead, Rows<T> b, Index columns, Index width,
                             Table<T> out) {
   Index c = 0;
+  if (ahead && columns >= kTileColumns) {
+    pair_tile<Term, R, kTileColumns>(a, ahead, b, width, out);
+    c = kTileColumns;
+  }
   for (; c + kTileColumns <= columns; c += kTileColumns) {
-    pair_tile<Term, R, kTileColumns>(a, ahead, b + c, width, out.from(0, c));
+    pair_tile<Term, R, kTileColumns, T>(a, nullptr, b + c, width, out.from(0, c));
   }
   if (c == columns) return;
   with_constant<kTileColumns - 1>(columns - c, [&](auto rest) {
-    pair_tile<Term, R, decltype(rest)::value>(a, ahead, b + c, width, out.from(0, c));
+    pair_tile<Term, R, decltype(rest)::value, T>(a, nullptr, b + c, width, out.from(0, c));
   });
 }
 
@@ -83,14 +111,16 @@ template <class Term, class T>
 __attribute__((noinline)) void pairwise(Rows<T> a, Index rows, Rows<T> b, Index columns,
                                         Index width, Table<T> out) {
   const Index block = rows_that_fit<T>(kInnerCacheBytes, width, kTileColumns);
+  const Index distance = rows_that_fit<T>(kPrefetchBytes, width, kTileRows);
   for (Index c = 0; c < columns; c += block) {
     const Index count = lesser(block, columns - c);
     Index r = 0;
     for (; r + kTileRows <= rows; r += kTileRows) {
-      const Rows<T> ahead = a + lesser(r + kTileRows, rows - kTileRows);
+      const Rows<T> ahead = a + lesser(r + distance, rows - kTileRows);
       pair_strip<Term, kTileRows>(a + r, ahead, b + c, count, width, out.from(r, c));
     }
-    for (; r < rows; ++r) pair_strip<Term, 1>(a + r, a + r, b + c, count, width, out.from(r, c));
+    for (; r < rows; ++r)
+      pair_strip<Term, 1, T>(a + r, nullptr, b + c, count, width, out.from(r, c));
   }
 }
 

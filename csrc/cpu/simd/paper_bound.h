@@ -52,8 +52,8 @@ Findings paper_bound(const PaperBoundProblem<T>& problem, Index begin, Index end
         }
         for (Index q = 0; q < count; q += kLanes<double>) {
           store(products + q,
-                load(products + q) * paper_factor(load(norms + q), balls.radii[i], variances[i],
-                                                  balls.largest_radius, problem.dim));
+                load(products + q) * paper_factor<T>(load(norms + q), balls.radii[i], variances[i],
+                                                     balls.largest_radius, problem.dim));
         }
       }
       T* out = problem.out + episode * problem.queries() + start;

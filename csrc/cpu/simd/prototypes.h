@@ -10,54 +10,87 @@ namespace {
 // and the error follows the class's spread and not its distance from the origin.
 template <class T>
 class Averager {
- public:
-  static constexpr Index kBlock = 16;
+  using V = Vector<T>;
+  static constexpr Index kBlock = 16, kPageBytes = 4096;
+  static constexpr int kUnrolled = 5;
 
+ public:
   explicit Averager(Index width)
       : first_(1, width), block_(kBlock, width), sums_(block_.width() / kLanes<T>) {}
 
   // Writes the mean, unpadded, to `high`. With Precise, `high` is padded, `low` takes what
   // rounding dropped from it, and the result is the largest difference in one coordinate.
   template <bool Precise>
-  T average(const Matrix& points, T* high, T* low = nullptr) {
-    using V = Vector<T>;
-    const T* anchor = first_.read(points.slice(0, 1))[0];
-    const Index width = block_.width();
-    const T size = T(points.rows);
+  WFSL_INLINE T average(const Matrix& points, T* high, T* low = nullptr) {
     V extent{};
-    for (Index first = 1;; first += kBlock) {
-      const Index count = lesser(kBlock, points.rows - first);
-      const Rows<T> rows = block_.read(points.slice(first, count));
-      const bool is_first = first == 1, is_last = first + count == points.rows;
-      for (Index d = 0; d < width; d += kLanes<T>) {
-        const V origin = load(anchor + d);
-        V sum{}, reach{};
-        for (Index p = 0; p < count; ++p) {
-          const V difference = load(rows[p] + d) - origin;
-          sum += difference;
-          if constexpr (Precise) reach = greater(Math<V>::abs(difference), reach);
-        }
-        extent = greater(reach, extent);
-        if (!(is_first && is_last)) {
-          CompensatedSum<V>& running = sums_[d / kLanes<T>];
-          if (is_first) running = {};
-          running.add(sum);
-          if (!is_last) continue;
-          sum = running.total;
-        }
-        const V shift = sum / size, mean = origin + shift;
-        if constexpr (Precise) {
-          store(high + d, mean);
-          store(low + d, (origin - mean) + shift);
-        } else {
-          store_up_to(high + d, mean, points.width - d);
-        }
-      }
-      if (is_last) return Precise ? lane_max<T>(extent) : 0;
+    if (points.rows > kBlock) {
+      extent = average_many<Precise>(points, high, low);
+    } else if (const Rows<T> rows = block_.read(points); points.rows > kUnrolled) {
+      extent = average_few<Precise>(rows, points.rows, points.width, high, low);
+    } else {
+      with_constant<kUnrolled>(points.rows, [&](auto count) {
+        extent = average_few<Precise>(rows, count, points.width, high, low);
+      });
     }
+    return Precise ? lane_max<T>(extent) : 0;
   }
 
  private:
+  static WFSL_INLINE V sum_differences(Rows<T> rows, Index count, Index d, V origin, V& extent) {
+    V sum{}, reach{};
+    for (Index p = 0; p < count; ++p) {
+      const V difference = load(rows[p] + d) - origin;
+      sum = p == 0 ? difference : sum + difference;
+      reach = greater(Math<V>::abs(difference), reach);
+    }
+    extent = greater(reach, extent);
+    return sum;
+  }
+
+  template <bool Precise>
+  static WFSL_INLINE void write_mean(V origin, V shift, Index d, Index width, T* high, T* low) {
+    const V mean = origin + shift;
+    if constexpr (Precise) {
+      store(high + d, mean);
+      store(low + d, (origin - mean) + shift);
+    } else {
+      store_up_to(high + d, mean, width - d);
+    }
+  }
+
+  template <bool Precise>
+  static WFSL_INLINE V average_few(Rows<T> rows, Index count, Index width, T* high, T* low) {
+    // Short rows read side by side hide from the processor that memory is walked in order.
+    const Index ahead = count * width * Index{sizeof(T)} < kPageBytes ? kPageBytes : 0;
+    V extent{};
+    for (Index d = 0; d < width; d += kLanes<T>) {
+      for (Index p = 0; ahead && p < count; ++p) prefetch(rows[p] + d, ahead);
+      const V origin = load(rows[0] + d);
+      const V shift = sum_differences(rows + 1, count - 1, d, origin, extent) / T(count);
+      write_mean<Precise>(origin, shift, d, width, high, low);
+    }
+    return extent;
+  }
+
+  template <bool Precise>
+  __attribute__((noinline)) V average_many(Matrix points, T* high, T* low) {
+    const T* anchor = first_.read(points.slice(0, 1))[0];
+    V extent{};
+    for (Index d = 0; d < points.width; d += kLanes<T>) sums_[d / kLanes<T>] = {};
+    for (Index first = 1; first < points.rows; first += kBlock) {
+      const Index count = lesser(kBlock, points.rows - first);
+      const Rows<T> rows = block_.read(points.slice(first, count));
+      for (Index d = 0; d < points.width; d += kLanes<T>) {
+        sums_[d / kLanes<T>].add(sum_differences(rows, count, d, load(anchor + d), extent));
+      }
+    }
+    for (Index d = 0; d < points.width; d += kLanes<T>) {
+      const V shift = sums_[d / kLanes<T>].total / T(points.rows);
+      write_mean<Precise>(load(anchor + d), shift, d, points.width, high, low);
+    }
+    return extent;
+  }
+
   RowReader<T> first_, block_;
   Buffer<CompensatedSum<Vector<T>>> sums_;
 };
@@ -66,10 +99,12 @@ template <class T>
 Findings prototypes(const PrototypesProblem<T>& problem, Index begin, Index end) {
   const Support& support = problem.support;
   Averager<T> averager(support.width());
+  const Index width = support.width();
   for_each_episode(begin, end, support.classes, [&](Index episode, Index first, Index last) {
+    const Matrix points = support.points[episode];
     for (Index i = first; i < last; ++i) {
-      T* center = problem.centers + (episode * support.classes + i) * support.width();
-      averager.template average<false>(support.members(episode, i), center);
+      T* center = problem.centers + (episode * support.classes + i) * width;
+      averager.template average<false>(support.members(points, i), center);
     }
   });
   return 0;

@@ -29,7 +29,7 @@ WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index wid
         const V offset = (load(rows[p] + d) - mean) * scale - rest;
         sums[p] += offset * offset;
         manhattan = p == 0 ? Math<V>::abs(offset) : manhattan + Math<V>::abs(offset);
-        __builtin_prefetch(reinterpret_cast<const T*>(ahead[p]) + d, 0, 2);
+        prefetch(ahead[p], d * Index{sizeof(T)});
       }
       sums[P] += manhattan;
     }

@@ -1,6 +1,7 @@
 // Turns any Matrix into contiguous rows of T, padded to whole vectors, and measures such rows.
 #pragma once
 
+#include "core/distances.h"
 #include "cpu/buffer.h"
 #include "cpu/simd/vector_math.h"
 
@@ -65,11 +66,13 @@ template <class T>
 Vector<T> squared_norms(Rows<T> rows, Index count, Index width) {
   const T* lanes[kLanes<T>];
   for (Index lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = rows[lesser(lane, count - 1)];
+
   Vector<T> sums[kLanes<T>] = {};
   for (Index d = 0; d < width; d += kLanes<T>) {
     WFSL_UNROLL
     for (int lane = 0; lane < kLanes<T>; ++lane) {
       const Vector<T> x = load(lanes[lane] + d);
+
       sums[lane] += x * x;
     }
   }
@@ -95,7 +98,7 @@ T largest_magnitude(Rows<T> rows, Index count, Index width) {
 template <class T>
 double norm(const T* row, Index width) {
   const double square = squared_norm(row, width);
-  if (square > 0x1p-60 && square < 0x1p100) return ::sqrt(square);
+  if (is_moderate(square)) return ::sqrt(square);
   const T scale = unit_scale(largest_magnitude(&row, 1, width));
   return ::sqrt(squared_norm(row, width, scale)) / scale;
 }
@@ -110,18 +113,14 @@ class RowReader {
   Index width() const { return width_; }
 
   // The rows stay valid until the next read.
-  Rows<T> read(const Matrix& matrix, T scale = 1) {
+  WFSL_INLINE Rows<T> read(const Matrix& matrix, T scale = 1) {
     const bool in_place = matrix.dtype == kDTypeOf<T> && matrix.column_stride == sizeof(T) &&
                           matrix.width == width_ && scale == 1;
-    for (Index r = 0; r < matrix.rows; ++r) {
-      if (in_place) {
-        rows_[r] = reinterpret_cast<const T*>(matrix.row(r));
-      } else {
-        convert_row(matrix, r, scale, copy(r));
-        rows_[r] = copy(r);
-      }
-    }
-    return rows_;
+    if (!in_place) return read_copies(matrix, scale);
+    const Matrix view = matrix;  // A local cannot alias the stores.
+    const T** rows = rows_;
+    for (Index r = 0; r < view.rows; ++r) rows[r] = reinterpret_cast<const T*>(view.row(r));
+    return rows;
   }
 
   // Reads rows divided by their norms, which go to `norms`. A zero row stays zero.
@@ -140,6 +139,14 @@ class RowReader {
   }
 
  private:
+  Rows<T> read_copies(Matrix matrix, T scale) {
+    for (Index r = 0; r < matrix.rows; ++r) {
+      convert_row(matrix, r, scale, copy(r));
+      rows_[r] = copy(r);
+    }
+    return rows_;
+  }
+
   T* copy(Index r) {
     copies_.allocate_if_empty(capacity_, width_);
     return copies_ + r * width_;
@@ -148,6 +155,25 @@ class RowReader {
   Index capacity_, width_;
   Buffer<const T*> rows_;
   Buffer<T> copies_;
+};
+
+// Fetches the rows that come next into cache, a little at each step of the work on the present
+// ones. Past an episode's last row it runs on into the next episode, if that follows in memory.
+class Prefetcher {
+ public:
+  Prefetcher(const Matrix& matrix, Index first, Index count, Index steps)
+      : base_(matrix.data), next_(first * matrix.row_stride) {
+    const bool is_dense = matrix.row_stride == matrix.width * size_of(matrix.dtype);
+    lines_ = is_dense ? ceil_div(count * matrix.row_stride, steps * kCacheLine) : 0;
+  }
+
+  WFSL_INLINE void step() {
+    for (Index line = 0; line < lines_; ++line, next_ += kCacheLine) prefetch(base_, next_);
+  }
+
+ private:
+  const char* base_;
+  Index next_, lines_;
 };
 
 // Splits items [begin, end), counted through all episodes, into body(episode, first, last) calls.

@@ -22,10 +22,12 @@ struct VectorMath {
 
   // exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, and a Taylor series for exp(r). It overflows to
   // infinity and keeps NaN. It stops short of the subnormals, which are slow and change no result.
+  // The series is as accurate as the type Digits.
+  template <class Digits = T>
   static WFSL_INLINE V exp(V x) {
     constexpr bool kSingle = sizeof(T) == 4;
     constexpr int kFractionBits = kSingle ? 23 : 52, kBias = kSingle ? 127 : 1023;
-    constexpr int kDegree = kSingle ? 7 : 13;
+    constexpr int kTerms = sizeof(Digits) == 4 ? 8 : 14;
     constexpr T kToInteger = T(1.5) * T(Bits<T>{1} << kFractionBits);
     constexpr T kLn2High = kSingle ? T(0x1.62ep-1) : T(0x1.62e42feep-1);  // Exact times any n.
     constexpr T kLn2Low = kSingle ? T(0x1.0bfbe8e8p-15) : T(0x1.a39ef35793c76p-33);
@@ -35,16 +37,25 @@ struct VectorMath {
     const V n = shifted - kToInteger;
     const V r = (x - n * kLn2High) - n * kLn2Low;
     // Half of 2^n stays finite at the top of the range.
-    return taylor<0, kDegree>(r, 2) * V((Integers(shifted) + (kBias - 1)) << kFractionBits);
+    return series<0, kTerms>(r) * V((Integers(shifted) + (kBias - 1)) << kFractionBits);
   }
 
  private:
-  template <int Power, int Degree>
-  static WFSL_INLINE V taylor(V r, double coefficient) {
-    if constexpr (Power == Degree) {
-      return splat(T(coefficient));
+  static constexpr T twice_inverse_factorial(int n) {
+    return n == 0 ? 2 : twice_inverse_factorial(n - 1) / T(n);
+  }
+
+  // Terms First to First + Count - 1 of the series, over r^First. Estrin's order is a short chain.
+  template <int First, int Count>
+  static WFSL_INLINE V series(V r) {
+    if constexpr (Count == 1) {
+      constexpr T kCoefficient = twice_inverse_factorial(First);
+      return splat(kCoefficient);
     } else {
-      return T(coefficient) + r * taylor<Power + 1, Degree>(r, coefficient / (Power + 1));
+      constexpr int kLow = Count > 8 ? 8 : Count > 4 ? 4 : Count > 2 ? 2 : 1;
+      V power = r;
+      for (int reached = 1; reached < kLow; reached *= 2) power *= power;
+      return series<First, kLow>(r) + power * series<First + kLow, Count - kLow>(r);
     }
   }
 };

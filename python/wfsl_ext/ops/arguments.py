@@ -38,10 +38,14 @@ def _from_host(name: str, value: Any) -> Tensor:
         return torch.from_numpy(array)
 
 
+def _is_dense(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
 def _as_tensor(name: str, value: Any, device: torch.device) -> Tensor:
     if not isinstance(value, Tensor):
         return _from_host(name, value).to(device)
-    if value.layout != torch.strided or value.is_nested:
+    if not _is_dense(value):
         raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
     if value.device != device:
         raise InputError(f"{name} is on {value.device}, but the other tensors are on {device}")
@@ -54,11 +58,19 @@ def as_floats(**values: Any) -> list[Tensor]:
     Integers and lists take the precision of the other arguments. Alone, lists are float64, as
     Python's numbers are, and integers float32, as torch promotes them.
     """
-    device = torch.device("cpu")
-    for value in values.values():
-        if isinstance(value, Tensor):
-            device = value.device
+    given = list(values.values())
+    device = None
+    for value in given:
+        if not (type(value) is Tensor and value.dtype in _FLOATS and _is_dense(value)):
             break
+        device = device or value.device
+        if value.device != device:
+            break
+    else:
+        return given
+
+    devices = [value.device for value in given if isinstance(value, Tensor)]
+    device = devices[0] if devices else torch.device("cpu")
     typed: dict[str, Tensor] = {}
     untyped: dict[str, Tensor] = {}
     has_list = False

@@ -27,7 +27,7 @@ def as_labels(labels: Any) -> NDArray[Any]:
         raise InputError("labels must be a flat sequence, one label for each point") from None
     if array.ndim != 1:
         raise InputError(
-            f"labels must be a flat sequence, one label for each point, got shape {list(array.shape)}"
+            f"labels must be a flat sequence, one for each point, got shape {list(array.shape)}"
         )
     # NumPy would turn 1 into "1", and merge the two.
     if array.dtype.kind == "U" and not isinstance(labels, np.ndarray):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch  # Before the extension, so that both use one OpenMP pool.
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from wfsl_ext import __version__, _native
 from wfsl_ext.errors import InputError

@@ -38,7 +38,7 @@ def _shuffled(keys: NDArray[np.uint64], sizes: Indices | int, count: int) -> Ind
 def sample(
     starts: Indices, ways: int, points: int, seed: int, first_episode: int, count: int
 ) -> tuple[Indices, Indices]:
-    """The classes `[count, ways]`, and their points `[count, ways, points]` as places in `order`."""
+    """The classes `[count, ways]`, and their points `[count, ways, points]` within `order`."""
     root = _random_bits(np.array([seed % 2**64], dtype=np.uint64), np.zeros(1, dtype=np.int64))
     episode_keys = _random_bits(root, np.arange(first_episode, first_episode + count))
     keys = _random_bits(episode_keys[:, None], np.arange(1 + ways))

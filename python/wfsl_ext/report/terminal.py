@@ -43,8 +43,8 @@ def _headline(report: Report) -> Table:
     table.add_row(
         "Bound",
         _percent(report.bound, math.floor),
-        f"proven floor on the expected accuracy of {report.bound_queries:,} held-out queries, "
-        "with shots redrawn from the other points",
+        "proven floor on the expected accuracy of held-out queries, with shots redrawn from the "
+        f"other points ({report.bound_queries:,} queries in {report.bound_tasks} random splits)",
     )
     table.add_row(
         "Paper's formula",
