@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.24)
 project(wfsl_ext LANGUAGES CXX)
 
-option(WFSL_WERROR "Treat compiler warnings as errors" OFF)
+set(WFSL_CUDA AUTO CACHE STRING "Compile the CUDA kernels: AUTO (if nvcc works), ON or OFF")
+option(WFSL_WERROR "Treat compiler warnings, and spilled registers, as errors" OFF)
+option(WFSL_EMULATOR "For tests: add the CUDA kernels on a host emulator, under ASan and UBSan" OFF)
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "wfsl_ext uses the vector extensions of GCC and Clang; set CXX to either")
@@ -25,7 +27,8 @@ target_compile_options(wfsl_options INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${WFSL_WERROR}>>:-Werror>")
 
 pybind11_add_module(_native NO_EXTRAS
-  csrc/bindings/module.cpp csrc/bindings/call.cpp csrc/cpu/buffer.cpp csrc/cpu/isa.cpp)
+  csrc/bindings/module.cpp csrc/bindings/call.cpp csrc/bindings/dispatch.cpp
+  csrc/cpu/buffer.cpp csrc/cpu/isa.cpp)
 target_link_libraries(_native PRIVATE wfsl_options)
 target_compile_definitions(_native PRIVATE
   WFSL_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
@@ -50,6 +53,25 @@ if(WFSL_X86)
   add_instruction_set(avx2 32 -mavx2 -mfma)
   add_instruction_set(avx512 64 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl
                       -mprefer-vector-width=512)
+endif()
+
+if(WFSL_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(WFSL_CUDA AND (CMAKE_CUDA_COMPILER OR NOT WFSL_CUDA STREQUAL "AUTO"))
+  include(cmake/cuda.cmake)
+else()
+  message(STATUS "wfsl_ext: building without CUDA kernels")
+endif()
+
+if(WFSL_EMULATOR)
+  target_sources(_native PRIVATE csrc/cuda/emulator/emulator.cpp csrc/cuda/emulator/launch.cpp)
+  target_compile_definitions(_native PRIVATE WFSL_EMULATOR)
+  # The CPU kernels are checked too. Shared memory changes type between barriers, as CUDA allows.
+  target_compile_options(wfsl_options INTERFACE -O1 -g1 -fno-strict-aliasing
+                         -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(_native PRIVATE -fsanitize=address,undefined)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION wfsl_ext)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,13 +13,19 @@ import torch
 import wfsl_ext
 
 OURS = "wfsl_ext"
+COPY = "copy, mini"
 
 # (op, threads) -> shape -> contender -> seconds
 _times: dict[tuple[str, int], dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
 
 
+# threads -> what ran -> bytes a second
+_rates: dict[int, dict[str, float]] = defaultdict(dict)
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--full", action="store_true", help="add one thread, and every op and shape")
+    parser.addoption("--device", default="cpu", help="cpu, or a CUDA device")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -47,8 +54,9 @@ def threads(request: pytest.FixtureRequest) -> Iterator[int]:
 
 
 @pytest.fixture
-def device() -> torch.device:
-    return torch.device("cpu")
+def device(request: pytest.FixtureRequest) -> torch.device:
+    torch.set_float32_matmul_precision("highest")  # No TF32 for the peers: we use none.
+    return torch.device(request.config.getoption("--device", "cpu"))
 
 
 @pytest.fixture
@@ -62,16 +70,42 @@ def compiled() -> Callable[..., Any]:
     return compile_afresh
 
 
-@pytest.fixture
-def measure(benchmark: Any, threads: int) -> Callable[..., Any]:
-    """Times `call` for the table, after a first call that may compile, and returns its result."""
+def _time_with_events(benchmark: Any, call: Callable[[], Any]) -> float:
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    seconds = []
 
-    def run(op: str, shape: str, contender: str, call: Callable[[], Any]) -> Any:
+    def timed() -> None:
+        start.record()
+        call()
+        stop.record()
+        stop.synchronize()
+        seconds.append(start.elapsed_time(stop) / 1e3)
+
+    benchmark.pedantic(timed, rounds=10)
+    return statistics.median(seconds)
+
+
+@pytest.fixture
+def measure(benchmark: Any, threads: int, device: torch.device) -> Callable[..., Any]:
+    """Times `call`, after a first call that may compile, and returns its result.
+
+    With a contender the time goes to the table of ratios, and with the `size` in bytes that the
+    call must move, to the list of rates.
+    """
+
+    def run(op: str, shape: str, contender: str, call: Callable[[], Any], size: int = 0) -> Any:
         result = call()
         benchmark.group = f"{op}: {shape}, threads={threads}"
-        benchmark(call)
-        if benchmark.stats:
-            _times[op, threads][shape][contender] = benchmark.stats.stats.median
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                seconds = _time_with_events(benchmark, call)
+        else:
+            benchmark(call)
+            seconds = benchmark.stats.stats.median if benchmark.stats else None
+        if seconds and size:
+            _rates[threads][f"{op}, {shape}"] = size / seconds
+        if seconds and contender:
+            _times[op, threads][shape][contender] = seconds
         return result
 
     return run
@@ -95,6 +129,11 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         for (op, count), by_shape in _times.items()
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for count, rates in _rates.items():
+        terminalreporter.section(f"memory traffic, threads={count}")
+        for name, rate in rates.items():
+            share = f"{rate / rates[COPY]:6.0%} of a copy's" if COPY in rates else ""
+            terminalreporter.write_line(f"{name:<28}{rate / 1e9:8.1f} GB/s{share}")
     terminalreporter.section("speed-up over the fastest peer (and our median time)")
     terminalreporter.write_line(str(wfsl_ext.build_info()))
     for row in rows:

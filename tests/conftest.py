@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import torch
 
 from wfsl_ext import _native
 
-BACKENDS = _native.available_isas()
+GPU = ["gpu"] if _native.CUDA and torch.cuda.is_available() else []
+EMULATOR = ["emulated"] if hasattr(_native, "emulate_cuda") else []
 
 
 @pytest.fixture(autouse=True)
@@ -15,13 +17,35 @@ def _seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=BACKENDS)
-def device(request):
-    """Runs a test on each set of kernels that this machine can run."""
+@contextlib.contextmanager
+def running_on(kernels):
+    """Selects a set of kernels, and gives the device whose tensors reach them."""
     before = _native.active_isa()
-    _native.select_isa(request.param)
-    yield torch.device("cpu")
-    _native.select_isa(before)
+    if kernels == "emulated":
+        _native.emulate_cuda(True)
+    elif kernels != "gpu":
+        _native.select_isa(kernels)
+    try:
+        yield torch.device("cuda" if kernels == "gpu" else "cpu")
+    finally:
+        _native.select_isa(before)
+        if kernels == "emulated":
+            _native.emulate_cuda(False)
+
+
+@pytest.fixture(params=_native.available_isas() + EMULATOR + GPU)
+def device(request):
+    """Runs a test on each set of kernels that this build and machine have."""
+    with running_on(request.param) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=EMULATOR + GPU or [None])
+def cuda_kernels(request):
+    """A context in which the CUDA kernels run, emulated or for real."""
+    if request.param is None:
+        pytest.skip("needs a GPU, or a build with WFSL_EMULATOR=ON")
+    return lambda: running_on(request.param)
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def read_only(array):
         (lambda a: a.tolist(), torch.float64),
         (lambda a: a.astype(np.float16), torch.float32),
         (lambda a: a.astype(np.uint16), torch.float32),
-        (lambda a: torch.from_numpy(a).long(), torch.float32),
+        (lambda a: torch.from_numpy(a).long(), torch.float64),
         (lambda a: a.astype(">f4"), torch.float32),
         (lambda a: a[::-1].copy()[::-1], torch.float64),
         (read_only, torch.float64),
@@ -89,7 +89,7 @@ def test_arrays_lists_and_integers_are_accepted(convert, dtype):
 def test_mixed_types_promote():
     assert bound(X, P, [1.0, 1.0, 1.0]).dtype == torch.float32
     assert distances(X.half(), P.double()).dtype == torch.float64
-    assert distances(torch.tensor([[2**40 + 1]]), np.array([[2.0**40]])).item() == 1
+    assert distances(torch.tensor([[2**40 + 1]]), np.array([[2**40]])).item() == 1
 
 
 @pytest.mark.parametrize("form", ["one point", "equal points", "zero radius"])

@@ -71,7 +71,9 @@ def test_bound_queries_take_no_part_in_the_radii(wfsl, npz, monkeypatch):
     real, calls = bounds.bound, []
 
     def spy(embeds, protos, radii, **options):
-        calls.append((embeds[:, None] == radii._support).all(-1).any())
+        points = radii._support[radii._order]
+        assert len(points) + len(embeds) == 20
+        calls.append((embeds[:, None] == points).all(-1).any())
         return real(embeds, protos, radii, **options)
 
     monkeypatch.setattr(bounds, "bound", spy)
@@ -80,6 +82,15 @@ def test_bound_queries_take_no_part_in_the_radii(wfsl, npz, monkeypatch):
     assert calls
     assert not any(calls)
     assert report["bound"] < 0.2
+
+
+def test_the_bound_sees_a_rare_point(wfsl, npz):
+    labels = np.arange(10_000) // 5000
+    points = np.random.default_rng(0).normal(size=(10_000, 2)) / 100 + labels[:, None]
+    points[0, 0] = 1e4
+    path = npz(labels, X=points)
+    report = json.loads(wfsl("report", path, "--shots", 200, "--seed", 1, "--json")[1])
+    assert report["bound"] < report["accuracy"] < 0.99
 
 
 def test_it_says_what_a_small_class_made_it_choose(wfsl, npz):
@@ -93,7 +104,7 @@ def test_the_budget_caps_large_tasks():
     pool = as_pool(np.broadcast_to(np.float32(1), (100_000, 384)), np.arange(100_000) // 100)
     plan = make_plan(pool, None, None)
     assert plan.episodes == 20
-    assert 2000 <= plan.bound_tasks * plan.ways * plan.split(100)[0] <= 4000
+    assert 2000 <= plan.bound_tasks * plan.ways * plan.bound_queries(100) <= 4000
     assert "work budget" in plan.choices[0]
 
 

@@ -30,7 +30,7 @@ def gaussian_pool(sizes, width=8, separation=1.0, seed=0):
 def test_the_kernel_matches_its_twin(ways, shots, queries, width, dtype, device):
     embeddings, labels = gaussian_pool(range(33, 45), width, 0.3)
     pool = torch.from_numpy(embeddings).to(device, dtype)
-    arguments = pool, *group(labels, device)[1:3], ways, shots, queries, -7, 5, 30
+    arguments = pool, *group(labels, pool)[1:3], ways, shots, queries, -7, 5, 30
     torch.testing.assert_close(episodes_op(*arguments), twin(*arguments))
 
 
@@ -86,6 +86,13 @@ def test_the_unit_does_not_matter(scale):
         for unit in (1, scale)
     ]
     assert results[0].accuracy == results[1].accuracy
+
+
+def test_one_huge_value_spoils_only_its_own_episodes():
+    points, labels = gaussian_pool([30] * 4, separation=10)
+    points[0, 0] = 9.97e36
+    narrow, wide = (wfsl_ext.evaluate(points.astype(t), labels, ways=4).accuracy for t in "fd")
+    assert narrow == wide > 0.9
 
 
 def test_results_are_in_the_users_labels():

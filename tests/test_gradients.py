@@ -92,6 +92,22 @@ def test_gradients_come_back_in_the_inputs_type(name, device):
     torch.testing.assert_close(found, [grad.bfloat16() for grad in expected])
 
 
+@pytest.mark.parametrize("name", OPS)
+def test_every_way_to_differentiate_agrees(name):
+    def total(*arrays):
+        return OPS[name][0](*arrays).sum()
+
+    arrays = tuple(small_problem())
+    expected = torch.autograd.grad(total(*arrays), arrays, materialize_grads=True)
+    loss = total(*arrays)
+    with torch.inference_mode():
+        inside = torch.autograd.grad(loss, arrays, materialize_grads=True)
+    torch.testing.assert_close(inside, expected)
+    torch.testing.assert_close(torch.func.grad(total, (0, 1, 2))(*arrays), expected)
+    torch.testing.assert_close(torch.func.jacfwd(total, (0, 1, 2))(*arrays), expected)
+    assert gradcheck(total, arrays, fast_mode=True, check_forward_ad=True)
+
+
 def test_distances_may_be_changed_in_place():
     embeds, protos, _ = small_problem()
     wfsl_ext.distances(embeds, protos).neg_().sum().backward()

@@ -61,6 +61,11 @@ def test_to_and_detach(problem):
     radii = wfsl_ext.radii(support.requires_grad_(), labels)
     assert bound(embeds, radii).requires_grad
     assert not bound(embeds, radii.detach()).requires_grad
+    with torch.no_grad():
+        frozen = wfsl_ext.radii(support, labels)
+    assert not bound(embeds, frozen).requires_grad
+    half = wfsl_ext.radii(support.detach().half().numpy(), labels)
+    assert torch.equal(bound(embeds, half.to(torch.float16)), bound(embeds, radii.to(torch.half)))
     wide = radii.to(torch.float64)
     assert (wide.w1.dtype, wide.counts.dtype) == (torch.float64, torch.int64)
     assert bound(embeds, wide).dtype == torch.float64
@@ -95,11 +100,12 @@ def test_changed_points_are_refused(problem, source):
         (torch.tensor([1, 1, 2, 2]), [1, 2]),
         (np.array(["y", "x", "y", "x"], dtype=object), ["x", "y"]),
         ([0.5, 1.5, 0.5, 0.5], [0.5, 1.5]),
+        ([2**63 + 1, 2**63 + 2, -1, -1], [-1, 2**63 + 1, 2**63 + 2]),
     ],
 )
 def test_labels_come_back_as_given(labels, classes):
     support = np.arange(8.0).reshape(4, 2)
     radii = wfsl_ext.radii(support, labels)
     assert radii.classes.tolist() == classes
-    means = [support[np.asarray(labels) == label].mean(0) for label in classes]
+    means = [support[np.array(list(labels), object) == label].mean(0) for label in classes]
     np.testing.assert_allclose(radii.centers, means)

@@ -93,7 +93,7 @@ def test_ties_give_zero_when_sums_round_one_way(device):
 def test_a_query_beyond_the_range_is_not_confident(device):
     embeds, support = episode(device=device)
     for scale in (1e10, 1e18, 1e25, 1e37):
-        assert not (both_bounds(embeds * scale, support) > 0).any()
+        assert (both_bounds(embeds * scale, support / 1e6) == 0).all()
 
 
 def test_the_mean_of_many_points_is_accurate(device):

@@ -78,7 +78,7 @@ def test_kernels_are_sound(kind, dtype, device):
 def test_twins_are_sound(kind):
     def both_forms(embeds, support, labels, shots, targets):
         radii = wfsl_ext.radii(support, labels)
-        grouping = group(labels, support.device)[1:]
+        grouping = group(labels, support)[1:]
         yield twin(embeds, radii.centers, support, *grouping, shots, targets)
         yield ball_twin(embeds, radii.centers, radii.w2, shots, targets)
 
@@ -93,6 +93,18 @@ def test_sound_where_cantelli_is_an_equality(size, dtype, device):
     radii = wfsl_ext.radii(support, [0, 0] + [1] * size)
     value = wfsl_ext.bound([[0]], radii.centers, radii, shots=1).item()
     assert 1 - 1 / size - 1e-5 < Fraction(value) <= Fraction(size - 1, size)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [(torch.bfloat16, 2**7), (torch.float16, 2**10), (torch.float32, 2**23)]
+)
+def test_sound_when_the_means_round_in_their_own_type(dtype, offset, device):
+    points = offset + torch.tensor([[0, 0, 1, 1], [0, 1, 1, 1]], dtype=torch.float64)[..., None]
+    truth = exact_probability([offset - 4], points.numpy(), [4, 4], 0)
+    support, query = points.to(device, dtype), [[offset - 4]]
+    narrow, wide = wfsl_ext.radii(support), wfsl_ext.radii(support).to(torch.float64)
+    for protos, sizes in [(support.mean(-2), narrow.w2.to(dtype)), (wide.centers, wide.w2)]:
+        assert wfsl_ext.bound(query, protos, sizes, shots=4) <= float(truth)
 
 
 def test_other_prototypes_only_choose_the_class(device):

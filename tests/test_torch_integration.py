@@ -8,6 +8,7 @@ import torch
 import wfsl_ext
 from problems import METRICS, OPS, episode
 from wfsl_ext.ops import library
+from wfsl_ext.ops.devices import Devices
 from wfsl_ext.ops.labels import group
 
 ops = torch.ops.wfsl_ext
@@ -19,7 +20,7 @@ def op_samples(device="cpu"):
         t.requires_grad_() for t in (embeds, support.mean(-2), support, support.std((-1, -2)))
     )
     flat = s.detach().flatten(1, 2).requires_grad_()
-    grouping = group([0, 0, 1, 0, 1, 2, 2, 2, 0], device)[1:]
+    grouping = group([0, 0, 1, 0, 1, 2, 2, 2, 0], flat)[1:]
     shots, targets = torch.tensor([1, 2, 3]).to(device), torch.tensor([0, 1, 2, 0]).to(device)
     grad = torch.randn(2, 4, 3).to(device).requires_grad_()
     return {
@@ -48,7 +49,8 @@ def test_opcheck(case):
 
 @pytest.mark.parametrize("case", op_samples())
 def test_a_device_with_no_kernels_runs_the_twin_and_warns_once(case, monkeypatch):
-    monkeypatch.setattr(library, "_warned_devices", set())
+    monkeypatch.setattr(library, "devices", Devices())
+    library.devices.add_op("unchecked", None, None)
     op, arguments = getattr(ops, case.split()[0]).default, op_samples()[case]
     # The dispatch key of a device that we have no kernels for.
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.XPU)
@@ -99,6 +101,9 @@ def test_radii_cross_the_edge_of_a_compiled_function():
     for radii in (made, labelled):
         assert torch.equal(wfsl_ext.bound(embeds, made.centers, radii), expected)
         assert torch.equal(compiled(embeds, made.centers, radii), expected)
+    support += 1
+    with pytest.raises(wfsl_ext.InputError, match="changed in place"):
+        wfsl_ext.bound(embeds, made.centers, made)
 
 
 def test_bad_values_give_nan_in_a_graph():
@@ -109,6 +114,18 @@ def test_bad_values_give_nan_in_a_graph():
     assert compiled(embeds, protos, torch.tensor([1.0, 0.0])).tolist() == [0, 0]
     found = compiled(embeds, protos, torch.ones(2), targets=torch.tensor([0, 2]))
     assert found.isnan().tolist() == [False, True]
+
+
+def test_lists_and_arrays_go_into_a_graph():
+    embeds, support = episode(queries=3)
+
+    def bounds(embeds):
+        radii = wfsl_ext.radii(support)
+        by_points = wfsl_ext.bound(embeds, radii.centers, radii, shots=[1, 2, 3, 4])
+        return by_points, wfsl_ext.bound(embeds, radii.centers, [0.5] * 4, targets=[0, 1, 2])
+
+    compiled = torch.compile(bounds, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(embeds.numpy()), bounds(embeds))
 
 
 def test_export():
@@ -128,7 +145,6 @@ def test_meta_tensors_give_shapes():
     assert shapes == [value.shape for value in everything(*arrays)]
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_vmap_keeps_gradients():
     embeds, support = episode((3,))
     protos = support.mean(-2).requires_grad_()

@@ -73,9 +73,11 @@ def test_episodes_broadcast(name, of_queries, of_support, device):
 def test_half_types_accumulate_in_float32(name, dtype, device):
     for width in (7, 64):
         embeds, support = episode((2,), width=width, dtype=dtype, device=device)
-        # The tensor forms derive their radii from the support, which must not round differently.
-        support = support.float() if name.startswith(("ball", "paper")) else support
-        assert_matches_twin(name, embeds, support.mean(-2).to(dtype), support)
+        arrays = embeds, support.mean(-2), support
+        if name.startswith(("ball", "paper")):  # Their radii, and allowances, follow the type.
+            torch.testing.assert_close(*(f(*arrays) for f in OPS[name]), rtol=1e-4, atol=1e-5)
+        else:
+            assert_matches_twin(name, *arrays)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -91,7 +93,7 @@ def test_classes_of_unequal_size(dtype, device):
     labels = np.random.default_rng(0).permutation(np.repeat([42, -1, 7, 9, 8], [2, 19, 6, 2, 300]))
     support = torch.randn(2, len(labels), 21, dtype=dtype) + torch.tensor(labels % 5)[:, None]
     embeds = support[:, ::9] + 0.1
-    grouping = group(labels, "cpu")[1:]
+    grouping = group(labels, support)[1:]
     radii = wfsl_ext.radii(support.to(device), labels)
     assert radii.classes.tolist() == [-1, 7, 8, 9, 42]
     assert radii.counts.tolist() == [[19, 6, 300, 2, 2]] * 2

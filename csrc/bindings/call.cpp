@@ -170,18 +170,23 @@ Support Call::support(py::handle points, py::handle order, py::handle starts, In
   const Batch batch = broadcast(argument, trailing, last_two_dims(argument));
   if (!labelled) {
     argument.require_size(3, classes);
-    return {batch, classes, argument.stride(3), nullptr, nullptr};
+    return {batch, classes, argument.stride(3), classes * rows, nullptr, nullptr};
   }
 
-  const Support support{batch, classes, 0, index_list("order", order, rows),
+  const Index total = Argument("order", order, 1).size(1);
+  const Support support{batch,
+                        classes,
+                        0,
+                        total,
+                        index_list("order", order, total),
                         index_list("starts", starts, classes + 1)};
   if (device() >= 0) return support;  // Looking would synchronise.
   const Index *first = support.starts, *last = first + classes;
-  if (*first != 0 || *last != rows ||
+  if (*first != 0 || *last != total ||
       std::adjacent_find(first, last + 1, std::greater_equal<>()) != last + 1) {
-    throw py::value_error("starts must rise strictly from 0 to the number of points");
+    throw py::value_error("starts must rise strictly from 0 to the length of order");
   }
-  const auto [lowest, highest] = std::minmax_element(support.order, support.order + rows);
+  const auto [lowest, highest] = std::minmax_element(support.order, support.order + total);
   if (*lowest < 0 || *highest >= rows) throw py::value_error("order names a row that is not there");
   return support;
 }

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "bindings/call.h"
-#include "cpu/drivers.h"
+#include "bindings/dispatch.h"
 
 namespace py = pybind11;
 
@@ -14,12 +14,6 @@ namespace wfsl {
 namespace {
 
 using Array = py::handle;
-
-// Where an op runs: with this many CPU threads, or on this CUDA stream.
-struct Launch {
-  int threads;
-  uintptr_t stream;
-};
 
 void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
@@ -29,14 +23,8 @@ void require(bool condition, const char* message) {
 template <class Describe>
 Findings run(const Call& call, DType precision, Launch launch, Describe describe) {
   require(launch.threads >= 1, "threads must be at least 1");
-  const auto run_problem = [&](const auto& problem) -> Findings {
-    if (call.episodes() == 0) return 0;
-    require(call.device() < 0, "out is on a CUDA device, and this build has no CUDA kernels");
-    const py::gil_scoped_release release;
-    return cpu::run(problem, lesser(launch.threads, cpu::kMostThreads));
-  };
-  return precision == DType::kFloat64 ? run_problem(describe(double{}))
-                                      : run_problem(describe(float{}));
+  return precision == DType::kFloat64 ? dispatch(call, launch, describe(double{}))
+                                      : dispatch(call, launch, describe(float{}));
 }
 
 template <class Describe>
@@ -171,7 +159,7 @@ Findings episodes(Array pool, Array order, Array starts, Index shots, int64_t se
   const Support support =
       call.support(pool, order, starts, Argument("starts", starts, 1).size(1) - 1, points.size(1));
   require(ways <= support.classes, "predictions has more ways than the pool has classes");
-  require(shots >= 1 && shots <= support.total(), "shots must be from 1 to the size of a class");
+  require(shots >= 1 && shots <= support.total, "shots must be from 1 to the size of a class");
   require(first_episode >= 0 && first_episode <= INT64_MAX / 2, "first_episode is out of range");
   for (Index i = 0; call.device() < 0 && i < support.classes; ++i) {
     require(support.count(i) >= shots + queries, "a class has fewer points than shots + queries");
@@ -221,7 +209,7 @@ void define(py::module_& m) {
   m.attr("BAD_SHOTS") = kBadShots;
   m.attr("COMPILER") = WFSL_COMPILER;
   m.attr("OPENMP") = cpu::kMostThreads > 1;
-  m.attr("CUDA") = false;
+  define_cuda(m);
 }
 
 }  // namespace

@@ -57,11 +57,13 @@ struct Batch {
 };
 
 // Labelled points: [..., N, K, D], or [..., M, D] with the rows of each class listed in `order`.
+// Rows that it does not list take no part.
 struct Support {
   Batch points;  // The first class, or with `order` all M rows.
   Index classes;
   Index class_stride;
-  const Index* order;   // [M], or null.
+  Index total;          // The points of all classes.
+  const Index* order;   // [total], or null.
   const Index* starts;  // [N + 1] positions in `order`.
 
   WFSL_INLINE Index width() const { return points.first.width; }
@@ -69,7 +71,6 @@ struct Support {
   // How many points the classes before `i` have.
   WFSL_INLINE Index start(Index i) const { return order ? starts[i] : i * points.first.rows; }
   WFSL_INLINE Index count(Index i) const { return start(i + 1) - start(i); }
-  WFSL_INLINE Index total() const { return points.first.rows * (order ? 1 : classes); }
 
   WFSL_INLINE Matrix members(Index episode, Index i) const { return members(points[episode], i); }
 

@@ -2,20 +2,33 @@
 #pragma once
 
 #include "core/cantelli.h"
-#include "core/dtype.h"
+#include "core/problems.h"
 
 namespace wfsl {
 
 template <class T>
 struct BallRounding {
   T of_distance;   // A sum of D squares, taken in 16 bytes of lanes or more.
-  T of_prototype;  // The caller's class means are rounded, in their own type.
+  T of_prototype;  // The caller's class means are rounded, in their own type,
+  T of_radius;     // and so are the radii.
+
+  WFSL_INLINE T variance(T radius, Index shots) const {
+    const T rounded_up = radius * (1 + of_radius);
+    return rounded_up * rounded_up / T(shots);
+  }
 };
 
+// A half type is rounded once, from float32 sums.
+WFSL_INLINE double rounding_of(DType dtype) {
+  if (dtype == DType::kFloat64) return 4 * Math<double>::kEpsilon;
+  if (dtype == DType::kFloat32) return 4 * Math<float>::kEpsilon;
+  return dtype == DType::kFloat16 ? 0x1p-10 : 0x1p-7;
+}
+
 template <class T>
-WFSL_INLINE BallRounding<T> ball_rounding(Index width, DType protos) {
-  const T epsilon = protos == DType::kFloat64 ? Math<T>::kEpsilon : T(Math<float>::kEpsilon);
-  return {(4 + T(width) * T(sizeof(T)) / 64) * Math<T>::kEpsilon, 4 * epsilon};
+WFSL_INLINE BallRounding<T> ball_rounding(const BallBoundProblem<T>& problem) {
+  return {(4 + T(problem.width()) * T(sizeof(T)) / 64) * Math<T>::kEpsilon,
+          T(rounding_of(problem.protos.first.dtype)), T(rounding_of(problem.radii.first.dtype))};
 }
 
 // `reach` is sqrt(d_j^2 + v_j), and `variance` is v_i + v_j.

@@ -1,7 +1,7 @@
 // What the two forms of the sound bound share. docs/theory.md has the proofs.
 #pragma once
 
-#include "core/scalar.h"
+#include "core/array.h"
 
 namespace wfsl {
 
@@ -27,6 +27,16 @@ WFSL_INLINE T rounded_down(double probability) {
 
 // What an episode's values allow its bounds to be. A later state overrules an earlier one.
 enum class Verdict : int { kSound, kVacuous, kInvalid };
+
+// `size` is a norm of the query. When it overflowed, the bound is already 0.
+template <class T>
+WFSL_INLINE bool is_finite_query(const Matrix& embeds, Index r, T size) {
+  if (is_finite(size)) return true;
+  for (Index d = 0; d < embeds.width; ++d) {
+    if (!is_finite(embeds.value<T>(r, d))) return false;
+  }
+  return true;
+}
 
 template <class T>
 WFSL_INLINE T final_bound(double product, Verdict verdict, bool query_is_valid) {

@@ -19,7 +19,7 @@ Findings share(Kernel kernel, const Problem& problem, Index items, Index step, d
 }
 
 inline double class_work(const Support& support) {
-  return double(support.total()) / double(support.classes) * double(support.width()) * kReadCost;
+  return double(support.total) / double(support.classes) * double(support.width()) * kReadCost;
 }
 
 template <class Kernel, class Problem>
@@ -41,7 +41,7 @@ Findings share_queries(Kernel kernel, const Problem& problem, int threads) {
 constexpr double kMostOffsetBytes = 1 << 20;
 
 inline double bound_query_work(const Support& support) {
-  return double(support.total() + support.classes) * double(support.width() + 16);
+  return double(support.total + support.classes) * double(support.width() + 16);
 }
 
 template <class T>
@@ -49,9 +49,9 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   const Kernels<T>& kernels = active_kernels<T>();
   const Support& support = problem.support;
   const Index classes = support.classes, stride = round_up(support.width(), kMostLanes);
-  const bool keep = double(support.total()) * double(stride) * sizeof(T) <= kMostOffsetBytes;
+  const bool keep = double(support.total) * double(stride) * sizeof(T) <= kMostOffsetBytes;
   const Buffer<T> high(classes, stride), low(classes, stride), extents(classes);
-  const Buffer<T> offsets(keep ? support.total() : 0, stride), excess(support.total());
+  const Buffer<T> offsets(keep ? support.total : 0, stride), excess(support.total);
   const Buffer<ClassSpread<T>> spreads(classes);
   ClassTable<T> table{begin, stride, high, low, extents, 1, offsets, excess, spreads, {}, 0};
 

@@ -59,12 +59,10 @@ _MODULE_OF = {
 }
 
 
-def _load(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_MODULE_OF[name]}")
-    globals()[name] = module if name == _MODULE_OF[name] else getattr(module, name)
-    return globals()[name]
+def _load() -> None:
+    for name, path in _MODULE_OF.items():
+        module = importlib.import_module(f"{__name__}.{path}")
+        globals()[name] = module if name == path else getattr(module, name)
 
 
 def __dir__() -> list[str]:
@@ -72,9 +70,14 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _load
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        _load()
+        return globals()[name]
+
 
 # With torch already loaded there is nothing to save, and an exported graph needs the ops to exist.
 if "torch" in sys.modules:
-    for _name in _MODULE_OF:
-        _load(_name)
+    _load()

@@ -7,6 +7,8 @@ BAD_SHOTS: int
 COMPILER: str
 OPENMP: bool
 CUDA: bool
+CUDA_VERSION: str | None
+CUDA_ARCHITECTURES: str
 
 # csrc/bindings/module.cpp has the arguments of each.
 prototypes: Callable[..., int]

@@ -32,7 +32,7 @@ Survival<T> outlast_balls(const DistanceColumns<T>& squares, Index q, const OwnC
 template <class T>
 Findings ball_bound(const BallBoundProblem<T>& problem, Index begin, Index end) {
   const Index classes = problem.classes();
-  const auto rounding = ball_rounding<T>(problem.width(), problem.protos.first.dtype);
+  const auto rounding = ball_rounding(problem);
   DistanceColumns<T> squares(classes, problem.width());
   RowReader<T> embeds(squares.capacity(), problem.width());
   Balls<T> balls(classes, problem.width());
@@ -42,8 +42,7 @@ Findings ball_bound(const BallBoundProblem<T>& problem, Index begin, Index end) 
   for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
     findings |= balls.read(problem, episode);
     for (Index i = 0; i < classes; ++i) {
-      const T radius = balls.radii[i] * balls.scale;
-      variances[i] = radius * radius / T(balls.shots[i]);
+      variances[i] = rounding.variance(balls.radii[i] * balls.scale, balls.shots[i]);
     }
     const Matrix targets = problem.targets[episode];
     for (Index start = first; start < last; start += squares.capacity()) {
@@ -57,9 +56,10 @@ Findings ball_bound(const BallBoundProblem<T>& problem, Index begin, Index end) 
         const auto own = targets.data
                              ? OwnClasses<T>::from_targets(targets, start + q, lanes, classes)
                              : OwnClasses<T>{squares.nearest(q)};
-        findings |= own.write_bounds(
-            outlast_balls<T>(squares, q, own, variances, classes, norms, rounding), balls.verdict,
-            norms, lanes, problem.out + episode * problem.queries() + start + q);
+        findings |=
+            own.write_bounds(outlast_balls<T>(squares, q, own, variances, classes, norms, rounding),
+                             balls.verdict, norms, problem.embeds[episode].slice(start + q, lanes),
+                             problem.out + episode * problem.queries() + start + q);
       }
     }
   });

@@ -134,9 +134,8 @@ class QueryGroup {
                            ? OwnClasses<T>::from_targets(problem_.targets[table_.episode], q,
                                                          queries.rows, problem_.classes())
                            : OwnClasses<T>{nearest(v, queries)};
-      findings |=
-          own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v], queries.rows,
-                           problem_.out + table_.episode * problem_.queries() + q);
+      findings |= own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v],
+                                   queries, problem_.out + table_.episode * problem_.queries() + q);
     }
     return findings;
   }

@@ -30,9 +30,10 @@ struct OwnClasses {
   }
 
   Findings write_bounds(const Survival<T>& survival, Verdict verdict, Vector<T> query_size,
-                        Index count, T* out) const {
-    for (Index lane = 0; lane < count; ++lane) {
-      const bool valid = is_finite(T(query_size[lane])) && !(out_of_range >> lane & 1);
+                        const Matrix& queries, T* out) const {
+    for (Index lane = 0; lane < queries.rows; ++lane) {
+      const bool valid =
+          is_finite_query(queries, lane, T(query_size[lane])) && !(out_of_range >> lane & 1);
       out[lane] = final_bound<T>(survival.lanes[lane], verdict, valid);
     }
     return out_of_range ? kBadTarget : 0;

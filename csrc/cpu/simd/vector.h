@@ -72,7 +72,7 @@ WFSL_INLINE void prefetch(const void* base, Index bytes = 0) {
 // Keeps a loaded value in a register, where the compiler would load it again for each use.
 template <class V>
 WFSL_INLINE V pinned(V value) {
-#if defined(__x86_64__) && !defined(WFSL_EMULATE_WIDTH)
+#if defined(__AVX512F__) || (defined(__x86_64__) && WFSL_VECTOR_BYTES < 64)
   asm("" : "+v"(value));
 #endif
   return value;

@@ -15,7 +15,7 @@ from wfsl_ext.analysis.pool import Pool, as_pool
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer
 from wfsl_ext.ops.episodes import episodes_op
-from wfsl_ext.reference.precision import result_dtype
+from wfsl_ext.reference.precision import widen
 
 # Multiply-adds in one kernel call: short enough for Ctrl-C to be heard.
 _WORK_PER_CALL = 2e10
@@ -68,11 +68,14 @@ class Evaluation:
 
 
 def _in_range(pool: Pool) -> Tensor:
-    """The embeddings, scaled by a power of two if their squares would overflow or vanish."""
+    """The embeddings, in float64 if float32 could not hold their squares, and scaled if need be."""
     if pool.magnitude == 0 or 2.0**-30 < pool.magnitude < 2.0**45:
         return pool.embeddings
-    half_scale = 2.0 ** (-math.frexp(pool.magnitude)[1] // 2)
-    return pool.embeddings.to(result_dtype(pool.embeddings)) * half_scale * half_scale
+    points = widen(pool.embeddings)
+    # The largest value goes high in the range, which leaves the most room for the others.
+    top = math.frexp(torch.finfo(points.dtype).max)[1] // 2 - 16
+    half_scale = 2.0 ** ((top - math.frexp(pool.magnitude)[1]) // 2)
+    return (points * half_scale).mul_(half_scale)
 
 
 def evaluate_pool(

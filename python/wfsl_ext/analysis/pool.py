@@ -40,11 +40,7 @@ def as_pool(embeddings: TensorLike, labels: Any) -> Pool:
             "embeddings must have shape [points, width], with neither of them 0, got "
             f"{list(points.shape)}"
         )
-    grouping = group(labels, points.device)
-    if len(grouping.order) != len(points):
-        raise InputError(
-            f"labels has {len(grouping.order)} entries, but embeddings has {len(points)} rows"
-        )
+    grouping = group(labels, points, "embeddings")
     # The extremes show any NaN or infinity, with no array the size of the pool.
     low, high = points.amin().item(), points.amax().item()
     if not (math.isfinite(low) and math.isfinite(high)):

@@ -71,6 +71,12 @@ def report(
         show(result, Console(markup=False, highlight=False, emoji=False))
 
 
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"
+
+
 @app.command()
 def info(as_json: AsJson = False) -> None:
     """Show how the kernels were built, and which of them run here."""
@@ -81,8 +87,7 @@ def info(as_json: AsJson = False) -> None:
         print(json.dumps(facts, indent=2))
         return
     for name, value in facts.items():
-        shown = ("yes" if value else "no") if isinstance(value, bool) else value
-        print(f"{name:<20}{', '.join(shown) or 'none' if isinstance(shown, list) else shown}")
+        print(f"{name:<20}{_in_words(value)}")
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from wfsl_ext.errors import InputError
-from wfsl_ext.reference.precision import result_dtype
+from wfsl_ext.reference.precision import result_dtype, widen
 
 TensorLike = Tensor | ArrayLike
 
@@ -18,7 +18,9 @@ _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _LARGEST_COUNT = 2**31 - 1
 
 
-def _from_host(name: str, value: Any) -> Tensor:
+def _from_host(name: str, value: Any, hint: torch.dtype | None = None) -> Tensor:
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(value, dtype=hint)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -52,11 +54,19 @@ def _as_tensor(name: str, value: Any, device: torch.device) -> Tensor:
     return value
 
 
+def _promoted(name: str, tensor: Tensor) -> Tensor:
+    if tensor.dtype in _FLOATS:
+        return tensor
+    if tensor.is_complex() or tensor.is_quantized:
+        raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+    return widen(tensor) if tensor.dtype.itemsize > 2 else tensor.float()
+
+
 def as_floats(**values: Any) -> list[Tensor]:
     """Floating-point tensors on one device.
 
-    Integers and lists take the precision of the other arguments. Alone, lists are float64, as
-    Python's numbers are, and integers float32, as torch promotes them.
+    Integers become the narrowest of float32 and float64 that suits their type, as in NumPy. Lists
+    take the precision of the other arguments, and alone are float64, as Python's numbers are.
     """
     given = list(values.values())
     device = None
@@ -71,24 +81,16 @@ def as_floats(**values: Any) -> list[Tensor]:
 
     devices = [value.device for value in given if isinstance(value, Tensor)]
     device = devices[0] if devices else torch.device("cpu")
-    typed: dict[str, Tensor] = {}
-    untyped: dict[str, Tensor] = {}
-    has_list = False
-    for name, value in values.items():
-        is_list = isinstance(value, (list, tuple))
-        has_list = has_list or is_list
-        tensor = _from_host(name, value) if is_list else _as_tensor(name, value, device)
-        if tensor.dtype in _FLOATS and not is_list:
-            typed[name] = tensor
-        elif tensor.is_complex() or tensor.is_quantized:
-            raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
-        else:
-            untyped[name] = tensor
-    if untyped:
-        dtype = torch.float64 if has_list and not typed else result_dtype(*typed.values())
-        for name, tensor in untyped.items():
-            typed[name] = tensor.to(device, dtype)
-    return [typed[name] for name in values]
+    lists = {name: value for name, value in values.items() if isinstance(value, (list, tuple))}
+    tensors = {
+        name: _promoted(name, _as_tensor(name, value, device))
+        for name, value in values.items()
+        if name not in lists
+    }
+    dtype = result_dtype(*tensors.values()) if tensors else torch.float64
+    for name, value in lists.items():
+        tensors[name] = _from_host(name, value, torch.float64).to(device, dtype)
+    return [tensors[name] for name in values]
 
 
 def as_indices(name: str, value: Any, device: torch.device) -> Tensor:
@@ -124,7 +126,7 @@ def as_shots(shots: Any, protos: Tensor) -> Tensor | None:
     if shots is None:
         return None
     classes = protos.shape[-2:-1]
-    if isinstance(shots, (int, float, np.generic, str)):
+    if isinstance(shots, (int, float, str)):
         return protos.new_full(classes, as_count("shots", shots), dtype=torch.int64)
     counts = as_indices("shots", shots, protos.device)
     return counts.expand(classes) if counts.dim() == 0 else counts

@@ -16,7 +16,7 @@ def _pull_back(
     higher_order = torch.is_grad_enabled()
     wanted = [position for position, need in enumerate(needed) if need is True]
     inputs = list(inputs)
-    with torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad():
         for position in wanted:
             # A node of its own, so that one input's gradient leaves out paths through another.
             tensor = inputs[position]
@@ -26,12 +26,9 @@ def _pull_back(
         outputs = twin(*inputs)
     outputs = (outputs,) if isinstance(outputs, Tensor) else outputs
     leaves = [inputs[position] for position in wanted]
-    if outputs[0].requires_grad:
-        found = torch.autograd.grad(
-            outputs, leaves, grads, create_graph=higher_order, materialize_grads=True
-        )
-    else:
-        found = tuple(map(torch.zeros_like, leaves))
+    found = torch.autograd.grad(
+        outputs, leaves, grads, create_graph=higher_order, materialize_grads=True
+    )
     by_position = dict(zip(wanted, found, strict=True))
     return [by_position.get(position) for position in range(len(inputs))]
 
@@ -46,10 +43,12 @@ def through_twin_by_query(twin: Callable[..., Tensor], targets_at: int | None = 
     def backward(
         inputs: list[Any], _outputs: Any, grads: tuple[Tensor, ...], needed: tuple[bool, ...]
     ) -> list[Tensor | None]:
-        embeds = inputs[0]
+        embeds, chunks = inputs[0], query_chunks(*inputs[:3])
+        if len(chunks) == 1:
+            return _pull_back(twin, inputs, grads, needed)
         by_query: list[Any] = []
         totals: list[Any] = []
-        for chunk in query_chunks(*inputs[:3]):
+        for chunk in chunks:
             part = [embeds[..., chunk, :], *inputs[1:]]
             if targets_at is not None and inputs[targets_at] is not None:
                 part[targets_at] = inputs[targets_at][..., chunk]

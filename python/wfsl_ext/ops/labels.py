@@ -34,6 +34,9 @@ def as_labels(labels: Any) -> NDArray[Any]:
         for row, label in enumerate(labels):
             if not isinstance(label, str):
                 raise InputError(f"labels mixes text with {label!r}, at row {row}")
+    # Likewise it would round integers that no one integer type holds.
+    if array.dtype.kind == "f" and len(array) and all(type(label) is int for label in labels):
+        array = np.array(labels, dtype=object)
     if array.dtype.kind in "fO":
         missing = np.flatnonzero((array != array) | np.equal(array, np.array(None)))
         if missing.size:
@@ -41,8 +44,11 @@ def as_labels(labels: Any) -> NDArray[Any]:
     return array
 
 
-def group(labels: Any, device: torch.device) -> Grouping:
-    array = as_labels(labels)
+def group(labels: Any, points: Tensor, name: str = "support") -> Grouping:
+    """Groups the rows of `[..., M, D]` points, which errors call by `name`."""
+    array, device = as_labels(labels), points.device
+    if points.dim() >= 2 and len(array) != points.shape[-2]:
+        raise InputError(f"labels has {len(array)} entries, but {name} has {points.shape[-2]} rows")
     try:
         order = np.argsort(array, kind="stable")
     except TypeError as error:

@@ -5,31 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from wfsl_ext.errors import FallbackWarning, warn_caller
+from wfsl_ext.ops.devices import devices
 
 _library = torch.library.Library("wfsl_ext", "DEF")
-_warned_devices: set[str] = set()
+
 
 # Takes the op's arguments, its outputs, their gradients, and which arguments need one.
 Backward = Callable[
     [list[Any], tuple[Tensor, ...], tuple[Tensor, ...], tuple[bool, ...]], list[Tensor | None]
 ]
-
-
-def _warn_of_fallback(device: torch.device) -> None:
-    if device.type in _warned_devices:
-        return
-    _warned_devices.add(device.type)
-    remedy = (
-        "reinstall it with nvcc on PATH to compile them"
-        if device.type == "cuda"
-        else "move the tensors to the CPU to use its kernels"
-    )
-    warn_caller(
-        f"wfsl_ext has no {device.type} kernels, so slower plain torch runs; {remedy}",
-        FallbackWarning,
-    )
 
 
 def _register_backward(op: Any, backward: Backward, keep_outputs: Callable[..., bool]) -> None:
@@ -75,25 +61,31 @@ def define(
         kernel(outputs, *arguments)
         return outputs
 
-    def run_twin(*arguments: Any) -> Any:
-        _warn_of_fallback(arguments[0].device)
+    def run_elsewhere(*arguments: Any) -> Any:
+        if devices.has_kernels(arguments[0].device):
+            return run_kernel(*arguments)
         outputs, values = allocate(*arguments), twin(*arguments)
         if isinstance(outputs, Tensor):
             return outputs.copy_(values)
         return tuple(map(Tensor.copy_, outputs, values))
 
+    devices.add_op(name, run_kernel, twin)
     _library.impl(name, run_kernel, "CPU")
-    _library.impl(name, run_twin, "CompositeExplicitAutograd")
+    _library.impl(name, run_elsewhere, "CompositeExplicitAutograd")
     torch.library.register_fake(op, allocate, lib=_library)
     if backward:
         _register_backward(op, backward, keep_outputs)
 
     def call(*arguments: Any) -> Any:
-        if (
-            torch.compiler.is_compiling()
-            or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments))
-            or torch._C._are_functorch_transforms_active()
+        if torch.compiler.is_compiling():
+            return op(*arguments)
+        # torch.func and forward mode cannot see through a registered backward pass.
+        if backward and (
+            forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
         ):
+            allocate(*arguments)
+            return twin(*arguments)
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
             return op(*arguments)
         # Passing through the Python autograd layer would cost as much as a small kernel.
         with torch._C._AutoDispatchBelowAutograd():

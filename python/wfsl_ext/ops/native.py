@@ -20,12 +20,19 @@ if _isa := os.environ.get("WFSL_CPU_ISA"):
 
 def launch(kernel: Callable[..., int], first: Tensor, *rest: Any) -> int:
     """Runs a kernel on the first tensor's device. Returns its findings of bad values, as bits."""
-    return kernel(
-        to_dlpack(first),
-        *[to_dlpack(value) if isinstance(value, Tensor) else value for value in rest],
-        torch.get_num_threads(),
-        0,
-    )
+    arguments = [to_dlpack(value) if isinstance(value, Tensor) else value for value in rest]
+    if not first.is_cuda:
+        return kernel(to_dlpack(first), *arguments, torch.get_num_threads(), 0)
+    with torch.cuda.device(first.device):
+        return kernel(to_dlpack(first), *arguments, 1, torch.cuda.current_stream().cuda_stream)
+
+
+def allocate_workspace(size: int, device: int) -> Any:
+    """Called by the extension: at least `size` bytes on a CUDA device, or for -1 on the CPU."""
+    shape = -(-size // 16), 2
+    if shape[0] >= 2**31:  # The extension refuses so long a dimension.
+        shape = -(-size // 2**20), 2**17
+    return to_dlpack(torch.empty(shape, dtype=torch.int64, device=device if device >= 0 else "cpu"))
 
 
 def build_info() -> dict[str, Any]:
@@ -38,5 +45,7 @@ def build_info() -> dict[str, Any]:
         "openmp": _native.OPENMP,
         "threads": torch.get_num_threads() if _native.OPENMP else 1,
         "cuda": _native.CUDA,
+        "cuda_version": _native.CUDA_VERSION,
+        "cuda_architectures": _native.CUDA_ARCHITECTURES.split(),
         "torch": str(torch.__version__),
     }

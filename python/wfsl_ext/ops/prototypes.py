@@ -32,7 +32,7 @@ def _backward(inputs: list[Any], _outputs: Any, grads: Any, _needed: Any) -> lis
         return [(grads[0] / support.shape[-2]).unsqueeze(-2).expand(support.shape)]
     counts = starts.diff()
     in_order = (grads[0] / counts[:, None]).repeat_interleave(counts, -2, output_size=len(order))
-    return [in_order.index_select(-2, order.argsort())]
+    return [in_order.new_zeros(support.shape).index_copy(-2, order, in_order)]
 
 
 _op = define(
@@ -57,5 +57,5 @@ def prototypes(support: TensorLike, labels: Any = None) -> Tensor:
     (points,) = as_floats(support=support)
     if labels is None:
         return _op(points, None, None, ())
-    _, order, starts, sizes = group(labels, points.device)
+    _, order, starts, sizes = group(labels, points)
     return _op(points, order, starts, sizes)

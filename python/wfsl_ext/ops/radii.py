@@ -1,7 +1,7 @@
 """Wasserstein radii of classes, and the `Radii` that carries them with the points."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from wfsl_ext import _native
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_floats
 from wfsl_ext.ops.gradients import through_twin
-from wfsl_ext.ops.labels import group
+from wfsl_ext.ops.labels import as_labels, group
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.prototypes import allocate_centers
@@ -86,29 +86,36 @@ class Radii:
     @property
     def classes(self) -> NDArray[Any]:
         """The labels, in the order of the class dimension. Without labels, 0 to N - 1."""
-        return np.arange(self.w2.shape[-1]) if self._labels is None else np.array(self._labels)
+        return np.arange(self.w2.shape[-1]) if self._labels is None else as_labels(self._labels)
 
     def to(self, *args: Any, **kwargs: Any) -> "Radii":
-        """Moves or casts it, points included, with the arguments of `Tensor.to`."""
-        return self._map(lambda tensor: tensor.to(*args, **kwargs))
+        """Moves or casts it, with the arguments of `Tensor.to`.
+
+        A cast converts the points and measures them again, so the result describes the points as
+        the new type holds them.
+        """
+        support, order, starts, sizes = self._points()
+        moved = support.to(*args, **kwargs)
+        if moved is support:
+            return self
+        if order is not None and starts is not None:
+            order, starts = order.to(moved.device), starts.to(moved.device)
+        if moved.dtype != support.dtype:
+            (moved,) = as_floats(support=moved)
+            return measure(moved, order, starts, sizes, self._labels)
+        centers, w1, w2, winf = (value.to(moved.device) for value in self._measured())
+        guard = _version_of(moved)
+        return Radii(centers, w1, w2, winf, moved, order, starts, sizes, self._labels, guard)
 
     def detach(self) -> "Radii":
         """The same values, outside the autograd graph."""
-        return self._map(Tensor.detach)
+        return replace(self, **{name: getattr(self, name).detach() for name in _LEAVES[:-2]})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unflatten, _flatten(self)
 
-    def _map(self, function: Callable[[Tensor], Tensor]) -> "Radii":
-        *_, order, starts, sizes = self._points()
-        centers, w1, w2, winf, support = map(
-            function, (self.centers, self.w1, self.w2, self.winf, self._support)
-        )
-        if order is not None and starts is not None:
-            order, starts = order.to(support.device), starts.to(support.device)
-        same_memory = self._guard == "measure" and support.data_ptr() == self._support.data_ptr()
-        guard = self._guard if same_memory else _version_of(support)
-        return Radii(centers, w1, w2, winf, support, order, starts, sizes, self._labels, guard)
+    def _measured(self) -> tuple[Tensor, ...]:
+        return self.centers, self.w1, self.w2, self.winf
 
     def _points(self) -> tuple[Tensor, Tensor | None, Tensor | None, tuple[int, ...]]:
         """The points and their grouping, as the ops take them."""
@@ -116,7 +123,7 @@ class Radii:
         if torch.compiler.is_compiling() or self._guard is None:
             return points
         if self._guard == "measure":
-            pairs = zip(_op(*points), (self.centers, self.w1, self.w2), strict=False)
+            pairs = zip(_op(*points), self._measured(), strict=True)
             unchanged = all(
                 torch.equal(a, b) or torch.allclose(a, b, 0, 0, equal_nan=True) for a, b in pairs
             )
@@ -160,6 +167,24 @@ pytree.register_pytree_node(
 )
 
 
+def measure(
+    points: Tensor,
+    order: Tensor | None,
+    starts: Tensor | None,
+    sizes: tuple[int, ...],
+    labels: tuple[Any, ...] | None,
+    counted: bool = True,
+) -> Radii:
+    """Measures grouped points. `counted` says whether torch sees every change to their memory."""
+    if points.requires_grad and not torch.is_grad_enabled():
+        points = points.detach()
+    guard: _Guard = _version_of(points)
+    if points.is_cpu and (guard is None or not counted):
+        guard = "measure"
+    centers, w1, w2, winf = _op(points, order, starts, sizes)
+    return Radii(centers, w1, w2, winf, points, order, starts, sizes, labels, guard)
+
+
 def radii(support: TensorLike, labels: Any = None) -> Radii:
     """The Wasserstein radius of each class around its mean (Eq. 27).
 
@@ -168,14 +193,8 @@ def radii(support: TensorLike, labels: Any = None) -> Radii:
         labels: `M` labels that the episodes share. Classes may differ in size.
     """
     (points,) = as_floats(support=support)
-    order, starts, classes = None, None, None
-    sizes: tuple[int, ...] = ()
-    if labels is not None:
-        distinct, order, starts, sizes = group(labels, points.device)
-        classes = tuple(distinct.tolist())
-    guard: _Guard = _version_of(points)
-    uncounted = guard is None or isinstance(support, np.ndarray)
-    if uncounted and not torch.compiler.is_compiling() and points.is_cpu:
-        guard = "measure"
-    centers, w1, w2, winf = _op(points, order, starts, sizes)
-    return Radii(centers, w1, w2, winf, points, order, starts, sizes, classes, guard)
+    counted = not isinstance(support, np.ndarray)
+    if labels is None:
+        return measure(points, None, None, (), None, counted)
+    classes, order, starts, sizes = group(labels, points)
+    return measure(points, order, starts, sizes, tuple(classes.tolist()), counted)

@@ -56,8 +56,6 @@ def support_shape(
         raise _wrong_shape("support", support, f"{expected}, with none of them 0")
     if order is None:
         return shape[:-3], shape[-3], shape[-1]
-    if order.shape[0] != shape[-2]:
-        raise InputError(f"labels has {order.shape[0]} entries, but support has {shape[-2]} points")
     return shape[:-2], len(sizes), shape[-1]
 
 

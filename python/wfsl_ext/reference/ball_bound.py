@@ -8,6 +8,11 @@ from wfsl_ext.reference.distances import squared_distances
 from wfsl_ext.reference.precision import norm, result_dtype, root, unit_scale, widen
 
 
+def _rounding_of(given: Tensor) -> float:
+    """A half type is rounded once, from float32 sums."""
+    return torch.finfo(given.dtype).eps * (1 if given.dtype.itemsize == 2 else 4)
+
+
 def usable_balls(protos: Tensor, radii: Tensor, shots: Tensor | None) -> Tensor:
     """`[..., 1]`: whether the episode's values have a meaning."""
     usable = protos.isfinite().all(-1) & (radii >= 0)
@@ -26,7 +31,7 @@ def ball_bound(
     scale = unit_scale(size)[..., None, None]
     x = widen(embeds) * scale
     squares = squared_distances(x, widen(protos) * scale)
-    variances = (widen(radii)[..., None, :] * scale).square()
+    variances = (widen(radii)[..., None, :] * scale * (1 + _rounding_of(radii))).square()
     if shots is not None:
         variances = variances / shots[..., None, :].clamp(min=1)
 
@@ -36,10 +41,9 @@ def ball_bound(
 
     # As in csrc/core/ball_bound.h.
     of_distance = (4 + embeds.shape[-1] * dtype.itemsize / 64) * torch.finfo(dtype).eps
-    of_prototype = 4 * torch.finfo(result_dtype(protos)).eps
     both = distance + reach
-    slack = both * of_distance + (both + norm(x)[..., None]) * of_prototype
+    slack = both * of_distance + (both + norm(x)[..., None]) * _rounding_of(protos)
 
     chances = cantelli(variances + own_variance + tiny(x), distance - reach - slack)
-    valid = usable_balls(protos, radii, shots) & x.isfinite().all(-1)
+    valid = usable_balls(protos, radii, shots) & embeds.isfinite().all(-1)
     return outlast_rivals(chances, is_own, (radii == 0).any(-1, keepdim=True), valid, dtype)

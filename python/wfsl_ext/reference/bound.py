@@ -116,6 +116,7 @@ def bound(
         else:
             is_own = own_classes(targets[..., chunk], moments.square, dtype)
         chances = _rival_chances(moments, is_own, x, torch.finfo(dtype).eps)
-        return outlast_rivals(chances, is_own, no_spread, valid & x.isfinite().all(-1), dtype)
+        finite = embeds[..., chunk, :].isfinite().all(-1)
+        return outlast_rivals(chances, is_own, no_spread, valid & finite, dtype)
 
     return map_chunks(of_chunk, -1, embeds, protos, support)

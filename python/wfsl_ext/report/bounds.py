@@ -11,7 +11,7 @@ from wfsl_ext import paper
 from wfsl_ext.analysis.pool import Pool
 from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.ops.bound import bound
-from wfsl_ext.ops.radii import radii
+from wfsl_ext.ops.radii import Radii, measure
 from wfsl_ext.report.plan import Plan
 
 
@@ -22,6 +22,13 @@ class HeldOutBounds:
     without_spread: list[int]  # Positions of the classes that made a task's bounds 0.
 
 
+def _radii_of(pool: Pool, classes: list[NDArray[np.int64]]) -> Radii:
+    """Measures some rows of the pool where they lie."""
+    sizes = tuple(map(len, classes))
+    order, starts = torch.from_numpy(np.concatenate(classes)), torch.tensor((0, *sizes)).cumsum(0)
+    return measure(pool.embeddings, order, starts, sizes, tuple(range(len(sizes))))
+
+
 def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
     """Each task draws its classes, and splits each at random into queries and points."""
     random = np.random.default_rng(seed % 2**64)
@@ -30,16 +37,12 @@ def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
     task_means, paper_values, without_spread = [], [], set()
     for _ in range(plan.bound_tasks):
         classes = random.choice(len(members), plan.ways, replace=False)
-        asked, kept = [], []
-        for chosen in classes:
-            queries, points = plan.split(len(members[chosen]))
-            rows = random.choice(members[chosen], queries + points, replace=False)
-            asked.append(rows[:queries])
-            kept.append(rows[queries:])
+        shuffled = [random.permutation(members[chosen]) for chosen in classes]
+        asked = [rows[: plan.bound_queries(len(rows))] for rows in shuffled]
+        kept = [rows[plan.bound_queries(len(rows)) :] for rows in shuffled]
         targets = np.repeat(positions, [len(rows) for rows in asked])
         embeds = pool.embeddings[torch.from_numpy(np.concatenate(asked))]
-        support = pool.embeddings[torch.from_numpy(np.concatenate(kept))]
-        measured = radii(support, np.repeat(positions, [len(rows) for rows in kept]))
+        measured = _radii_of(pool, kept)
         without_spread.update(classes[measured.winf.numpy() == 0].tolist())
 
         with warnings.catch_warnings():

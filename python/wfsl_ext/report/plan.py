@@ -11,9 +11,7 @@ USUAL_SHOTS = 5
 USUAL_QUERIES = 15
 MOST_EPISODES, LEAST_EPISODES = 10_000, 20
 MOST_BOUND_QUERIES, LEAST_BOUND_QUERIES = 20_000, 2_000
-MOST_BOUND_TASKS = 500
-MOST_QUERIES_PER_CLASS = 1_000
-MOST_POINTS_PER_CLASS = 250
+MOST_BOUND_TASKS, LEAST_TASKS_ALLOWED = 500, 10
 
 # Multiply-adds for the episodes, and again for the bound: a few seconds of one core each.
 WORK_BUDGET = 1e11
@@ -29,25 +27,27 @@ class Plan:
     bound_queries_per_class: int
     choices: tuple[str, ...]  # Where the data or the budget overruled a default, and why.
 
-    def split(self, size: int) -> tuple[int, int]:
-        """How many of a class's points are bound queries, and how many give its radii."""
-        return _split(size, self.bound_queries_per_class)
+    def bound_queries(self, size: int) -> int:
+        """How many of a class's points a task holds out. All the others give its radii."""
+        return _held_out(size, self.bound_queries_per_class)
 
 
-def _split(size: int, most_queries: int) -> tuple[int, int]:
-    queries = max(1, min(size // 4, most_queries))
-    return queries, min(size - queries, MOST_POINTS_PER_CLASS)
+def _held_out(size: int, most_queries: int) -> int:
+    return max(1, min(size // 4, most_queries))
 
 
 def _bound_effort(sizes: tuple[int, ...], ways: int, width: int) -> tuple[int, int]:
     """How many tasks, and the most queries from each class of one."""
-    points = sum(min(size, MOST_POINTS_PER_CLASS) for size in sizes) / len(sizes) * ways
-    affordable = min(max(WORK_BUDGET / (points * width), LEAST_BOUND_QUERIES), MOST_BOUND_QUERIES)
+    share = ways / len(sizes)  # Of the classes, in one task.
+    query_work = sum(sizes) * share * width
+    queries = min(max(WORK_BUDGET / query_work, LEAST_BOUND_QUERIES), MOST_BOUND_QUERIES)
+    task_work = sum(size * (min(size, width) + 32) for size in sizes) * share * width
+    most_tasks = int(min(max(WORK_BUDGET / task_work, LEAST_TASKS_ALLOWED), MOST_BOUND_TASKS))
     # One task covers every class. Otherwise the draw of classes needs many.
-    least_tasks = 1 if ways == len(sizes) else min(MOST_BOUND_TASKS, math.ceil(affordable / ways))
-    per_class = min(math.ceil(affordable / (ways * least_tasks)), MOST_QUERIES_PER_CLASS)
-    per_task = sum(_split(size, per_class)[0] for size in sizes) / len(sizes) * ways
-    return min(MOST_BOUND_TASKS, math.ceil(affordable / per_task)), per_class
+    least_tasks = 1 if share == 1 else min(most_tasks, math.ceil(queries / ways))
+    per_class = math.ceil(queries / (ways * least_tasks))
+    per_task = sum(_held_out(size, per_class) for size in sizes) * share
+    return min(most_tasks, math.ceil(queries / per_task)), per_class
 
 
 def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
@@ -80,8 +80,4 @@ def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
     if episodes < MOST_EPISODES:
         choices.append(f"Episodes are capped at {episodes:,} by the work budget.")
     tasks, per_class = _bound_effort(sizes, ways, width)
-    if sum(_split(max(sizes), per_class)) < max(sizes) and max(sizes) > MOST_POINTS_PER_CLASS:
-        choices.append(
-            f"The bound draws shots from at most {MOST_POINTS_PER_CLASS} points a class."
-        )
     return Plan(ways, shots, queries, episodes, tasks, per_class, tuple(choices))

@@ -71,7 +71,8 @@ class Report:
     notes: list[str]
 
     def to_json(self) -> str:
-        return json.dumps(_finite_or_null(dataclasses.asdict(self)), indent=2, allow_nan=False)
+        fields = _finite_or_null(dataclasses.asdict(self))
+        return json.dumps(fields, indent=2, allow_nan=False, default=float)
 
 
 def _finite_or_null(value: Any) -> Any:

@@ -1,0 +1,136 @@
+// What the threads of one block do together: carve up shared memory, and reduce.
+//
+// nvcc and the emulator both compile the .cuh files into one module, so they have internal linkage.
+#pragma once
+
+#include "core/problems.h"
+
+#ifdef __CUDACC__
+#define WFSL_DEVICE __device__ __forceinline__
+#else
+#include "cuda/emulator/builtins.h"
+#define WFSL_DEVICE inline
+#endif
+
+namespace wfsl::cuda {
+namespace {
+
+constexpr int kWarp = 32, kMostThreads = 256, kMostWarps = kMostThreads / kWarp;
+
+// A float32 kernel must leave registers for a second full block. A float64 one may take them all.
+#define WFSL_KERNEL __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 2 : 1)
+#define WFSL_LARGE_KERNEL __global__ void __launch_bounds__(kMostThreads, 1)
+
+// An argument stays in constant memory, even where it is indexed at run time.
+#define WFSL_ARGUMENT const __grid_constant__
+
+// Blocks stride over the tasks, so the size of the grid limits nothing.
+#define WFSL_FOR_EACH_TASK(task, tasks) \
+  for (Index task = blockIdx.x; task < (tasks); task += gridDim.x)
+
+WFSL_DEVICE int thread_id() { return int(threadIdx.x); }
+WFSL_DEVICE int thread_count() { return int(blockDim.x); }
+WFSL_DEVICE int lane_id() { return thread_id() % kWarp; }
+WFSL_DEVICE int warp_id() { return thread_id() / kWarp; }
+WFSL_DEVICE int warp_count() { return thread_count() / kWarp; }
+
+// Hands out aligned pieces of one allocation. With no base it only measures, so the host sizes
+// shared memory and workspaces with the very code that lays them out.
+struct Arena {
+  char* base;
+  size_t used;
+
+  template <class T>
+  WFSL_INLINE T* take(Index count) {
+    const size_t start = (used + 15) / 16 * 16;
+    used = start + size_t(count) * sizeof(T);
+    return base ? reinterpret_cast<T*>(base + start) : nullptr;
+  }
+};
+
+template <class Layout, class... Arguments>
+size_t bytes_of(const Arguments&... arguments) {
+  Arena arena{nullptr, 0};
+  [[maybe_unused]] const Layout layout(arena, arguments...);
+  return arena.used;
+}
+
+WFSL_DEVICE Arena shared_arena() {
+#ifdef __CUDACC__
+  extern __shared__ __align__(16) char shared_bytes[];
+  __builtin_assume(shared_bytes != nullptr);
+  return {shared_bytes, 0};
+#else
+  return {emulator::shared_memory(), 0};
+#endif
+}
+
+struct Sum {
+  template <class T>
+  static WFSL_DEVICE T of(T a, T b) {
+    return a + b;
+  }
+};
+
+// Keeps a NaN from either side.
+struct Max {
+  template <class T>
+  static WFSL_DEVICE T of(T a, T b) {
+    return a > b || a != a ? a : b;
+  }
+};
+
+// Every lane gets the same bits, in an order that does not change between runs.
+template <class Operation, class T>
+WFSL_DEVICE T warp_reduce(T value) {
+  WFSL_UNROLL
+  for (int mask = kWarp / 2; mask > 0; mask /= 2) {
+    value = Operation::of(value, __shfl_xor_sync(0xffffffffu, value, mask));
+  }
+  return value;
+}
+
+// Reduces up to kMostValues values at once over the block, and gives every thread the results.
+class BlockReducer {
+ public:
+  static constexpr int kMostValues = 16;
+
+  WFSL_INLINE explicit BlockReducer(Arena& arena)
+      : partials_(arena.take<double>(kMostValues * kMostWarps)) {}
+
+  template <class Operation, class T, int Count>
+  WFSL_DEVICE void all(T (&values)[Count]) const {
+    static_assert(Count <= kMostValues);
+    WFSL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = warp_reduce<Operation>(values[i]);
+    if (warp_count() == 1) return;
+    T* partials = reinterpret_cast<T*>(partials_);
+    WFSL_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      if (lane_id() == 0) partials[warp_id() * Count + i] = values[i];
+    }
+    __syncthreads();
+    WFSL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = partials[i];
+    for (int warp = 1; warp < warp_count(); ++warp) {
+      WFSL_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        values[i] = Operation::of(values[i], partials[warp * Count + i]);
+      }
+    }
+    __syncthreads();
+  }
+
+  template <class Operation, class T>
+  WFSL_DEVICE T one(T value) const {
+    T values[1] = {value};
+    all<Operation>(values);
+    return values[0];
+  }
+
+ private:
+  double* partials_;
+};
+
+}  // namespace
+}  // namespace wfsl::cuda

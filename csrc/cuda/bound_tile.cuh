@@ -1,0 +1,178 @@
+// Projects a tile of queries on the offsets of a tile of classes.
+//
+// A thread takes kThreadRows queries and one class. Projections go from registers into running
+// sums, so no queries x points array exists in any memory.
+#pragma once
+
+#include "cuda/bound_classes.cuh"
+
+namespace wfsl::cuda {
+namespace {
+
+constexpr int kMostClassSlots = 24;
+
+// The rows staged for each class slot. Offsets follow.
+enum SlotRow { kHighRow, kLowRow, kProtoRow, kOffsetRow, kSlotRows = kOffsetRow + kPointChunk };
+
+// What a thread learns of one query and its class.
+template <class T>
+struct PairSums {
+  CompensatedSum<T> square;  // |a|^2
+  T to_proto{};              // The squared distance to the prototype, as `distances` has it.
+  Projections<T> projections;
+};
+
+template <class T>
+class Projector {
+  static_assert(kChunk<T> <= kSumRun);
+
+ public:
+  // `classes` has the class in each slot of the tile.
+  WFSL_DEVICE Projector(const BoundProblem<T>& problem, const ClassWorkspace<T>& workspace,
+                        const QueryTask& queries, TileShape shape, Pack<T>* staged,
+                        const int* classes, T scale)
+      : problem_(problem),
+        workspace_(workspace),
+        queries_(queries),
+        shape_(shape),
+        rows_(staged),
+        slots_(staged + shape.rows() * kPitch),
+        classes_(classes),
+        scale_(scale) {}
+
+  // The class's record, moved from its own scale to the episode's.
+  WFSL_DEVICE ClassSpread<T> spread(Index i) const {
+    ClassSpread<T> moved = record(i).spread;
+    const T ratio = square_ratio(i);
+    moved.drift *= ratio;
+    moved.quadratic *= ratio * ratio;
+    moved.cross *= ratio * ratio;
+    return moved;
+  }
+
+  // Starts and ends with a barrier. `query_square` gets |x|^2 of this thread's own row.
+  WFSL_DEVICE void project(PairSums<T> (&sums)[kThreadRows], T& query_square) const {
+    __syncthreads();
+    Index most_points = 0;
+    for (int slot = 0; slot < shape_.columns(); ++slot) {
+      most_points = greater(problem_.support.count(classes_[slot]), most_points);
+    }
+    query_square = 0;
+    for (Index first = 0; first < most_points; first += kPointChunk) {
+      T dots[kThreadRows][kPointChunk] = {};
+      for (Index d = 0; d < problem_.width(); d += kChunk<T>) {
+        stage<T>(ScaledRows<T>{queries_.embeds, scale_}, shape_.rows(), d, rows_);
+        stage_classes(first, d);
+        __syncthreads();
+        if (first == 0 && queries_.has_query()) {
+          query_square += staged_square<T>(rows_ + thread_id() * kPitch);
+        }
+        if (shape_.is_worker() && first == 0) add_chunk<true>(dots, sums);
+        if (shape_.is_worker() && first != 0) add_chunk<false>(dots, sums);
+        __syncthreads();
+      }
+      if (shape_.is_worker()) add_projections(first, dots, sums);
+    }
+  }
+
+ private:
+  WFSL_DEVICE const ClassRecord<T>& record(Index i) const {
+    return workspace_.records[queries_.episode * problem_.classes() + i];
+  }
+
+  WFSL_DEVICE T square_ratio(Index i) const {
+    const T ratio = scale_ / record(i).scale;
+    return ratio * ratio;
+  }
+
+  WFSL_DEVICE Pack<T>& slot_pack(int row, int slot, int pack) const {
+    return slots_[(row * shape_.columns() + slot) * kPitch + pack];
+  }
+
+  WFSL_DEVICE void stage_classes(Index first, Index chunk) const {
+    const Matrix points = problem_.support.points[queries_.episode];
+    const Matrix protos = problem_.protos[queries_.episode];
+    const int pack = thread_id() % kChunkPacks, step = thread_count() / kChunkPacks;
+    const Index d = chunk + pack * kPack<T>;
+    for (int slot = thread_id() / kChunkPacks; slot < shape_.columns(); slot += step) {
+      const Index i = classes_[slot];
+      const CenteredClass<T> own{
+          problem_.support.members(points, i),
+          workspace_.shifts + (queries_.episode * protos.rows + i) * protos.width};
+      const MeanPack<T> mean = own.mean(d);
+      const Pack<T> proto = load_pack<T>(protos, i, d), high = mean.rounded();
+      Pack<T> offsets[kPointChunk];
+      own.offsets(mean, first, d, scale_, offsets);
+      slot_pack(kHighRow, slot, pack) = scaled(high, scale_);
+      slot_pack(kLowRow, slot, pack) = mean.offset(high, -scale_);
+      slot_pack(kProtoRow, slot, pack) = scaled(proto, scale_);
+      WFSL_UNROLL
+      for (int p = 0; p < kPointChunk; ++p) slot_pack(kOffsetRow + p, slot, pack) = offsets[p];
+    }
+  }
+
+  template <bool WithSquares>
+  WFSL_DEVICE void add_chunk(T (&dots)[kThreadRows][kPointChunk],
+                             PairSums<T> (&sums)[kThreadRows]) const {
+    const int slot = shape_.column(0);
+    T squares[kThreadRows] = {}, to_proto[kThreadRows] = {};
+    for (int pack = 0; pack < kChunkPacks; ++pack) {
+      const Pack<T> high = slot_pack(kHighRow, slot, pack), low = slot_pack(kLowRow, slot, pack);
+      const Pack<T> proto = slot_pack(kProtoRow, slot, pack);
+      Pack<T> a[kThreadRows];
+      WFSL_UNROLL
+      for (int r = 0; r < kThreadRows; ++r) {
+        const Pack<T> x = rows_[shape_.row(r) * kPitch + pack];
+        a[r] = make_pack<T>([&](int k) { return (x.at[k] - high.at[k]) - low.at[k]; });
+        WFSL_UNROLL
+        for (int k = 0; k < kPack<T>; ++k) {
+          if (!WithSquares) continue;
+          squares[r] += a[r].at[k] * a[r].at[k];
+          to_proto[r] = SquaredDifference::add(to_proto[r], x.at[k], proto.at[k]);
+        }
+      }
+      WFSL_UNROLL
+      for (int p = 0; p < kPointChunk; ++p) {
+        const Pack<T> offset = slot_pack(kOffsetRow + p, slot, pack);
+        WFSL_UNROLL
+        for (int i = 0; i < kThreadRows * kPack<T>; ++i) {
+          const int r = i % kThreadRows, k = i / kThreadRows;
+          dots[r][p] += a[r].at[k] * offset.at[k];
+        }
+      }
+    }
+    if constexpr (WithSquares) {
+      WFSL_UNROLL
+      for (int r = 0; r < kThreadRows; ++r) {
+        sums[r].square.add(squares[r]);
+        sums[r].to_proto += to_proto[r];
+      }
+    }
+  }
+
+  WFSL_DEVICE void add_projections(Index first, const T (&dots)[kThreadRows][kPointChunk],
+                                   PairSums<T> (&sums)[kThreadRows]) const {
+    const Support& support = problem_.support;
+    const Index i = classes_[shape_.column(0)], points = support.count(i);
+    const T* excess = workspace_.excess + queries_.episode * support.total + support.start(i);
+    const T factor = square_ratio(i) * record(i).spread.per_shot;
+    WFSL_UNROLL
+    for (int p = 0; p < kPointChunk; ++p) {
+      if (first + p >= points) continue;
+      const T of_point = excess[first + p] * factor;
+      WFSL_UNROLL
+      for (int r = 0; r < kThreadRows; ++r) sums[r].projections.add(dots[r][p], of_point);
+    }
+  }
+
+  const BoundProblem<T>& problem_;
+  const ClassWorkspace<T>& workspace_;
+  const QueryTask& queries_;
+  TileShape shape_;
+  Pack<T>*rows_, *slots_;
+  const int* classes_;
+  T scale_;
+};
+
+}  // namespace
+}  // namespace wfsl::cuda

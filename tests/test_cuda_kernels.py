@@ -1,0 +1,86 @@
+"""The CUDA kernels against the CPU kernels, on shapes that leave partial warps and tiles."""
+
+import numpy as np
+import pytest
+import torch
+
+import wfsl_ext
+from problems import METRICS, OPS, episode
+
+# episodes, ways, shots, queries, width
+SHAPES = [
+    (5, 1, 2, 1, 1), (3, 5, 5, 75, 67), (3, 8, 6, 129, 31), (3, 9, 2, 33, 130), (2, 20, 5, 100, 64),
+    (1, 24, 3, 41, 9), (2, 25, 7, 45, 33), (1, 131, 2, 70, 5), (1, 2, 3, 5, 1030),
+    (1, 3, 70, 9, 75), (1, 2, 150, 9, 70),
+]  # fmt: skip
+
+
+def on_both(cuda_kernels, function, *arrays):
+    with cuda_kernels() as device:
+        found = function(*(array.to(device) for array in arrays))
+    return found, function(*arrays)
+
+
+@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_values(name, shape, cuda_kernels):
+    for dtype, tolerance in [(torch.float32, 1e-4), (torch.float64, 1e-11)]:
+        embeds, support = episode(shape[:1], *shape[1:], dtype)
+        found, expected = on_both(cuda_kernels, OPS[name][0], embeds, support.mean(-2), support)
+        torch.testing.assert_close(found.cpu(), expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", SHAPES[1:9], ids=str)
+def test_gradients(metric, shape, cuda_kernels):
+    def gradients(embeds, protos, grad):
+        leaves = embeds.clone().requires_grad_(), protos.clone().requires_grad_()
+        return torch.autograd.grad(wfsl_ext.distances(*leaves, metric), leaves, grad)
+
+    embeds, support = episode(shape[:1], *shape[1:])
+    grad = torch.randn(shape[0], shape[3], shape[1])
+    found, expected = on_both(cuda_kernels, gradients, embeds, support.mean(-2), grad)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4, check_device=False)
+
+
+@pytest.mark.parametrize("ways", [3, 40])
+def test_unequal_classes_with_their_own_shots(ways, cuda_kernels):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat(np.arange(ways), rng.integers(2, 14, ways)))
+    support = torch.randn(2, len(labels), 10) + 3 * torch.randn(ways, 10)[labels]
+
+    def bounds(support, shots):
+        radii = wfsl_ext.radii(support, labels)
+        return wfsl_ext.bound(support[:, :50] + 0.3, radii.centers, radii, shots=shots)
+
+    found, expected = on_both(cuda_kernels, bounds, support, torch.randint(1, 9, (2, ways)))
+    assert expected.max() > 0.5
+    torch.testing.assert_close(found.cpu(), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("ways", "shots", "queries"), [(2, 1, 1), (5, 5, 15), (70, 6, 3)])
+def test_a_seed_gives_the_same_episodes(ways, shots, queries, cuda_kernels):
+    def confusion(pool):
+        task = {"ways": ways, "shots": shots, "queries": queries, "episodes": 7, "seed": 5}
+        return wfsl_ext.evaluate(pool, np.arange(len(pool)) % 71, **task).confusion
+
+    np.testing.assert_array_equal(*on_both(cuda_kernels, confusion, torch.randn(1500, 37)))
+
+
+@pytest.mark.parametrize("ways", [3, 150])
+def test_bad_values_give_nan_and_no_spread_zero(ways, cuda_kernels):
+    with cuda_kernels() as device:
+        embeds, support = episode((3,), ways, queries=4, width=40, device=device)
+        support[1, -1] = 0.7
+        radii = wfsl_ext.radii(support)
+        shots = torch.ones(3, ways, dtype=torch.int64, device=device)
+        shots[2, -1] = 0
+        for sizes in (radii, radii.w2):
+            found = wfsl_ext.bound(
+                embeds, radii.centers, sizes, shots=shots, targets=[0, -1, ways, 2**40]
+            )
+            assert found[:, 0].isnan().tolist() == [False, False, True]
+            assert found[1, 0] == 0
+            assert found[:, 1:].isnan().all()
+        for function in (wfsl_ext.bound, wfsl_ext.paper.bound):
+            assert function(embeds, radii.centers, -1 - radii.w2).isnan().all()

@@ -1,0 +1,97 @@
+"""What only a real GPU can show: streams, graphs, repeatability and sheer size."""
+
+import pytest
+import torch
+
+import wfsl_ext
+from problems import OPS, assert_matches_twin, episode
+from test_torch_integration import op_samples
+
+pytestmark = pytest.mark.skipif(
+    not (torch.cuda.is_available() and wfsl_ext.build_info()["cuda"]), reason="needs a GPU"
+)
+every_op = pytest.mark.parametrize("name", OPS)
+
+
+def problem(*shape, device="cuda"):
+    embeds, support = episode(*shape, device=device)
+    return embeds, support.mean(-2), support
+
+
+@every_op
+def test_results_repeat_bit_for_bit(name):
+    arrays = problem((300,), 20, 5, 100, 64)
+    first = OPS[name][0](*arrays)
+    assert all(torch.equal(OPS[name][0](*arrays), first) for _ in range(5))
+
+
+@every_op
+def test_work_follows_a_side_stream(name):
+    arrays = problem((8,))
+    expected = OPS[name][0](*arrays)
+    late = [torch.zeros_like(array) for array in arrays]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)  # A kernel on any other stream would read the zeros.
+        for target, source in zip(late, arrays, strict=True):
+            target.copy_(source)
+        found = OPS[name][0](*late)
+    torch.cuda.synchronize()
+    assert torch.equal(found, expected)
+
+
+@every_op
+def test_a_graph_captures_it(name):
+    arrays, graph = problem((8,)), torch.cuda.CUDAGraph()
+    OPS[name][0](*arrays)
+    with torch.cuda.graph(graph):
+        found = OPS[name][0](*arrays)
+    for target, source in zip(arrays, problem((8,)), strict=True):
+        target.copy_(source)
+    graph.replay()
+    assert torch.equal(found, OPS[name][0](*arrays))
+
+
+@pytest.mark.parametrize("case", op_samples())
+def test_opcheck(case):
+    op = getattr(torch.ops.wfsl_ext, case.split()[0]).default
+    assert set(torch.library.opcheck(op, op_samples("cuda")[case]).values()) == {"SUCCESS"}
+
+
+@every_op
+@pytest.mark.parametrize(
+    "shape", [((70_000,), 2, 2, 3, 4), ((), 5000, 2, 9, 8), ((), 3, 4, 5, 8192)]
+)
+def test_no_limit_of_the_grid_shows(name, shape):
+    assert_matches_twin(name, *problem(*shape))
+
+
+@every_op
+def test_more_than_2_to_the_31_elements(name):
+    if torch.cuda.mem_get_info()[0] < 16 * 2**30:
+        pytest.skip("needs 16 GiB of GPU memory")
+    embeds = torch.randn(16_500, 16, 8192, dtype=torch.float16, device="cuda")
+    support = embeds.view(-1, 2, 8, 8192)
+    arrays = embeds, support[:, :, 0], support
+    assert embeds.numel() > 2**31
+    assert torch.equal(OPS[name][0](*arrays)[-2:], OPS[name][0](*(a[-2:] for a in arrays)))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_work_runs_on_the_tensors_device():
+    assert_matches_twin("bound", *problem(device="cuda:1"))
+    assert torch.cuda.current_device() == 0
+
+
+def test_training_steps_lower_the_loss():
+    embeds, _, support = problem((16,), 5, 5, 25, 32)
+    targets = torch.arange(25, device="cuda").remainder(5).repeat(16)
+    layer = torch.nn.Linear(32, 32, device="cuda")
+    optimizer, losses = torch.optim.Adam(layer.parameters(), 1e-2), []
+    for _ in range(20):
+        scores = wfsl_ext.log_probabilities(layer(embeds), wfsl_ext.prototypes(layer(support)))
+        losses.append(torch.nn.functional.nll_loss(scores.flatten(0, 1), targets))
+        optimizer.zero_grad()
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < losses[0] / 2
