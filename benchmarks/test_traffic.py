@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from workloads import WORKLOADS, data_for
 
 pytestmark = pytest.mark.benchmark(max_time=0.6, min_rounds=5)

@@ -8,7 +8,8 @@ namespace wfsl::cuda {
 namespace {
 
 template <int C, class T>
-WFSL_KERNEL ball_bound_kernel(WFSL_ARGUMENT BallBoundProblem<T> problem, TileShape shape) {
+WFSL_SIZED_KERNEL(sizeof(T) == 8 || C > 1)
+ball_bound_kernel(WFSL_ARGUMENT BallBoundProblem<T> problem, TileShape shape) {
   Arena arena = shared_arena();
   const ReducerAndTile<T> memory(arena, shape);
   const PairTile<T>& tile = memory.tile;

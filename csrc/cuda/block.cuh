@@ -7,9 +7,11 @@
 
 #ifdef __CUDACC__
 #define WFSL_DEVICE __device__ __forceinline__
+#define WFSL_UNROLL_TWICE _Pragma("unroll 2")  // Where unrolling in full would cost registers.
 #else
 #include "cuda/emulator/builtins.h"
 #define WFSL_DEVICE inline
+#define WFSL_UNROLL_TWICE
 #endif
 
 namespace wfsl::cuda {
@@ -17,9 +19,9 @@ namespace {
 
 constexpr int kWarp = 32, kMostThreads = 256, kMostWarps = kMostThreads / kWarp;
 
-// A float32 kernel must leave registers for a second full block. A float64 one may take them all.
-#define WFSL_KERNEL __global__ void __launch_bounds__(kMostThreads, sizeof(T) == 4 ? 2 : 1)
-#define WFSL_LARGE_KERNEL __global__ void __launch_bounds__(kMostThreads, 1)
+// A kernel leaves registers for a second full block, unless it is too large to do so unspilled.
+#define WFSL_SIZED_KERNEL(large) __global__ void __launch_bounds__(kMostThreads, (large) ? 1 : 2)
+#define WFSL_KERNEL WFSL_SIZED_KERNEL(sizeof(T) == 8)
 
 // An argument stays in constant memory, even where it is indexed at run time.
 #define WFSL_ARGUMENT const __grid_constant__
@@ -44,7 +46,11 @@ struct Arena {
   WFSL_INLINE T* take(Index count) {
     const size_t start = (used + 15) / 16 * 16;
     used = start + size_t(count) * sizeof(T);
-    return base ? reinterpret_cast<T*>(base + start) : nullptr;
+
+#ifndef __CUDA_ARCH__  // On the device the test would hide from nvcc that the memory is shared.
+    if (!base) return nullptr;
+#endif
+    return reinterpret_cast<T*>(base + start);
   }
 };
 
@@ -58,7 +64,7 @@ size_t bytes_of(const Arguments&... arguments) {
 WFSL_DEVICE Arena shared_arena() {
 #ifdef __CUDACC__
   extern __shared__ __align__(16) char shared_bytes[];
-  __builtin_assume(shared_bytes != nullptr);
+
   return {shared_bytes, 0};
 #else
   return {emulator::shared_memory(), 0};

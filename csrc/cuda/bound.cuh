@@ -166,8 +166,9 @@ class BoundTask {
 };
 
 template <class T>
-WFSL_LARGE_KERNEL bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem,
-                               WFSL_ARGUMENT ClassWorkspace<T> workspace, TileShape shape) {
+WFSL_SIZED_KERNEL(true)
+bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem, WFSL_ARGUMENT ClassWorkspace<T> workspace,
+             TileShape shape) {
   Arena arena = shared_arena();
   const BoundMemory<T> memory(arena, shape);
   WFSL_FOR_EACH_TASK (task, QueryTask::count(problem, shape.rows())) {

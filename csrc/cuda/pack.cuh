@@ -59,6 +59,10 @@ template <class T>
 WFSL_DEVICE Pack<T> load_pack(const Matrix& matrix, Index r, Index d) {
   if (d >= matrix.width) return {};
   const char* first = matrix.row(r) + d * matrix.column_stride;
+
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(first));
+#endif
   if (d + kPack<T> <= matrix.width) {
     if (matrix.dtype == kDTypeOf<T> && matrix.column_stride == sizeof(T) && is_aligned(first, 16)) {
       return *reinterpret_cast<const Pack<T>*>(first);

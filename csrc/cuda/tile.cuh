@@ -93,7 +93,7 @@ WFSL_DEVICE void stage(const Side& side, int capacity, Index d, Pack<T>* staged)
 template <class T>
 WFSL_DEVICE T staged_square(const Pack<T>* row) {
   T square = 0;
-  WFSL_UNROLL
+  WFSL_UNROLL_TWICE
   for (int p = 0; p < kChunkPacks; ++p) {
     const Pack<T> x = row[p];
     WFSL_UNROLL
@@ -160,6 +160,7 @@ struct PairTile : TileMemory<T> {
   WFSL_DEVICE void add_chunk(const Pack<T>* rows, const Pack<T>* columns,
                              T (&totals)[kThreadRows][C]) const {
     T runs[kThreadRows][C] = {};
+    WFSL_UNROLL_TWICE
     for (int p = 0; p < kChunkPacks; ++p) {
       Pack<T> b[C];
       WFSL_UNROLL
