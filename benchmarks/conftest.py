@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import statistics
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,16 +9,10 @@ import pytest
 import torch
 
 import wfsl_ext
+from summary import Match, Summary
+from timing import Call, in_turns, seconds_of
 
-OURS = "wfsl_ext"
-COPY = "copy, mini"
-
-# (op, threads) -> shape -> contender -> seconds
-_times: dict[tuple[str, int], dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-
-
-# threads -> what ran -> bytes a second
-_rates: dict[int, dict[str, float]] = defaultdict(dict)
+_summary = Summary()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -70,71 +62,42 @@ def compiled() -> Callable[..., Any]:
     return compile_afresh
 
 
-def _time_with_events(benchmark: Any, call: Callable[[], Any]) -> float:
-    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    seconds = []
-
-    def timed() -> None:
-        start.record()
-        call()
-        stop.record()
-        stop.synchronize()
-        seconds.append(start.elapsed_time(stop) / 1e3)
-
-    benchmark.pedantic(timed, rounds=10)
-    return statistics.median(seconds)
+@pytest.fixture
+def summary() -> Summary:
+    return _summary
 
 
 @pytest.fixture
 def measure(benchmark: Any, threads: int, device: torch.device) -> Callable[..., Any]:
     """Times `call`, after a first call that may compile, and returns its result.
 
-    With a contender the time goes to the table of ratios, and with the `size` in bytes that the
-    call must move, to the list of rates.
+    A peer's call also takes turns with `ours`, for the table of ratios.
     """
 
-    def run(op: str, shape: str, contender: str, call: Callable[[], Any], size: int = 0) -> Any:
+    def run(op: str, shape: str, contender: str, call: Call, ours: Call | None = None) -> Any:
         result = call()
         benchmark.group = f"{op}: {shape}, threads={threads}"
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                seconds = _time_with_events(benchmark, call)
-        else:
-            benchmark(call)
-            seconds = benchmark.stats.stats.median if benchmark.stats else None
-        if seconds and size:
-            _rates[threads][f"{op}, {shape}"] = size / seconds
-        if seconds and contender:
-            _times[op, threads][shape][contender] = seconds
+        benchmark((lambda: seconds_of(call, device)) if device.type == "cuda" else call)
+        if ours and benchmark.enabled:
+            ours()
+            their_seconds, our_seconds = in_turns([call, ours], device)
+            match = Match(their_seconds / our_seconds, contender, our_seconds)
+            _summary.add_match(op, threads, shape, match)
         return result
 
     return run
 
 
-def _cell(times: dict[str, float]) -> str:
-    peers = {name: seconds for name, seconds in times.items() if name != OURS}
-    if OURS not in times or not peers:
-        return ""
-    best = min(peers, key=peers.__getitem__)
-    return f"{peers[best] / times[OURS]:.2f}x {best} ({times[OURS] * 1e3:.3g} ms)"
-
-
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    if not _times:
-        return
-    shapes = list(dict.fromkeys(shape for by_shape in _times.values() for shape in by_shape))
-    rows = [["op", "threads", *shapes]] + [
-        [op, str(count), *(_cell(by_shape.get(shape, {})) for shape in shapes)]
-        for (op, count), by_shape in _times.items()
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for count, rates in _rates.items():
-        terminalreporter.section(f"memory traffic, threads={count}")
-        for name, rate in rates.items():
-            share = f"{rate / rates[COPY]:6.0%} of a copy's" if COPY in rates else ""
-            terminalreporter.write_line(f"{name:<28}{rate / 1e9:8.1f} GB/s{share}")
-    terminalreporter.section("speed-up over the fastest peer (and our median time)")
-    terminalreporter.write_line(str(wfsl_ext.build_info()))
-    for row in rows:
-        terminalreporter.write_line("  ".join(map(str.ljust, row, widths)).rstrip())
+    for title, lines in [
+        ("memory traffic on the mini shape", _summary.traffic),
+        ("speed-up over the fastest peer (and our median time)", _summary.ratios()),
+    ]:
+        if lines:
+            terminalreporter.section(title)
+            terminalreporter.write_line("\n".join(lines))
+
+
+def pytest_report_header() -> str:
+    return f"wfsl_ext: {wfsl_ext.build_info()}"

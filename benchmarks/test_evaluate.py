@@ -35,5 +35,6 @@ def test_evaluate(shape, contender, measure, compiled, device):
         predictions = torch.cat([predict(pool, batch, shots) for batch in batches])
         return (predictions == torch.arange(ways, device=device)[:, None]).float().mean().item()
 
-    accuracy = measure("evaluate", shape, contender, ours if contender == "wfsl_ext" else theirs)
+    calls = (ours,) if contender == "wfsl_ext" else (theirs, ours)
+    accuracy = measure("evaluate", shape, contender, *calls)
     assert accuracy == pytest.approx(ours(), abs=0.005)

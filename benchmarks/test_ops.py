@@ -1,11 +1,13 @@
 """Times every tensor op beside its peers, and checks that they did the same work."""
 
+from functools import partial
+
 import pytest
 import torch
 
 from workloads import BATCHED, ON_EVERY_SHAPE, SHAPES, WORKLOADS, data_for
 
-pytestmark = pytest.mark.benchmark(max_time=0.6, min_rounds=5)
+pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
 
 
 def cases():
@@ -37,16 +39,17 @@ def assert_same_work(found, expected):
 @pytest.mark.parametrize(("op", "shape", "contender"), list(cases()))
 def test_op(op, shape, contender, measure, compiled, threads, device):
     workload, data = WORKLOADS[op], data_for(shape, device)
+    ours = partial(workload.ours, data)
     if contender == "wfsl_ext":
-        measure(op, shape, contender, lambda: workload.ours(data))
+        values = measure(op, shape, contender, ours)
+        torch.testing.assert_close(values, ours(), rtol=0, atol=0, equal_nan=True)
         return
     if contender == "faiss":
-        found = measure(op, shape, contender, faiss_distances(data, threads))
+        theirs = faiss_distances(data, threads)
     else:
         if contender == "compile":
             peer = compiled(workload.to_compile or workload.eager)
         else:
             peer = workload.others.get(contender, workload.eager)
-        peer, arguments = workload.around(peer), workload.arguments(data)
-        found = measure(op, shape, contender, lambda: peer(*arguments))
-    assert_same_work(found, workload.ours(data))
+        theirs = partial(workload.around(peer), *workload.arguments(data))
+    assert_same_work(measure(op, shape, contender, theirs, ours), ours())

@@ -1,29 +1,26 @@
-"""How near the ops that memory limits come to a plain copy, and to a plain sum."""
+"""How near the ops that memory limits come to a plain copy. A plain sum is shown for scale."""
+
+from functools import partial
 
 import pytest
 import torch
 
+from timing import in_turns
 from workloads import WORKLOADS, data_for
 
-pytestmark = pytest.mark.benchmark(max_time=0.6, min_rounds=5)
 
-
-def test_copy(measure, device):
-    source = data_for("mini", device).embeds
-    target = torch.empty_like(source)
-    measure("copy", "mini", "", lambda: target.copy_(source), 2 * source.nbytes)
-    assert torch.equal(target, source)
-
-
-def test_sum(measure, device):
-    source = data_for("mini", device).embeds
-    assert measure("sum", "mini", "", source.sum, source.nbytes).isfinite()
-
-
-@pytest.mark.parametrize("op", ["distances", "radii", "paper.bound"])
-def test_op(op, measure, device):
-    workload, data = WORKLOADS[op], data_for("mini", device)
-    outputs = workload.ours(data)
-    arrays = *workload.arguments(data), *(outputs if isinstance(outputs, tuple) else [outputs])
+@pytest.mark.parametrize("op", ["sum", "distances", "radii", "paper.bound"])
+def test_traffic(op, summary, threads, device):
+    data = data_for("mini", device)
+    if op == "sum":
+        call, inputs = data.embeds.sum, [data.embeds]
+    else:
+        call, inputs = partial(WORKLOADS[op].ours, data), WORKLOADS[op].arguments(data)
+    outputs = call()
+    arrays = *inputs, *(outputs if isinstance(outputs, tuple) else [outputs])
     size = sum(array.nbytes for array in arrays if isinstance(array, torch.Tensor))
-    torch.testing.assert_close(measure(op, "mini", "", lambda: workload.ours(data), size), outputs)
+
+    target = torch.zeros_like(data.embeds)
+    seconds, copy_seconds = in_turns([call, partial(target.copy_, data.embeds)], device)
+    assert torch.equal(target, data.embeds)
+    summary.add_traffic(op, threads, size / seconds, 2 * target.nbytes / copy_seconds)
