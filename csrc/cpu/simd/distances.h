@@ -6,6 +6,17 @@
 namespace wfsl::cpu {
 namespace {
 
+// The same sum, through a multiply-add by a 1 that the compiler cannot see. That leaves the adders
+// to the subtractions, on processors that have both kinds of unit.
+struct FusedAbsoluteDifference : AbsoluteDifference {
+#ifdef __FMA__
+  template <class V>
+  static WFSL_INLINE V add(V sum, V a, V b) {
+    return sum + Math<V>::abs(a - b) * pinned(V{} + 1);
+  }
+#endif
+};
+
 // Half the squared distance between the unit vectors, in float64 and at any scale.
 template <class T>
 T careful_cosine_distance(const T* a, const T* b, double a_norm, double b_norm, Index width) {
@@ -61,7 +72,7 @@ Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
   RowReader<T> embeds(block, problem.width()), protos(classes, problem.width());
   const Buffer<T> proto_units(cosine ? padded<T>(classes) : 0);
   const auto measure = cosine                         ? pairwise<Product, T>
-                       : metric == Metric::kManhattan ? pairwise<AbsoluteDifference, T>
+                       : metric == Metric::kManhattan ? pairwise<FusedAbsoluteDifference, T>
                                                       : pairwise<SquaredDifference, T>;
 
   for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {

@@ -25,23 +25,31 @@ class MetricRows {
   Buffer<T> norms_;
 };
 
-constexpr int kSlopeVectors = 4;
+constexpr int kSlopeRows = kRegisters / 16 * 3, kSlopeVectors = 2;
 constexpr Index kSlopeRun = 64;
 
 // Adds the sum over c of weights(r, c) * slope(a[r], b[c]) to out[r], at W vectors from `d` on.
 template <class Term, int R, int W, class T>
 WFSL_INLINE void slope_tile(Rows<T> a, Rows<T> b, Index columns, const T* weights, Index d,
                             Table<T> out, bool is_first) {
-  Vector<T> sums[R][W] = {};
+  Vector<T> sums[R][W] = {}, left[R][W];
+  WFSL_UNROLL
+  for (int i = 0; i < R * W; ++i)
+    left[i / W][i % W] = pinned(load(a[i / W] + d + i % W * kLanes<T>));
+  WFSL_UNROLL
+  for (int r = 0; r < R; ++r) {  // The rows a few tiles on, where they follow in memory.
+    prefetch(a[r] + d, 2 * R * out.row_stride * Index{sizeof(T)});
+    prefetch(&out.at(r, d), 2 * R * out.row_stride * Index{sizeof(T)});
+  }
   for (Index c = 0; c < columns; ++c) {
+    Vector<T> right[W];
     WFSL_UNROLL
-    for (int w = 0; w < W; ++w) {
-      const Vector<T> right = pinned(load(b[c] + d + w * kLanes<T>));
+    for (int w = 0; w < W; ++w) right[w] = pinned(load(b[c] + d + w * kLanes<T>));
+    WFSL_UNROLL
+    for (int r = 0; r < R; ++r) {
+      const Vector<T> weight = splat(weights[r * kSlopeRun + c]);
       WFSL_UNROLL
-      for (int r = 0; r < R; ++r) {
-        const Vector<T> left = load(a[r] + d + w * kLanes<T>);
-        sums[r][w] += weights[r * kSlopeRun + c] * Term::slope(left, right);
-      }
+      for (int w = 0; w < W; ++w) sums[r][w] += weight * Term::slope(left[r][w], right[w]);
     }
   }
   WFSL_UNROLL
@@ -53,15 +61,15 @@ WFSL_INLINE void slope_tile(Rows<T> a, Rows<T> b, Index columns, const T* weight
 
 template <class Term, class T>
 void add_slopes(Rows<T> a, Index rows, Rows<T> b, Index columns, const T* weights, Index width,
-                Table<T> out, bool is_first) {
-  constexpr int kRows = kRegisters / 8;
+                Table<T> out, bool is_first, Prefetcher ahead) {
   constexpr Index kStep = kSlopeVectors * kLanes<T>;
-  for (Index r = 0; r < rows; r += kRows) {
-    with_constant<kRows>(rows - r, [&](auto size) {
+  for (Index r = 0; r < rows; r += kSlopeRows) {
+    with_constant<kSlopeRows>(rows - r, [&](auto size) {
       constexpr int R = decltype(size)::value;
       const T* row_weights = weights + r * kSlopeRun;
       Index d = 0;
       for (; d + kStep <= width; d += kStep) {
+        ahead.step();
         slope_tile<Term, R, kSlopeVectors>(a + r, b, columns, row_weights, d, out.from(r, 0),
                                            is_first);
       }
@@ -105,7 +113,7 @@ template <class T>
 Findings distances_backward(const DistancesBackwardProblem<T>& problem, Index begin, Index end) {
   const Metric metric = problem.metric;
   const Index width = padded<T>(problem.width()), classes = problem.classes();
-  const Index block = rows_that_fit<T>(kOuterCacheBytes / 2, width, 2);
+  const Index block = rows_that_fit<T>(kOuterCacheBytes / 2, width, kSlopeRows);
   const Index run = lesser(kSlopeRun, rows_that_fit<T>(kOuterCacheBytes / 2, width, 8));
   MetricRows<T> embeds(metric, block, problem.width()), protos(metric, run, problem.width());
   const bool direct = width == problem.width();
@@ -125,8 +133,11 @@ Findings distances_backward(const DistancesBackwardProblem<T>& problem, Index be
         if (columns > 0)
           read_weights<T>(metric, problem.grad[episode].slice(q, count),
                           problem.distances[episode].slice(q, count), c, columns, weights);
-        add(rows, count, protos.read(problem.protos[episode].slice(c, columns)), columns, weights,
-            width, {sums, width, 1}, c == 0);
+        const Matrix others = problem.protos[episode];
+        const Index tiles =
+            ceil_div(count, kSlopeRows) * ceil_div(width, kSlopeVectors * kLanes<T>);
+        add(rows, count, protos.read(others.slice(c, columns)), columns, weights, width,
+            {sums, width, 1}, c == 0, Prefetcher(others, c + columns, columns, tiles));
         c += columns;
       } while (c < classes);
       for (Index r = 0; r < count; ++r, sums += width, out += problem.width()) {
