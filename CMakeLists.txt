@@ -48,7 +48,7 @@ endfunction()
 add_instruction_set(baseline 16)
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" WFSL_X86)
-if(WFSL_X86)
+if(WFSL_X86 AND NOT WFSL_EMULATOR)  # Sanitised copies are slow to build, and share one source.
   target_compile_definitions(_native PRIVATE WFSL_X86)
   add_instruction_set(avx2 32 -mavx2 -mfma)
   add_instruction_set(avx512 64 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl
