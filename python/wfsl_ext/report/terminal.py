@@ -44,7 +44,7 @@ def _headline(report: Report) -> Table:
         "Bound",
         _percent(report.bound, math.floor),
         "proven floor on the expected accuracy of held-out queries, with shots redrawn from the "
-        f"other points ({report.bound_queries:,} queries in {report.bound_tasks} random splits)",
+        f"other points (queries {report.bound_queries:,}, random splits {report.bound_tasks})",
     )
     table.add_row(
         "Paper's formula",
