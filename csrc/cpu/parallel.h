@@ -31,13 +31,12 @@ Findings parallel_for(Index items, Index step, double work_per_item, int threads
   const int team = int(std::min({double(threads), double(steps), shares}));
   if (team <= 1) return body(Index{0}, items);
 
-  // Spare pieces let the team absorb a thread that falls behind.
-  const Index pieces = std::min(steps, Index(team) * Index(std::clamp(shares / team / 16, 1., 8.)));
-  const Index length = ceil_div(steps, pieces) * step;
+  // One fixed piece each: a thread then finds in its cache what it read or wrote in the last call.
+  const Index length = ceil_div(steps, team) * step;
   Findings findings = 0;
   std::exception_ptr failure;
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(team) schedule(dynamic) reduction(| : findings)
+#pragma omp parallel for num_threads(team) schedule(static) reduction(| : findings)
 #endif
   for (Index begin = 0; begin < items; begin += length) {
     try {

@@ -6,13 +6,28 @@
 namespace wfsl::cpu {
 namespace {
 
+constexpr Index kPageBytes = 4096;
+constexpr int kUnrolledPoints = 5;
+
+// Also raises `extent` to the largest of them.
+template <class T, class V = Vector<T>>
+WFSL_INLINE V sum_differences(Rows<T> rows, Index count, Index d, V origin, V& extent) {
+  V sum{}, reach{};
+  for (Index p = 0; p < count; ++p) {
+    const V difference = load(rows[p] + d) - origin;
+    sum = p == 0 ? difference : sum + difference;
+    reach = greater(Math<V>::abs(difference), reach);
+  }
+  extent = greater(reach, extent);
+  return sum;
+}
+
 // Averages the differences from the class's first point. So equal points give exactly that point,
 // and the error follows the class's spread and not its distance from the origin.
 template <class T>
 class Averager {
   using V = Vector<T>;
-  static constexpr Index kBlock = 16, kPageBytes = 4096;
-  static constexpr int kUnrolled = 5;
+  static constexpr Index kBlock = 16;
 
  public:
   explicit Averager(Index width)
@@ -25,10 +40,10 @@ class Averager {
     V extent{};
     if (points.rows > kBlock) {
       extent = average_many<Precise>(points, high, low);
-    } else if (const Rows<T> rows = block_.read(points); points.rows > kUnrolled) {
+    } else if (const Rows<T> rows = block_.read(points); points.rows > kUnrolledPoints) {
       extent = average_few<Precise>(rows, points.rows, points.width, high, low);
     } else {
-      with_constant<kUnrolled>(points.rows, [&](auto count) {
+      with_constant<kUnrolledPoints>(points.rows, [&](auto count) {
         extent = average_few<Precise>(rows, count, points.width, high, low);
       });
     }
@@ -36,17 +51,6 @@ class Averager {
   }
 
  private:
-  static WFSL_INLINE V sum_differences(Rows<T> rows, Index count, Index d, V origin, V& extent) {
-    V sum{}, reach{};
-    for (Index p = 0; p < count; ++p) {
-      const V difference = load(rows[p] + d) - origin;
-      sum = p == 0 ? difference : sum + difference;
-      reach = greater(Math<V>::abs(difference), reach);
-    }
-    extent = greater(reach, extent);
-    return sum;
-  }
-
   template <bool Precise>
   static WFSL_INLINE void write_mean(V origin, V shift, Index d, Index width, T* high, T* low) {
     const V mean = origin + shift;
@@ -66,7 +70,7 @@ class Averager {
     for (Index d = 0; d < width; d += kLanes<T>) {
       for (Index p = 0; ahead && p < count; ++p) prefetch(rows[p] + d, ahead);
       const V origin = load(rows[0] + d);
-      const V shift = sum_differences(rows + 1, count - 1, d, origin, extent) / T(count);
+      const V shift = sum_differences<T>(rows + 1, count - 1, d, origin, extent) / T(count);
       write_mean<Precise>(origin, shift, d, width, high, low);
     }
     return extent;
@@ -81,7 +85,7 @@ class Averager {
       const Index count = lesser(kBlock, points.rows - first);
       const Rows<T> rows = block_.read(points.slice(first, count));
       for (Index d = 0; d < points.width; d += kLanes<T>) {
-        sums_[d / kLanes<T>].add(sum_differences(rows, count, d, load(anchor + d), extent));
+        sums_[d / kLanes<T>].add(sum_differences<T>(rows, count, d, load(anchor + d), extent));
       }
     }
     for (Index d = 0; d < points.width; d += kLanes<T>) {
@@ -95,16 +99,48 @@ class Averager {
   Buffer<CompensatedSum<Vector<T>>> sums_;
 };
 
+// The same means for evenly spaced classes of K rows that need no conversion. With so little
+// arithmetic, finding the rows of each class would take most of the time.
+template <int K, class T>
+void average_dense(const Matrix& points, Index class_stride, Index first, Index last, T* out) {
+  const Index width = points.width, row_stride = points.row_stride;
+  const Index ahead = ceil_div(kPageBytes, greater(class_stride, Index{1})) * class_stride;
+  const char* start = points.data + first * class_stride;
+  for (Index i = first; i < last; ++i, start += class_stride, out += width) {
+    const T* rows[K];
+    for (int p = 0; p < K; ++p) rows[p] = reinterpret_cast<const T*>(start + p * row_stride);
+    for (Index line = 0; line < width; line += kCacheLine / Index{sizeof(T)}) {
+      for (int p = 0; p < K; ++p) prefetch(rows[p] + line, ahead);
+      WFSL_UNROLL
+      for (Index d = line; d < line + kCacheLine / Index{sizeof(T)}; d += kLanes<T>) {
+        const Vector<T> origin = load(rows[0] + d);
+        Vector<T> unused{};
+        store(out + d, origin + sum_differences<T>(rows + 1, K - 1, d, origin, unused) / T(K));
+      }
+    }
+  }
+}
+
 template <class T>
 Findings prototypes(const PrototypesProblem<T>& problem, Index begin, Index end) {
   const Support& support = problem.support;
   Averager<T> averager(support.width());
-  const Index width = support.width();
+  const Matrix& layout = support.points.first;
+  const Index width = layout.width;
+  const bool dense = !support.order && layout.rows <= kUnrolledPoints &&
+                     layout.dtype == kDTypeOf<T> && layout.column_stride == sizeof(T) &&
+                     width * Index{sizeof(T)} % kCacheLine == 0;
   for_each_episode(begin, end, support.classes, [&](Index episode, Index first, Index last) {
     const Matrix points = support.points[episode];
+    T* centers = problem.centers + episode * support.classes * width;
+    if (dense) {
+      return with_constant<kUnrolledPoints>(points.rows, [&](auto count) {
+        average_dense<decltype(count)::value>(points, support.class_stride, first, last,
+                                              centers + first * width);
+      });
+    }
     for (Index i = first; i < last; ++i) {
-      T* center = problem.centers + (episode * support.classes + i) * width;
-      averager.template average<false>(support.members(points, i), center);
+      averager.template average<false>(support.members(points, i), centers + i * width);
     }
   });
   return 0;
