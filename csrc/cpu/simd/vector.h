@@ -64,9 +64,11 @@ WFSL_INLINE void store_up_to(T* to, Vector<T> value, Index room) {
   for (Index lane = 0; lane < room; ++lane) to[lane] = value[lane];
 }
 
-// The address need not be valid.
+// The address need not be valid. Locality 3 is the inner cache, and 2 the next.
+template <int Locality = 2>
 WFSL_INLINE void prefetch(const void* base, Index bytes = 0) {
-  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(base) + uintptr_t(bytes)), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(base) + uintptr_t(bytes)), 0,
+                     Locality);
 }
 
 // Keeps a loaded value in a register, where the compiler would load it again for each use.
