@@ -13,7 +13,7 @@ from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.intervals import Interval
 from wfsl_ext.analysis.pool import as_pool
 from wfsl_ext.ops.arguments import TensorLike
-from wfsl_ext.ops.radii import radii
+from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.plan import make_plan
 
@@ -110,11 +110,12 @@ def build_report(
     result = evaluate_pool(pool, plan.ways, plan.shots, plan.queries, plan.episodes, seed)
     progress("Bounding held-out queries")
     bounds = held_out_bounds(pool, plan, seed)
-    measured = radii(pool.embeddings, labels)
+    _, order, starts, sizes = pool.grouping
+    measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
 
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
-    rows = zip(names, pool.grouping.sizes, result.class_accuracy.values(), *columns, strict=True)
+    rows = zip(names, sizes, result.class_accuracy.values(), *columns, strict=True)
     notes = list(plan.choices)
     if bounds.without_spread:
         notes.append(_no_spread_note([names[i] for i in bounds.without_spread]))
