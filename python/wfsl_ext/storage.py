@@ -1,0 +1,98 @@
+"""Writes files whole or not at all, and marks each stored format with its version."""
+
+import contextlib
+import json
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wfsl_ext.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Turns a refusal of the file system into our own error."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Gives a draft to write, which takes the place of `path` only if the block ends well."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    with naming(path):
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path}: is not a regular file, so it is left alone")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def refuse_existing(path: PathLike, option: str = "--overwrite") -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path}: already exists; choose another name, or pass {option}")
+
+
+def finite_or_null(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, dict):
+        return {key: finite_or_null(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [finite_or_null(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Format(NamedTuple):
+    """A kind of stored JSON record, and the newest version of it."""
+
+    name: str
+    version: int
+
+    def dumps(self, fields: dict[str, Any]) -> str:
+        record = {"format": self.name, "version": self.version, **fields}
+        return json.dumps(finite_or_null(record), indent=1, allow_nan=False) + "\n"
+
+    def loads(self, text: str | bytes, source: PathLike) -> dict[str, Any]:
+        """The fields that `dumps` was given."""
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{source}: the file is damaged or cut short ({error})") from None
+        if not isinstance(record, dict) or record.pop("format", None) != self.name:
+            raise InputError(f"{source}: not in the format {self.name!r}")
+        version = record.pop("version", None)
+        if type(version) is not int or not 1 <= version <= self.version:
+            raise InputError(
+                f"{source}: has version {version!r} of the format {self.name!r}, and this release "
+                f"reads up to version {self.version}; upgrade wfsl_ext"
+            )
+        return record
+
+    def write(self, path: PathLike, fields: dict[str, Any]) -> None:
+        write_text(path, self.dumps(fields))
+
+    def read(self, path: PathLike) -> dict[str, Any]:
+        with naming(path):
+            return self.loads(Path(path).read_bytes(), path)
