@@ -1,0 +1,66 @@
+"""How much a file may ask for before it is refused."""
+
+import os
+from dataclasses import dataclass, fields
+
+from wfsl_ext.errors import InputError
+from wfsl_ext.storage import PathLike, naming
+
+_GB = 1e9
+
+
+def _option(field: str) -> str:
+    return "--max-" + field.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that is read. Each field has an option: `file_gb` is `--max-file-gb`.
+
+    Attributes:
+        file_gb: the size of a file, in units of 10^9 bytes.
+        unpacked_gb: the size of what it holds, once unpacked or decoded.
+        classes: the number of distinct labels.
+        width: the length of an embedding.
+    """
+
+    file_gb: float = 64
+    unpacked_gb: float = 64
+    classes: int = 100_000
+    width: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not (isinstance(value, (int, float)) and value > 0):
+                raise InputError(f"{_option(field.name)} must be above 0, got {value!r}")
+
+    def check_file(self, path: PathLike) -> None:
+        with naming(path):
+            size = os.stat(path).st_size
+        if size > self.file_gb * _GB:
+            raise self._refusal(f"{path}: the file takes {size / _GB:.4g} GB", "file_gb")
+
+    def check_unpacked(self, nbytes: int, what: str) -> None:
+        """Call it before the memory or the disk is taken. `what` begins the message."""
+        if nbytes > self.unpacked_gb * _GB:
+            size = min(nbytes, 10**300) / _GB  # A forged shape can overflow a float.
+            raise self._refusal(f"{what} would take {size:.4g} GB unpacked", "unpacked_gb")
+
+    def check_classes(self, count: int) -> None:
+        if count > self.classes:
+            raise self._refusal(f"there are {count:,} classes", "classes")
+
+    def check_width(self, width: int) -> None:
+        if width > self.width:
+            raise self._refusal(f"the embeddings have width {width:,}", "width")
+
+    def _refusal(self, finding: str, field: str) -> InputError:
+        unit = " GB" if field.endswith("_gb") else ""
+        return InputError(
+            f"{finding}, over the limit of {getattr(self, field):,.12g}{unit}; raise it with "
+            f"{_option(field)}, or in Python with Limits({field}=...)"
+        )
+
+
+DEFAULT_LIMITS = Limits()

@@ -1,0 +1,191 @@
+"""Opens pickles of dicts, lists and arrays, and lets them run no code."""
+
+import codecs
+import math
+import os
+import pickle
+from collections.abc import Callable
+from typing import IO, Any, ClassVar
+
+import numpy as np
+
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.data.pickled_numpy import STAND_INS, Unfinished, finished
+from wfsl_ext.errors import InputError
+from wfsl_ext.storage import PathLike, naming
+
+_RETRY = "if it was downloaded, the download failed: delete it and fetch it again"
+WEB_PAGE = "the file is a web page, not data: the download failed; delete it and fetch it again"
+
+_KEY_TYPES = (str, bytes, int, float, type(None), np.generic)
+# These make sets and instances, or find a name without asking `find_class`.
+_UNUSED_OPCODES = b"".join(
+    [
+        *(pickle.EMPTY_SET, pickle.ADDITEMS, pickle.FROZENSET),
+        *(pickle.INST, pickle.OBJ, pickle.NEWOBJ, pickle.NEWOBJ_EX),
+        *(pickle.EXT1, pickle.EXT2, pickle.EXT4),
+    ]
+)
+
+
+def is_web_page(head: bytes) -> bool:
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    return start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--"))
+
+
+def damaged(cause: object) -> str:
+    return f"the file is damaged or cut short ({cause}); {_RETRY}"
+
+
+class _Source:
+    """A file whose stated lengths are checked before they are read."""
+
+    def __init__(self, file: IO[bytes], size: float, limits: Limits) -> None:
+        self._file, self._size, self._limits = file, size, limits
+        self._taken = 0
+        self.readline = file.readline
+
+    def read(self, count: int) -> bytes:
+        self._taken += count
+        if self._taken <= self._size:
+            self._limits.check_unpacked(self._taken, "the pickle")
+            data = self._file.read(count)
+            if len(data) == count:
+                return data
+        raise EOFError("it ends before its data does")
+
+
+class _Memo(dict[int, Any]):
+    def __getitem__(self, index: int) -> Any:
+        return finished(super().__getitem__(index))
+
+
+class _Unpickler(pickle._Unpickler):
+    """The unpickler written in Python: the one in C lets five damaged bytes claim 64 GB."""
+
+    stack: list[Any]
+    read: Callable[[int], bytes]
+    pop_mark: Callable[[], list[Any]]
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+
+    def __init__(self, source: Any, limits: Limits) -> None:
+        super().__init__(source, encoding="latin1")
+        self.memo = _Memo()
+        self._limits, self._built = limits, 0
+        self._allowed: dict[str, Callable[..., Any]] = {
+            **STAND_INS,
+            "_codecs.encode": self._encode,
+            "collections.defaultdict": lambda factory=None: {},
+            "collections.OrderedDict": lambda: {},
+            **{
+                f"{module}.{empty.__name__}": lambda *, empty=empty: empty()
+                for module in ("builtins", "__builtin__")
+                for empty in (list, dict, bytes)
+            },
+        }
+
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in self._allowed:
+            raise InputError(
+                f"the pickle asks for {f'{module}.{name}'[:100]!r}, which could run code; only "
+                "dicts, lists, numbers, text and NumPy arrays are read"
+            )
+        return self._allowed[f"{module}.{name}"]
+
+    def _count(self, nbytes: int) -> None:
+        """One stored string can be decoded any number of times."""
+        self._built += nbytes
+        self._limits.check_unpacked(self._built, "the pickle")
+
+    def _encode(self, text: str, encoding: str) -> bytes:
+        if encoding != "latin1":
+            raise InputError("the pickle asks for a codec other than latin1, which could run code")
+        self._count(len(text))
+        return text.encode("latin1")
+
+    def _build(self) -> None:
+        state, target = self.stack.pop(), self.stack.pop()
+        if not isinstance(target, Unfinished):
+            raise TypeError(f"a {type(target).__name__} has no state")
+        if isinstance(state[-1], (str, list)):
+            self._count(len(state[-1]))
+        target.__setstate__(state)
+        self.stack.append(target.value)
+
+    def _bytearray(self) -> None:
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    def _put(self, items: list[Any]) -> None:
+        # Hashing a deeply nested key would overflow the interpreter's own stack.
+        if not all(isinstance(key, _KEY_TYPES) for key in items[::2]):
+            raise InputError("the pickle has a dict whose keys are neither numbers nor text")
+        dict.update(self.stack[-1], zip(items[::2], items[1::2], strict=True))
+
+    def _set_item(self) -> None:
+        value, key = self.stack.pop(), self.stack.pop()
+        self._put([key, value])
+
+    def _set_items(self) -> None:
+        self._put(self.pop_mark())
+
+    def _dict(self) -> None:
+        items = self.pop_mark()
+        self.stack.append({})
+        self._put(items)
+
+    def _refuse(self) -> None:
+        raise InputError("the pickle holds more than dicts, lists, numbers, text and NumPy arrays")
+
+    dispatch.update(dict.fromkeys(_UNUSED_OPCODES, _refuse))
+    dispatch[pickle.BUILD[0]] = _build
+    dispatch[pickle.BYTEARRAY8[0]] = _bytearray
+    dispatch[pickle.SETITEM[0]] = _set_item
+    dispatch[pickle.SETITEMS[0]] = _set_items
+    dispatch[pickle.DICT[0]] = _dict
+
+
+def _with_text_keys(content: Any) -> Any:
+    if not isinstance(content, dict):
+        return content
+    renamed = {
+        key.decode("utf-8", "backslashreplace") if isinstance(key, bytes) else key: value
+        for key, value in content.items()
+    }
+    if len(renamed) < len(content):
+        raise InputError("the pickle has the same key both as bytes and as text")
+    return renamed
+
+
+def unpickle(file: IO[bytes], limits: Limits, size: float = math.inf) -> Any:
+    """As `read_pickle`, but its errors do not name the file."""
+    try:
+        if hasattr(file, "peek") and is_web_page(file.peek(512)):
+            raise InputError(WEB_PAGE)
+        return _with_text_keys(_Unpickler(_Source(file, size, limits), limits).load())
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError("the file is damaged, or too large for this machine's memory") from None
+    except Exception as error:  # The pickle module promises no narrower class.
+        raise InputError(damaged(f"{type(error).__name__}: {str(error)[:100]}")) from None
+
+
+def read_pickle(
+    file: IO[bytes], name: PathLike, limits: Limits = DEFAULT_LIMITS, size: float = math.inf
+) -> Any:
+    """Reads a pickle from an open file of at most `size` bytes, which errors call `name`.
+
+    Python 2's strings become `str`, as do the keys of the outermost dict. Every kind of dict
+    becomes a plain one. Arrays may be read-only, since they are not copied.
+    """
+    try:
+        return unpickle(file, limits, size)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def load_pickle(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Any:
+    """As `read_pickle`, from a path."""
+    limits.check_file(path)
+    with naming(path), open(path, "rb") as file:
+        return read_pickle(file, path, limits, os.fstat(file.fileno()).st_size)
