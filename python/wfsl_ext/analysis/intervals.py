@@ -30,7 +30,7 @@ def class_interval(
 
     Args:
         accuracies: `[episodes]`.
-        drawn: `[episodes, ways]`, the classes of each.
+        drawn: `[episodes, ways]`, the classes of each. The value `classes` marks an empty place.
         classes: how many the pool has.
         trials: the queries of one episode.
     """
@@ -39,7 +39,7 @@ def class_interval(
     episodes, ways = drawn.shape
     if ways == classes:
         return None
-    appearances = np.bincount(drawn.ravel(), minlength=classes)
+    appearances = np.bincount(drawn.ravel(), minlength=classes)[:classes]
     if appearances.max() == episodes:
         return _UNKNOWN
 
@@ -55,7 +55,19 @@ def class_interval(
         return np.log((total * trials + 0.5) / ((count - total) * trials + 0.5))
 
     with_class = np.bincount(drawn.ravel(), np.repeat(accuracies, ways), minlength=classes)
-    without_class = logit(accuracies.sum() - with_class, episodes - appearances)
+    without_class = logit(accuracies.sum() - with_class[:classes], episodes - appearances)
     margin = stdtrit(classes - 1, 1 - _TAIL) * math.sqrt((classes - 1) * without_class.var())
     center = math.log(mean / (1 - mean))
     return float(expit(center - margin)), float(expit(center + margin))
+
+
+def family_interval(
+    accuracies: NDArray[np.float64], drawn: NDArray[np.int32], families: int, trials: int
+) -> Interval | None:
+    """As `class_interval`, where related classes stand or fall together.
+
+    `drawn` holds each class's family, so an episode may hold one more than once.
+    """
+    drawn = np.sort(drawn)
+    drawn[:, 1:][drawn[:, 1:] == drawn[:, :-1]] = families
+    return class_interval(accuracies, drawn, families, trials)

@@ -4,8 +4,11 @@ import sys
 
 import typer
 
+from wfsl_ext.cli.embed import embed
 from wfsl_ext.cli.info import info
 from wfsl_ext.cli.report import report
+from wfsl_ext.cli.reproduce import reproduce
+from wfsl_ext.cli.train import train
 from wfsl_ext.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (report, info):
+for command in (report, train, embed, reproduce, info):
     app.command()(command)
 
 

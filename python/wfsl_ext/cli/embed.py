@@ -1,0 +1,75 @@
+"""`wfsl embed`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wfsl_ext.cli import images
+from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
+from wfsl_ext.cli.options import Overwrite
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.errors import InputError
+from wfsl_ext.storage import atomic, refuse_existing
+
+
+def embed(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of `wfsl train --out`.")],
+    data: images.Data,
+    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="For `wfsl report` to read.")],
+    split: Annotated[
+        str, typer.Option(metavar="NAME", help="train, val, test, or all of a plain folder.")
+    ] = "test",
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"{images.DATASETS}. Default: the run's.")
+    ] = None,
+    pca: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Keep N principal components of the training split."),
+    ] = None,
+    device: images.Device = None,
+    download: images.Download = False,
+    cache: images.Cache = None,
+    max_file_gb: MaxFileGb = Limits.file_gb,
+    max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb,
+    overwrite: Overwrite = False,
+) -> None:
+    """Embed a split's pictures with a trained ProtoNet."""
+    if not overwrite:
+        refuse_existing(out)
+
+    import numpy as np
+
+    from wfsl_ext import protonet
+    from wfsl_ext.protonet.embedding import embed_batches
+    from wfsl_ext.protonet.projection import fit_batches
+
+    images.keep_freed_memory()
+    progress = images.leader_progress()
+    trained = protonet.load_run(run, device=device or "auto")
+    protocol = trained.record.protocol
+    found = protonet.open_dataset(
+        dataset or protocol.dataset,
+        data,
+        size=protocol.size,
+        download=download,
+        cache=cache,
+        limits=Limits(max_file_gb, max_unpacked_gb),
+        progress=progress,
+    )
+    if found.channels != protocol.channels:
+        raise InputError(
+            f"{run}: takes pictures of {protocol.channels} channels, but {found.kind.name} has "
+            f"{found.channels}"
+        )
+    pictures = found.split(split)
+    embeddings = protonet.embed(trained.model, pictures, progress=progress)
+    if pca is not None:
+        projection = fit_batches(embed_batches(trained.model, found.split("train"), progress))
+        embeddings = projection(embeddings, pca)
+    with atomic(out) as draft, draft.open("wb") as file:
+        np.savez(file, embeddings=embeddings.cpu().numpy(), labels=pictures.labels)
+    print(
+        f"{out}: {len(pictures):,} embeddings of width {embeddings.shape[1]:,} in "
+        f"{len(pictures.classes):,} classes"
+    )

@@ -1,0 +1,79 @@
+"""`wfsl reproduce`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wfsl_ext.cli import images
+from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
+from wfsl_ext.data.limits import Limits
+
+
+def _repeated(metavar: str, meaning: str) -> object:
+    return typer.Option(metavar=metavar, help=f"{meaning} Repeat it for several.")
+
+
+def reproduce(
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Holds a folder for each data set.")
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For runs, cells, tables and plots.")
+    ] = Path("results"),
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The grid, as TOML. Options overrule it.")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="NAME", help="quick (the default) or paper.")
+    ] = None,
+    dataset: Annotated[list[str] | None, _repeated("NAME", "Default: all that are found.")] = None,
+    backbone: Annotated[list[str] | None, _repeated("NAME", "Default: conv4, resnet7.")] = None,
+    shots: Annotated[list[str] | None, _repeated("K", "Training shots, such as 1 or 1-5.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", help="Training episodes. Default: the budget's.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="Fixes every random draw.")] = None,
+    device: images.Device = None,
+    download: images.Download = False,
+    cache: images.Cache = None,
+    max_file_gb: MaxFileGb = Limits.file_gb,
+    max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace what was made with other settings.")
+    ] = False,
+) -> None:
+    """Run the paper's experiments. Finished cells are kept and skipped."""
+    from wfsl_ext import experiments
+    from wfsl_ext.progress import Progress
+    from wfsl_ext.protonet.ranks import choose_device, joined
+
+    images.keep_freed_memory()
+    stored = experiments.read_config(config) if config else experiments.Config()
+    options = {
+        "budget": budget,
+        "datasets": dataset or None,
+        "backbones": backbone or None,
+        "training_shots": shots or None,
+        "recipe": None if episodes is None else {**stored.recipe, "episodes": episodes},
+        "seed": seed,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    grid, chosen = experiments.Config(**{**stored.model_dump(), **given}), choose_device(device)
+    with joined(chosen) as ranks:
+        results = experiments.reproduce(
+            grid,
+            data,
+            out,
+            device=chosen,
+            download=download,
+            cache=cache,
+            limits=Limits(max_file_gb, max_unpacked_gb),
+            overwrite=overwrite,
+            command=shlex.join(["wfsl", *sys.argv[1:]]),
+            progress=Progress(shown=True, bars=ranks.size == 1),
+        )
+    if ranks.leads:
+        print(f"{out / 'results.md'}: {len(results.cells())} cells")

@@ -1,0 +1,96 @@
+"""Decodes a split once, into an array that is then mapped from disk."""
+
+import hashlib
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from wfsl_ext.data.images.layouts.source import Source
+from wfsl_ext.data.images.pictures import Pixels, decode
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.errors import InputError
+from wfsl_ext.progress import Progress
+from wfsl_ext.storage import Format, atomic, naming
+
+CACHE_FORMAT = Format("wfsl_ext image cache", 1)
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels  # [M, size, size, channels]
+    labels: NDArray[np.int64]  # [M] Positions in `classes`.
+    classes: tuple[str, ...]
+    digest: str  # Of the pixels and their labels.
+    fingerprint: str  # Of the files that they were read from.
+
+
+def default_folder() -> Path:
+    if folder := os.environ.get("WFSL_CACHE"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wfsl"
+
+
+def _fingerprint(source: Source) -> str:
+    digest = hashlib.sha256(ascii((source.layout, sorted(source.classes))).encode())
+    for path in source.files:
+        with naming(path):
+            facts = path.stat()
+        digest.update(ascii((path.parts[-2:], facts.st_size, facts.st_mtime_ns)).encode())
+    return digest.hexdigest()
+
+
+def read_cache(stem: Path) -> Decoded:
+    index = CACHE_FORMAT.read(stem.with_suffix(".json"))
+    pixels = np.load(stem.with_suffix(".npy"), mmap_mode="r")
+    labels = np.array(index["labels"], dtype=np.int64)
+    if len(pixels) != len(labels):
+        raise InputError(f"{stem}: the pictures and their index differ in length")
+    return Decoded(pixels, labels, tuple(index["classes"]), index["digest"], index["fingerprint"])
+
+
+def _write(
+    stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
+) -> None:
+    fingerprint = _fingerprint(source)
+    names, pictures = source.read(limits)
+    if not names:
+        raise InputError(f"{source.files[0]}: holds no picture of this split")
+    classes, labels = np.unique(names, return_inverse=True)
+    shape = (len(labels), size, size, 1 if grey else 3)
+    limits.check_unpacked(math.prod(shape), f"the decoded pictures of {source.files[0].parent}")
+    digest = hashlib.sha256(labels.astype("<i8").tobytes())
+    # Written, not mapped: a full disk would kill a process that fills a mapping.
+    with atomic(stem.with_suffix(".npy")) as draft, draft.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        with progress.task(f"Decoding {stem.name.rpartition('-')[0]}", len(labels)) as task:
+            for picture in pictures:
+                content = decode(picture, size, grey).tobytes()
+                digest.update(content)
+                file.write(content)
+                task.advance()
+        # The index comes last and vouches for the pictures, so the old one must go first.
+        stem.with_suffix(".json").unlink(missing_ok=True)
+    index = {"fingerprint": fingerprint, "digest": digest.hexdigest(), "classes": classes.tolist()}
+    CACHE_FORMAT.write(stem.with_suffix(".json"), {**index, "labels": labels.tolist()})
+
+
+def decoded(
+    stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
+) -> Decoded:
+    """Reads the cache at `stem`, having first made it if it is absent, damaged or out of date."""
+    with naming(stem.parent):
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(stem.with_suffix(".lock")):  # Other ranks wait, and then find it made.
+            try:
+                found = read_cache(stem)
+            except (OSError, ValueError, EOFError, KeyError, TypeError):
+                found = None
+            if found is not None and found.fingerprint == _fingerprint(source):
+                return found
+            _write(stem, source, size, grey, limits, progress)
+            return read_cache(stem)

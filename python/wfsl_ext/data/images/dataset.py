@@ -1,0 +1,152 @@
+"""Finds a data set in a folder, whatever its layout."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from wfsl_ext.data.images.cache import decoded, default_folder
+from wfsl_ext.data.images.catalog import SPLITS, Kind, kind_named, plain
+from wfsl_ext.data.images.download import download as fetch
+from wfsl_ext.data.images.layouts import LAYOUTS, folders
+from wfsl_ext.data.images.layouts.source import Sources, children
+from wfsl_ext.data.images.split import ImageSplit
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.errors import InputError
+from wfsl_ext.ops.arguments import as_count
+from wfsl_ext.progress import Progress
+from wfsl_ext.storage import PathLike
+
+_OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",)}
+
+
+class MissingDataError(InputError):
+    """A folder does not hold the data set."""
+
+
+class ImageDataset:
+    """A data set that `open_dataset` found. Each split is decoded when it is first asked for."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        root: Path,
+        sources: Sources,
+        size: int,
+        cache: Path,
+        limits: Limits,
+        progress: Progress,
+    ) -> None:
+        self.kind, self.root, self.size = kind, root, size
+        self._sources, self._cache, self._limits, self._progress = sources, cache, limits, progress
+        self._splits: dict[str, ImageSplit] = {}
+        self._split_of: dict[str, str] = {}
+        for name, source in sources.items():
+            self._keep_apart(name, source.classes)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.kind.grey else 3
+
+    def split(self, name: str) -> ImageSplit:
+        """`"train"`, `"val"` or `"test"`; or `"all"` of a plain folder of class folders."""
+        if name not in self._splits:
+            self._splits[name] = self._decode(name)
+        return self._splits[name]
+
+    def _keep_apart(self, split: str, classes: Iterable[str]) -> None:
+        for label in sorted(classes) if split in SPLITS else ():
+            if (other := self._split_of.setdefault(label, split)) != split:
+                raise InputError(
+                    f"{self.root}: class {label!r} is in both {other} and {split}, but few-shot "
+                    "splits share no class; name one folder of class folders to have it divided"
+                )
+
+    def _decode(self, name: str) -> ImageSplit:
+        if name not in self._sources:
+            few = list(self._sources) == ["all"]
+            raise InputError(
+                f"{self.root}: has no split {name!r}, only {', '.join(self._sources)}; "
+                + (
+                    "dividing it takes six classes or more"
+                    if few
+                    else f"expected {self.kind.where}"
+                )
+            )
+        source = self._sources[name]
+        place = hashlib.sha256(os.fsencode(self.root.resolve())).hexdigest()[:12]
+        stem = self._cache / f"{self.kind.name}-{name}-{self.size}px-{place}"
+        stored = decoded(stem, source, self.size, self.kind.grey, self._limits, self._progress)
+        if not source.numbered:
+            self._keep_apart(name, stored.classes)
+        split = ImageSplit(name, self.kind, source.layout, stored)
+        if not split.is_standard:
+            classes, pictures = self.kind.standard[name]
+            self._progress.note(
+                f"{self.kind.title}'s {name} split has {len(stored.labels):,} pictures in "
+                f"{len(stored.classes):,} classes here, and {pictures:,} in {classes:,} as "
+                "published, so results cannot be compared with published ones."
+            )
+        return split
+
+
+def _named_folders(kind: Kind, folder: Path) -> list[Path]:
+    names = (plain(kind.name), *_OTHER_FOLDER_NAMES.get(kind.name, ()))
+    inside = children(folder, folders=True) if folder.is_dir() and kind.standard else []
+    return [child for child in inside if plain(child.name) in names]
+
+
+def _find(kind: Kind, folder: Path, shared: bool) -> tuple[Path, Sources]:
+    for root in [*_named_folders(kind, folder), folder] if folder.is_dir() else []:
+        layouts = LAYOUTS[kind.name]
+        if root != folder or not shared:
+            layouts = (*layouts, folders.by_split)
+        for layout in layouts:
+            if sources := layout(root):
+                return root, sources
+    return folder, {}
+
+
+def open_dataset(
+    name: str,
+    folder: PathLike,
+    *,
+    size: int | None = None,
+    download: bool = False,
+    cache: PathLike | None = None,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    shared: bool = False,
+) -> ImageDataset:
+    """Finds a data set in a folder, or in a subfolder of the data set's name.
+
+    Args:
+        name: `omniglot`, `miniimagenet`, `tieredimagenet`, `cifar-fs` or `folder`.
+        folder: where to look. It is only read, unless `download` is set.
+        size: the pictures' side in pixels. By default the published one, or 84.
+        download: fetch the files if a split is missing.
+        cache: where decoded pictures are kept. By default `$WFSL_CACHE`, or `~/.cache/wfsl`.
+        limits: the largest files to accept.
+        progress: shows the decoding and the downloads.
+        shared: the folder holds several data sets, so bare split folders belong to none of them.
+    """
+    kind, folder = kind_named(name), Path(folder).expanduser()
+    size = kind.size if size is None else as_count("size", size)
+    limits, progress = limits or Limits(), progress or Progress()
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file; name the folder that holds it")
+    root, sources = _find(kind, folder, shared)
+    if download and kind.remotes and not sources.keys() >= set(SPLITS):
+        target = root if sources else next(iter(_named_folders(kind, folder)), folder)
+        if shared and not sources and target == folder:
+            target = folder / kind.name
+        for remote in kind.remotes:
+            fetch(remote, target, limits, progress)
+        root, sources = _find(kind, folder, shared)
+    if not sources:
+        raise MissingDataError(
+            f"{folder}: {'found no' if folder.is_dir() else 'no such folder for'} {kind.title}; "
+            f"it should hold {kind.where}" + ("; --download fetches that" if kind.remotes else "")
+        )
+    cache = default_folder() if cache is None else Path(cache).expanduser()
+    return ImageDataset(kind, root, sources, size, cache, limits, progress)

@@ -1,0 +1,60 @@
+"""Folders of class folders."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image
+
+from wfsl_ext.data.images.class_splits import split_by_hash
+from wfsl_ext.data.images.layouts.source import SPLIT_NAMES, Sources, children, file_source
+from wfsl_ext.data.images.pictures import FORMATS
+
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+# Refused by name when they are read, and not passed over in silence.
+_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".jxl"}
+
+
+def _is_picture(path: Path) -> bool:
+    if path.suffix.lower() in _SUFFIXES | _UNSUPPORTED_SUFFIXES:
+        return True
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    return True
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return list(filter(_is_picture, children(folder, folders=False)))
+
+
+def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
+    return [(folder.name, path) for folder in class_folders for path in pictures_in(folder)]
+
+
+def split_folders(root: Path) -> dict[str, Path]:
+    present = {folder.name.lower(): folder for folder in children(root, folders=True)}
+    return {s: present[n] for s, names in SPLIT_NAMES.items() for n in names if n in present}
+
+
+def divided(layout: str, labelled: list[tuple[str, Path]], split_of: dict[str, str]) -> Sources:
+    parts: dict[str, list[tuple[str, Path]]] = {}
+    for label, path in labelled:
+        if label in split_of:
+            parts.setdefault(split_of[label], []).append((label, path))
+    return {split: file_source(layout, part) for split, part in parts.items()}
+
+
+def by_split(root: Path) -> Sources:
+    """`<split>/<class>/<image>`."""
+    found = {s: labelled_in(children(f, folders=True)) for s, f in split_folders(root).items()}
+    return {split: file_source("split folders", pairs) for split, pairs in found.items() if pairs}
+
+
+def by_class(root: Path) -> Sources:
+    """`<class>/<image>`, whose classes we divide."""
+    labelled = labelled_in(children(root, folders=True))
+    if not labelled:
+        return {}
+    whole = file_source("class folders", labelled)
+    return {**divided(whole.layout, labelled, split_by_hash(whole.classes)), "all": whole}

@@ -1,0 +1,69 @@
+"""What a layout finds, and the means that the layouts share."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wfsl_ext.data.images.catalog import SPLITS
+from wfsl_ext.data.images.pictures import Encoded, Picture
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.storage import naming
+
+SPLIT_NAMES = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
+
+
+class Listing(NamedTuple):
+    labels: Sequence[str]
+    pictures: Iterable[Picture]
+
+
+class Source(NamedTuple):
+    """One split, found but not yet read."""
+
+    layout: str
+    files: Sequence[Path]
+    read: Callable[[Limits], Listing]
+    classes: frozenset[str] = frozenset()  # If they are known without reading.
+    numbered: bool = False  # Labels are numbers that may start anew in each split.
+
+
+Sources = dict[str, Source]  # By split. Empty if the folder is not in this layout.
+Layout = Callable[[Path], Sources]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def children(folder: Path, *, folders: bool) -> list[Path]:
+    with naming(folder), os.scandir(folder) as entries:
+        names = [e.name for e in entries if e.is_dir() == folders and not is_hidden(e.name)]
+    return [folder / name for name in sorted(names)]
+
+
+def files_by_split(root: Path, *patterns: str) -> dict[str, Path]:
+    """For each split, the file that a pattern such as `{}.csv` names, in any letter case."""
+    present = {path.name.lower(): path for path in children(root, folders=False)}
+    return {
+        split: present[name]
+        for split in SPLITS
+        for name in (p.format(word).lower() for p in patterns for word in SPLIT_NAMES[split])
+        if name in present
+    }
+
+
+def file_source(layout: str, labelled: Iterable[tuple[str, Path]]) -> Source:
+    """A split in which each picture is a file."""
+    ordered = sorted(labelled, key=lambda pair: (pair[0], pair[1].name))
+    labels, paths = [label for label, _ in ordered], [path for _, path in ordered]
+
+    def pictures(limits: Limits) -> Iterator[Picture]:
+        for path in paths:
+            with naming(path):
+                limits.check_file(path)
+                yield Encoded(str(path), path.read_bytes())
+
+    return Source(
+        layout, paths, lambda limits: Listing(labels, pictures(limits)), frozenset(labels)
+    )

@@ -1,0 +1,125 @@
+"""Runs the cells that are not yet finished, and writes the results."""
+
+from pathlib import Path
+
+import torch
+
+from wfsl_ext.data.images import ImageDataset, open_dataset
+from wfsl_ext.data.images.catalog import KINDS
+from wfsl_ext.data.images.dataset import MissingDataError
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.errors import InputError
+from wfsl_ext.experiments.cells import queries_left
+from wfsl_ext.experiments.config import Config
+from wfsl_ext.experiments.job import CELLS, Job
+from wfsl_ext.experiments.publish import publish
+from wfsl_ext.experiments.results import Outcome, Results, load_results
+from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.episodes import require_task
+from wfsl_ext.protonet.ranks import Ranks, choose_device
+from wfsl_ext.storage import PathLike
+
+
+def _check_test_split(data: ImageDataset, config: Config, progress: Progress) -> None:
+    test, least = data.split("test"), min(config.test_shots)
+    require_task(test, 2, least + 1, f"{least} shots and a query")
+    label, size = test.smallest_class
+    for shots in config.test_shots:
+        if not queries_left(test, shots):
+            progress.note(f"{data.kind.title} is not run at {shots} shots: {label!r} has {size}.")
+
+
+def _order(outcome: Outcome) -> tuple[object, ...]:
+    shots = outcome.run.protocol.recipe.shots
+    return list(KINDS).index(outcome.dataset), outcome.backbone, shots[1] - shots[0], shots
+
+
+def _collect(out: Path) -> Results:
+    """Every cell in the folder, whichever command or rank made it."""
+    files = (out / CELLS).glob("*.json")
+    outcomes = [outcome for path in files for outcome in load_results(path).outcomes]
+    results = Results(outcomes=sorted(outcomes, key=_order))
+    publish(results, out)
+    return results
+
+
+def _keep_foreign_results(out: Path) -> None:
+    names = ("results.json", "results.csv", "results.md")
+    if not (out / CELLS).exists() and any((out / name).exists() for name in names):
+        raise InputError(
+            f"{out}: holds results without the folder {CELLS}/ that they would be rebuilt from; "
+            "choose another folder, or pass --overwrite"
+        )
+
+
+def reproduce(
+    config: Config,
+    data: PathLike | None,
+    out: PathLike,
+    *,
+    device: str | torch.device | None = None,
+    download: bool = False,
+    cache: PathLike | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    overwrite: bool = False,
+    command: str = "",
+    progress: Progress | None = None,
+) -> Results:
+    """Trains and measures the grid. If a process group is initialised, its ranks share the work.
+
+    Args:
+        config: the grid and its budget.
+        data: holds the data sets that `config.data` does not place.
+        out: for runs, cells, tables and plots. All ranks must see the same folder.
+        device: by default a GPU if there is one.
+        download: fetch missing data sets.
+        cache: where decoded pictures are kept.
+        limits: the largest files to accept.
+        overwrite: replace the runs and cells that were made with other settings.
+        command: recorded with the results.
+        progress: `Progress(shown=True)` reports on standard error.
+    """
+    out, ranks, progress = Path(out), Ranks.current(), progress or Progress()
+    chosen, names = choose_device(device), config.dataset_names
+    leader_progress = progress if ranks.leads else Progress()
+    if not overwrite:
+        ranks.from_leader(lambda: _keep_foreign_results(out))
+
+    jobs, absent = [], []
+    for name in names:
+        try:
+            if (folder := config.data.get(name, data)) is None:
+                raise MissingDataError(f"no folder is given for {name}; pass --data")
+            found = open_dataset(
+                name,
+                folder,
+                size=config.size,
+                download=download,
+                cache=cache,
+                limits=limits,
+                progress=leader_progress,
+                shared=len(names) > 1 and name not in config.data,
+            )
+        except MissingDataError as error:
+            if config.datasets or name in config.data:
+                raise
+            absent.append(str(error))
+            continue
+        _check_test_split(found, config, leader_progress)
+        jobs += [
+            Job(training, found, config, out, overwrite) for training in config.trainings(name)
+        ]
+    if not jobs:
+        raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
+    for reason in absent:
+        leader_progress.note(f"Not run. {reason}")
+
+    pending = ranks.from_leader(lambda: [job.training for job in jobs if not job.is_finished()])
+    leader_progress.note(f"{len(jobs) - len(pending)} of {len(jobs)} networks are already done.")
+    mine = pending[ranks.rank :: ranks.size]
+    for number, job in enumerate((job for job in jobs if job.training in mine), 1):
+        rank = f" on rank {ranks.rank}" if ranks.size > 1 else ""
+        progress.note(f"{job.training.name} ({number} of {len(mine)}{rank})")
+        job.run(chosen, command, progress)
+    ranks.wait()
+    return ranks.from_leader(lambda: _collect(out))

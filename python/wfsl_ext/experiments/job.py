@@ -1,0 +1,127 @@
+"""One network of the grid: its training, and then its cells, each saved as it is finished."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wfsl_ext.data.images import ImageDataset
+from wfsl_ext.data.images.catalog import SPLITS
+from wfsl_ext.errors import InputError
+from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, queries_left
+from wfsl_ext.experiments.config import Config, Training
+from wfsl_ext.experiments.results import Model, Outcome, Results, load_results
+from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.embedding import embed, embed_batches
+from wfsl_ext.protonet.projection import fit_batches
+from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
+from wfsl_ext.protonet.run import Run
+from wfsl_ext.protonet.training import OtherRunError, train
+from wfsl_ext.settings import differences
+
+CELLS, RUNS = "cells", "runs"
+
+
+@dataclass(frozen=True)
+class Job:
+    training: Training
+    data: ImageDataset
+    config: Config
+    out: Path
+    overwrite: bool
+
+    @property
+    def _path(self) -> Path:
+        return self.out / CELLS / f"{self.training.name}.json"
+
+    @property
+    def _has_pca(self) -> bool:
+        return self.training.shots in self.config.pca_shots
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        changes = {"seed": self.config.seed, **self.config.recipe}
+        return recipe_for(self.data, self.config.budget, shots=self.training.shots, **changes)
+
+    @cached_property
+    def _basis(self) -> dict[str, Any]:
+        fields = {"components", "sweep", "episodes", "bound_tasks", "seed"}
+        return {
+            **self.config.model_dump(mode="json", include=fields),
+            "recipe": self._recipe.model_dump(mode="json"),
+            "sha256": {name: self.data.split(name).stored.digest for name in SPLITS},
+        }
+
+    def _stored(self) -> Outcome | None:
+        if not self._path.exists():
+            return None
+        for outcome in load_results(self._path).outcomes:
+            if not (found := differences(outcome.basis, self._basis)):
+                return outcome
+            if not self.overwrite:
+                raise InputError(
+                    f"{self._path}: holds cells made with {'; '.join(found[:4])}; choose another "
+                    "folder, or pass --overwrite"
+                )
+        return None
+
+    def _missing_cells(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
+        return [
+            (pca, shots)
+            for pca in dict.fromkeys((False, self._has_pca))
+            for shots in sorted(set(self.config.test_shots))
+            if queries_left(self.data.split("test"), shots)
+            and not (outcome and outcome.cell(pca, shots))
+        ]
+
+    def is_finished(self) -> bool:
+        return not self._missing_cells(self._stored())
+
+    def _train(self, device: torch.device, progress: Progress) -> Run:
+        task = self.data, self.training.backbone, self.out / RUNS / self.training.name, self._recipe
+        start = partial(train, *task, device=device, distributed=False, progress=progress)
+        try:
+            return start()
+        except OtherRunError:
+            if not self.overwrite:
+                raise
+            return start(overwrite=True)
+
+    def _new_outcome(self, run: Run, command: str) -> Outcome:
+        data = self.data
+        return Outcome(
+            dataset=self.training.dataset,
+            backbone=self.training.backbone,
+            training_shots=shots_in_words(self.training.shots),
+            budget=self.config.budget,
+            command=command,
+            standard=data.size == data.kind.size and all(data.split(s).is_standard for s in SPLITS),
+            basis=self._basis,
+            run=run.record,
+        )
+
+    def run(self, device: torch.device, command: str, progress: Progress) -> None:
+        run, outcome = self._train(device, progress), self._stored()
+        # Cells from other weights, since lost, must not sit beside new ones as if paired.
+        if outcome is None or outcome.run.weights_sha256 != run.record.weights_sha256:
+            outcome = self._new_outcome(run, command)
+        missing, test = self._missing_cells(outcome), self.data.split("test")
+        embeddings = {False: embed(run.model, test, progress=progress)}
+        if any(pca for pca, _ in missing):
+            projection = fit_batches(embed_batches(run.model, self.data.split("train"), progress))
+            embeddings[True] = projection(embeddings[False], self.config.components)
+            if outcome.spectrum is None:
+                val = self.data.split("val")
+                held_out = embed(run.model, val, progress=progress)
+                outcome.spectrum = measure_spectrum(projection, held_out, val, self.config)
+
+        plain: Model = "protonet" if len(set(self.training.shots)) == 1 else "mixed"
+        with progress.task("Measuring cells", len(missing)) as task:
+            for pca, shots in missing:
+                model: Model = "pca" if pca else plain
+                outcome.cells.append(measure_cell(embeddings[pca], test, model, shots, self.config))
+                outcome.cells.sort(key=lambda cell: (cell.model == "pca", cell.test_shots))
+                Results(outcomes=[outcome]).save(self._path)
+                task.advance()

@@ -1,0 +1,114 @@
+"""What the experiments store."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from wfsl_ext.analysis.intervals import Interval
+from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.run import Record
+from wfsl_ext.settings import explain
+from wfsl_ext.storage import Format, PathLike
+
+RESULTS_FORMAT = Format("wfsl_ext results", 1)
+
+Model = Literal["protonet", "mixed", "pca"]
+
+
+class Formula(BaseModel):
+    """What Eq. 26 gave. The first three are shares of the queries."""
+
+    probability: float  # In [0, 1].
+    at_least_eq2: float  # As Theorem 2 claims.
+    both: float
+    median_log10: float | None  # Of the magnitude. None past float64's range.
+
+
+class Bounds(BaseModel):
+    """All of these describe the same held-out queries and the same class points."""
+
+    bound: float
+    pairwise: float
+    redrawn_accuracy: float  # What both of them bound.
+    standard_error: float  # Of the redrawn accuracy.
+    vc_dimension: int
+    vc_gap: float | None  # None where it is vacuous.
+    eq26_measured: Formula
+    eq26_paper: Formula
+    tasks: int
+    held_out: int  # Queries a class.
+    points: int  # Points a class.
+
+
+class Cell(BaseModel):
+    model: Model
+    test_shots: int
+    ways: int
+    queries: int
+    episodes: int
+    width: int
+    accuracy: float
+    episode_interval: Interval
+    class_interval: Interval | None
+    bounds: Bounds
+
+
+class SweepPoint(BaseModel):
+    components: int
+    shots: int
+    accuracy: float  # On the validation classes.
+
+
+class Spectrum(BaseModel):
+    """Of the training split's embeddings."""
+
+    eigenvalues: list[float]
+    intrinsic_dimension: int
+    components_for_90_percent: int
+    sweep: list[SweepPoint]
+
+
+class Outcome(BaseModel):
+    """One trained network, and the cells that have been measured with it."""
+
+    dataset: str
+    backbone: str
+    training_shots: str
+    budget: str
+    command: str
+    standard: bool  # Every split and the pictures have the published sizes.
+    basis: dict[str, Any]  # All that the cells depend on.
+    run: Record
+    cells: list[Cell] = []
+    spectrum: Spectrum | None = None
+
+    def cell(self, pca: bool, test_shots: int) -> Cell | None:
+        wanted = (c for c in self.cells if (c.model == "pca", c.test_shots) == (pca, test_shots))
+        return next(wanted, None)
+
+
+class Results(BaseModel):
+    outcomes: list[Outcome]
+
+    def save(self, path: PathLike) -> None:
+        RESULTS_FORMAT.write(path, self.model_dump(mode="json"))
+
+    def groups(self) -> dict[tuple[str, str], list[Outcome]]:
+        """By data set and backbone."""
+        found: dict[tuple[str, str], list[Outcome]] = {}
+        for outcome in self.outcomes:
+            found.setdefault((outcome.dataset, outcome.backbone), []).append(outcome)
+        return found
+
+    def cells(self) -> list[tuple[Outcome, Cell]]:
+        return [(outcome, cell) for outcome in self.outcomes for cell in outcome.cells]
+
+
+def load_results(path: PathLike) -> Results:
+    """Opens a `results.json`, or the folder that holds one."""
+    path = Path(path, "results.json") if Path(path).is_dir() else path
+    try:
+        return Results.model_validate(RESULTS_FORMAT.read(path))
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from None

@@ -1,0 +1,59 @@
+"""All that an unfinished run needs in order to go on, in one file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.run import Protocol, Score, State
+from wfsl_ext.storage import Format, naming, write_bytes
+
+CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 1)
+
+
+class Standing(BaseModel):
+    protocol: Protocol
+    threads: int  # The order of a sum depends on it.
+    episodes: int = 0
+    seconds: float = 0
+    loss_sum: float = 0  # Of the steps since the last score.
+    loss_count: int = 0
+    history: list[Score] = []
+
+
+@dataclass
+class Checkpoint:
+    standing: Standing
+    model: State = field(default_factory=dict)
+    best: State = field(default_factory=dict)
+    optimizer: dict[int, Any] = field(default_factory=dict)  # By the parameter's position.
+
+    def save(self, path: Path) -> None:
+        parts: dict[Any, State] = {"model": self.model, "best": self.best}
+        parts.update(self.optimizer)
+        tensors = {
+            f"{part}/{name}": value.cpu().contiguous()
+            for part, state in parts.items()
+            for name, value in state.items()
+        }
+        metadata = {"standing": CHECKPOINT_FORMAT.dumps(self.standing.model_dump(mode="json"))}
+        write_bytes(path, safetensors.torch.save(tensors, metadata))
+
+    @staticmethod
+    def load(path: Path) -> "Checkpoint":
+        parts: dict[str, State] = {}
+        try:
+            with naming(path), safe_open(path, "pt") as file:
+                fields = CHECKPOINT_FORMAT.loads((file.metadata() or {}).get("standing", ""), path)
+                for key in file.keys():  # noqa: SIM118 (it is no dict)
+                    part, _, name = key.partition("/")
+                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+            standing = Standing.model_validate(fields)
+        except (SafetensorError, ValidationError):
+            raise InputError(f"{path}: is damaged; pass --overwrite to start again") from None
+        optimizer = {int(part): state for part, state in parts.items() if part.isdecimal()}
+        return Checkpoint(standing, parts.get("model", {}), parts.get("best", {}), optimizer)

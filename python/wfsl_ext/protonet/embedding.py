@@ -1,0 +1,59 @@
+"""Passes a split's pictures through a backbone."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wfsl_ext.data.images import ImageSplit
+from wfsl_ext.ops.arguments import as_count
+from wfsl_ext.progress import Progress
+
+# A batch that stays in a CPU's cache, and one that fills a GPU.
+_CPU_PIXELS, _GPU_PIXELS = 2**16, 2**22
+
+
+@contextlib.contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    """Batch norm uses its stored statistics, so no picture's embedding depends on another."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def embed_batches(
+    model: nn.Module, split: ImageSplit, progress: Progress, batch: int | None = None
+) -> Iterator[Tensor]:
+    device = next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0)).device
+    if batch is None:
+        pixels = _CPU_PIXELS if device.type == "cpu" else _GPU_PIXELS
+        batch = max(1, pixels // split.stored.pixels.shape[1] ** 2)
+    with progress.task(f"Embedding {split.name}", len(split)) as task:
+        for start in range(0, len(split), as_count("batch", batch)):
+            rows = np.arange(start, min(start + batch, len(split)))
+            with _evaluating(model):
+                embeddings = model(split.batch(rows, device)).flatten(1).float()
+            yield embeddings
+            task.advance(len(rows))
+
+
+def embed(
+    model: nn.Module,
+    split: ImageSplit,
+    *,
+    batch: int | None = None,
+    progress: Progress | None = None,
+) -> Tensor:
+    """`[len(split), D]` on the model's device, in the order of `split.labels`.
+
+    The model's mode and its batch norm statistics are left as they were.
+    """
+    return torch.cat(list(embed_batches(model, split, progress or Progress(), batch)))

@@ -1,0 +1,79 @@
+"""Principal components of embeddings, for the PCA ProtoNet and the intrinsic dimension."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from wfsl_ext.errors import InputError
+from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats
+
+PAPER_COMPONENTS = 60
+SIGNIFICANT_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The eigendecomposition of a covariance matrix, in float64.
+
+    Attributes:
+        mean: `[D]`.
+        eigenvalues: `[D]`, the largest first.
+        directions: `[D, D]`, with an eigenvector in each column.
+    """
+
+    mean: Tensor
+    eigenvalues: Tensor
+    directions: Tensor
+
+    def __call__(self, embeddings: TensorLike, components: int = PAPER_COMPONENTS) -> Tensor:
+        """`[..., min(components, D)]`. Distances are those left by zeroing the other components."""
+        (points,) = as_floats(embeddings=embeddings)
+        if points.shape[-1:] != self.mean.shape:
+            raise InputError(
+                f"embeddings must have width {len(self.mean)}, got shape {list(points.shape)}"
+            )
+        leading = self.directions[:, : as_count("components", components)]
+        projected = (points.cpu().double() - self.mean) @ leading
+        return projected.to(points.device, torch.promote_types(points.dtype, torch.float32))
+
+    def intrinsic_dimension(self, share: float = SIGNIFICANT_SHARE) -> int:
+        """Counts the eigenvalues above a share of the largest, as Fukunaga and Olsen do."""
+        return int((self.eigenvalues > share * self.eigenvalues[0]).sum())
+
+    def components_for(self, share: float) -> int:
+        """The fewest leading components that hold this share of the variance."""
+        held = self.eigenvalues.cumsum(0)
+        return int((held < share * held[-1]).sum()) + 1
+
+
+def fit_batches(batches: Iterable[Tensor]) -> Projection:
+    """As `fit_projection`, holding one batch at a time."""
+    count, anchor = 0, None
+    total = products = torch.zeros((), dtype=torch.float64)
+    for batch in batches:
+        points = batch.detach().cpu().double()
+        if not (finite := points.isfinite().all(1)).all():
+            row = count + int((~finite).nonzero()[0])
+            raise InputError(f"embeddings has a NaN or an infinity in row {row}")
+        # Sums about a point near the mean do not cancel.
+        anchor = points.mean(0) if anchor is None else anchor
+        offsets = points - anchor
+        count += len(points)
+        total, products = total + offsets.sum(0), products + offsets.T @ offsets
+    if anchor is None or count < 2:
+        raise InputError(f"a covariance needs two embeddings or more, got {count}")
+    shift = total / count
+    values, vectors = torch.linalg.eigh((products - count * shift.outer(shift)) / (count - 1))
+    # An eigenvector's sign is arbitrary. Fixing it makes files from two machines agree.
+    vectors = vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
+    return Projection(anchor + shift, values.flip(0).clamp(min=0), vectors.flip(1))
+
+
+def fit_projection(embeddings: TensorLike) -> Projection:
+    """The principal components of `[M, D]` embeddings."""
+    (points,) = as_floats(embeddings=embeddings)
+    if points.dim() != 2:
+        raise InputError(f"embeddings must have shape [points, width], got {list(points.shape)}")
+    return fit_batches(points.split(4096))

@@ -1,0 +1,116 @@
+"""How a ProtoNet is trained."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from wfsl_ext.data.images import ImageDataset
+from wfsl_ext.errors import InputError
+from wfsl_ext.settings import Settings
+
+_WARM_UP_SHARE = 0.1
+
+
+def shot_range(shots: Any) -> tuple[int, int]:
+    """Reads 5, "1-5", "mixed" or (1, 5)."""
+    given = "-".join(map(str, shots)) if isinstance(shots, (tuple, list)) else str(shots)
+    if match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", "1-5" if given == "mixed" else given):
+        least, most = int(match[1]), int(match[2] or match[1])
+        if 1 <= least <= most:
+            return least, most
+    raise InputError(f"expected a count of shots such as 1, or a range such as 1-5, got {shots!r}")
+
+
+def shots_in_words(shots: tuple[int, int]) -> str:
+    return "-".join(map(str, dict.fromkeys(shots)))
+
+
+Shots = Annotated[tuple[int, int], BeforeValidator(shot_range)]
+
+
+class Recipe(Settings):
+    """The defaults are those of Snell et al. on Omniglot.
+
+    Attributes:
+        shots: the least and the most. Each episode draws a count between them.
+        ways: the classes of an episode.
+        queries: the least queries of a class.
+        pictures: the least pictures of a class. All that are not shots are queries.
+        episodes: how many to train on, over all ranks together.
+        learning_rate: Adam's, at its peak.
+        schedule: `halving` halves the rate every `halve_every` episodes. `one-cycle` raises it
+            for the first tenth of the run, and then lowers it to 0.
+        rotate_roles: let every picture be a shot in turn, and average the losses. The expected
+            loss is the same, and the pictures are embedded only once.
+        mirror: on Omniglot add each class's mirror image as a class; elsewhere flip pictures.
+        distort: the largest random change to each entry of a picture's affine map.
+        validate_every: episodes between scores on the validation classes.
+        seed: fixes the first weights and every draw.
+    """
+
+    shots: Shots = (1, 1)
+    ways: int = Field(default=60, ge=2)
+    queries: PositiveInt = 5
+    pictures: PositiveInt = 1
+    episodes: PositiveInt = 20_000
+    learning_rate: PositiveFloat = 1e-3
+    schedule: Literal["halving", "one-cycle"] = "halving"
+    halve_every: PositiveInt = 2_000
+    rotate_roles: bool = False
+    mirror: bool = False
+    distort: float = Field(default=0.0, ge=0, lt=0.5)
+    validate_every: PositiveInt = 500
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+    @property
+    def pictures_per_class(self) -> int:
+        return max(self.pictures, self.shots[1] + self.queries)
+
+    def rate_at(self, episode: int) -> float:
+        if self.schedule == "halving":
+            return self.learning_rate * 0.5 ** (episode // self.halve_every)
+        done = (episode + 0.5) / self.episodes
+        return self.learning_rate * min(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
+
+
+def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any]:
+    if budget == "paper":
+        return {} if strokes else {"ways": 30 if shots == (1, 1) else 20, "queries": 15}
+    if budget != "quick":
+        raise InputError(f"there is no budget {budget!r}; choose from quick, paper")
+    # Up to 5 shots, every model sees the same number of pictures.
+    quick = {
+        "episodes": 3_000,
+        "queries": 1,
+        "schedule": "one-cycle",
+        "rotate_roles": True,
+        "mirror": True,
+    }
+    if strokes:
+        return {**quick, "ways": 32, "pictures": 6, "learning_rate": 0.015, "distort": 0.1}
+    return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, "distort": 0.15}
+
+
+def recipe_for(
+    data: ImageDataset, budget: str = "quick", *, shots: Any = 1, **changes: Any
+) -> Recipe:
+    """A budget's recipe, with its episodes cut down to what the training split holds.
+
+    Args:
+        data: the data set.
+        budget: `quick`, or `paper` for the full recipe of Snell et al.
+        shots: a count, or a range such as `(1, 5)` for mixed-shot training.
+        changes: fields of `Recipe`, which are taken as they are.
+    """
+    shots = shot_range(shots)
+    usual = Recipe(**_preset(budget, data.kind.strokes, shots))
+    split = data.split("train")
+    _, smallest = split.smallest_class
+    fitted = {
+        "shots": shots,
+        "ways": max(2, min(usual.ways, len(split.classes))),
+        "queries": max(1, min(usual.queries, smallest - shots[1])),
+        "pictures": 1 if "queries" in changes else min(usual.pictures, smallest),
+    }
+    return Recipe(**{**usual.model_dump(), **fitted, **changes})

@@ -1,0 +1,145 @@
+"""A training run on disk: its weights, and the record of how they were made."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from wfsl_ext.data.images import ImageSplit
+from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.backbones import BACKBONES, build_backbone
+from wfsl_ext.protonet.ranks import choose_device
+from wfsl_ext.protonet.recipe import Recipe
+from wfsl_ext.settings import explain
+from wfsl_ext.storage import Format, PathLike, atomic, naming
+
+RUN_FORMAT = Format("wfsl_ext run", 1)
+RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
+
+State = dict[str, Tensor]
+
+
+class SplitFacts(BaseModel):
+    classes: int
+    pictures: int
+    standard: bool  # Of the published size.
+    sha256: str  # Of the decoded pictures and their labels.
+
+    @staticmethod
+    def of(split: ImageSplit) -> "SplitFacts":
+        return SplitFacts(
+            classes=len(split.classes),
+            pictures=len(split),
+            standard=split.is_standard,
+            sha256=split.stored.digest,
+        )
+
+
+class Protocol(BaseModel):
+    """All that decides the result. Only a run with the same protocol is resumed."""
+
+    dataset: str
+    size: int
+    channels: int
+    train: SplitFacts
+    val: SplitFacts
+    backbone: str
+    parameters: int
+    recipe: Recipe
+    validation_ways: int
+    validation_episodes: int
+    ranks: int
+
+
+class Score(BaseModel):
+    episodes: int
+    loss: float  # The mean since the last score.
+    accuracy: float  # On the validation classes.
+
+
+class Record(BaseModel):
+    protocol: Protocol
+    history: list[Score]
+    best: Score  # Whose weights were kept.
+    seconds: float
+    machine: dict[str, Any]
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run: `model` has the weights that scored best, and is in evaluation mode."""
+
+    model: nn.Module
+    record: Record
+
+
+def snapshot(model: nn.Module) -> State:
+    """A copy that safetensors takes: on the CPU, contiguous, and with no memory shared."""
+    return {
+        name: value.detach().to("cpu", copy=True).contiguous()
+        for name, value in model.state_dict().items()
+    }
+
+
+def save_run(folder: Path, weights: State, **facts: Any) -> None:
+    content = safetensors.torch.save(weights)
+    record = Record(weights_sha256=hashlib.sha256(content).hexdigest(), **facts)
+    # Both are written out before either replaces an earlier run's.
+    with atomic(folder / RECORD) as record_draft, atomic(folder / WEIGHTS) as weights_draft:
+        record_draft.write_text(RUN_FORMAT.dumps(record.model_dump(mode="json")))
+        weights_draft.write_bytes(content)
+
+
+def read_record(folder: Path) -> Record:
+    if not (folder / RECORD).exists():
+        if (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder}: the run is unfinished; repeat its command to resume it")
+        raise InputError(f"{folder}: is not a run, since it has no {RECORD}")
+    try:
+        return Record.model_validate(RUN_FORMAT.read(folder / RECORD))
+    except ValidationError as error:
+        raise InputError(f"{folder / RECORD}: {explain(error)}") from None
+
+
+def read_weights(folder: Path, record: Record) -> State:
+    with naming(folder / WEIGHTS):
+        content = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != record.weights_sha256:
+        raise InputError(f"{folder / WEIGHTS}: is damaged, or not the file that {RECORD} records")
+    try:
+        return safetensors.torch.load(content)
+    except SafetensorError as error:
+        raise InputError(f"{folder / WEIGHTS}: {error}") from None
+
+
+def restore(model: nn.Module, weights: State, source: Path) -> None:
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{source}: the weights do not fit the backbone ({cause:.300})") from None
+
+
+def load_run(
+    folder: PathLike, backbone: nn.Module | None = None, *, device: str | torch.device = "cpu"
+) -> Run:
+    """Opens a finished run. One that trained your own module needs such a module to fill."""
+    folder = Path(folder)
+    record = read_record(folder)
+    protocol = record.protocol
+    if backbone is None:
+        if protocol.backbone not in BACKBONES:
+            raise InputError(
+                f"{folder}: trained the module {protocol.backbone}; pass one to "
+                "wfsl_ext.protonet.load_run as backbone"
+            )
+        backbone = build_backbone(protocol.backbone, protocol.channels, protocol.size)
+    restore(backbone, read_weights(folder, record), folder)
+    return Run(backbone.to(choose_device(device)).eval(), record)

@@ -1,0 +1,120 @@
+"""The training loop."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from wfsl_ext.analysis.evaluation import evaluate
+from wfsl_ext.data.images import ImageDataset
+from wfsl_ext.errors import InputError
+from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.checkpoint import Checkpoint
+from wfsl_ext.protonet.embedding import embed
+from wfsl_ext.protonet.episodes import draw_episode
+from wfsl_ext.protonet.loss import episode_loss
+from wfsl_ext.protonet.ranks import Ranks
+from wfsl_ext.protonet.run import Score, restore, snapshot
+
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+_VALIDATION_QUERIES = 15
+
+
+class Trainer:
+    """Carries a checkpoint to the end of its recipe. Rank 0 alone scores and saves."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        data: ImageDataset,
+        checkpoint: Checkpoint,
+        path: Path,
+        device: torch.device,
+        ranks: Ranks,
+    ) -> None:
+        self.model, self.data, self.path = model, data, path
+        self.device, self.ranks = device, ranks
+        self.standing, self.best = checkpoint.standing, checkpoint.best
+        self.recipe = self.standing.protocol.recipe
+        if checkpoint.model:
+            restore(model, checkpoint.model, path)
+        self.optimizer = torch.optim.Adam(model.to(device).train().parameters())
+        groups = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict({"state": checkpoint.optimizer, "param_groups": groups})
+        self.network = DistributedDataParallel(model) if ranks.size > 1 else model
+
+    def _step(self) -> float:
+        """One episode on each rank, and one update by their mean gradient."""
+        first, recipe = self.standing.episodes, self.recipe
+        episode = draw_episode(
+            self.data.split("train"), recipe, first + self.ranks.rank, self.device
+        )
+        torch.manual_seed(episode.seed)
+        features = self.network(episode.images.flatten(0, 1)).flatten(1)
+        embeddings = features.unflatten(0, episode.images.shape[:2])
+        loss = episode_loss(embeddings, episode.shots, rotate_roles=recipe.rotate_roles)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.param_groups[0]["lr"] = recipe.rate_at(first)
+        self.optimizer.step()
+        if not math.isfinite(value := loss.item()):
+            raise InputError(f"the loss is {value} at episode {first:,}; lower the learning rate")
+        self.standing.episodes += self.ranks.size
+        self.standing.loss_sum += value
+        self.standing.loss_count += 1
+        return value
+
+    def _validation_accuracy(self) -> float:
+        """At the shots that it is trained for. The episodes are the same every time."""
+        split, protocol = self.data.split("val"), self.standing.protocol
+        embeddings = embed(self.model, split)
+        accuracies = [
+            evaluate(
+                embeddings,
+                split.targets,
+                ways=protocol.validation_ways,
+                shots=shots,
+                queries=min(_VALIDATION_QUERIES, split.smallest_class[1] - shots),
+                episodes=protocol.validation_episodes,
+            ).accuracy
+            for shots in range(self.recipe.shots[0], self.recipe.shots[1] + 1)
+        ]
+        return float(np.mean(accuracies))
+
+    def _score(self) -> Score:
+        standing = self.standing
+        loss = standing.loss_sum / standing.loss_count
+        score = Score(episodes=standing.episodes, loss=loss, accuracy=self._validation_accuracy())
+        if all(score.accuracy > earlier.accuracy for earlier in standing.history):
+            self.best = snapshot(self.model)
+        standing.history.append(score)
+        standing.loss_sum, standing.loss_count = 0, 0
+        return score
+
+    def _save(self) -> None:
+        state = self.optimizer.state_dict()["state"]
+        Checkpoint(self.standing, snapshot(self.model), self.best, state).save(self.path)
+
+    def run(self, progress: Progress) -> None:
+        standing, total, every = self.standing, self.recipe.episodes, self.recipe.validate_every
+        started, saved = time.monotonic() - standing.seconds, time.monotonic()
+        with progress.task("Training", total, done=standing.episodes) as task:
+            while (before := standing.episodes) < total:
+                task.advance(self.ranks.size, f"loss {self._step():.3f}")
+                if not self.ranks.leads:
+                    continue
+                is_due = standing.episodes >= total or standing.episodes // every > before // every
+                if is_due:
+                    score = self._score()
+                    progress.note(
+                        f"Episode {score.episodes:,}: loss {score.loss:.4f}, "
+                        f"validation accuracy {score.accuracy:.2%}"
+                    )
+                standing.seconds = time.monotonic() - started
+                if is_due or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+                    saved = time.monotonic()

@@ -1,0 +1,177 @@
+"""Starts, resumes or reopens a training run."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from torch import nn
+
+from wfsl_ext import hardware
+from wfsl_ext.data.images import ImageDataset
+from wfsl_ext.errors import InputError
+from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.backbones import build_backbone
+from wfsl_ext.protonet.checkpoint import Checkpoint, Standing
+from wfsl_ext.protonet.episodes import require_task
+from wfsl_ext.protonet.ranks import Ranks, choose_device
+from wfsl_ext.protonet.recipe import Recipe, recipe_for
+from wfsl_ext.protonet.run import (
+    CHECKPOINT,
+    RECORD,
+    WEIGHTS,
+    Protocol,
+    Run,
+    SplitFacts,
+    read_record,
+    read_weights,
+    restore,
+    save_run,
+)
+from wfsl_ext.protonet.trainer import Trainer
+from wfsl_ext.settings import differences
+from wfsl_ext.storage import PathLike, naming, refuse_existing
+
+_VALIDATION_EPISODES = 2_000
+
+
+class OtherRunError(InputError):
+    """The folder holds a run with another protocol."""
+
+
+def _protocol(
+    data: ImageDataset, model: nn.Module, name: str, recipe: Recipe, ranks: Ranks
+) -> Protocol:
+    train, val = data.split("train"), data.split("val")
+    shots, pictures = recipe.shots[1], recipe.pictures_per_class
+    require_task(train, recipe.ways, pictures, f"{shots} shots and {pictures - shots} queries")
+    require_task(val, 2, shots + 1, f"{shots} shots and a query")
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError("the backbone has no parameter to train")
+    return Protocol(
+        dataset=data.kind.name,
+        size=data.size,
+        channels=data.channels,
+        train=SplitFacts.of(train),
+        val=SplitFacts.of(val),
+        backbone=name,
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        recipe=recipe,
+        validation_ways=min(data.kind.test_ways, len(val.classes)),
+        validation_episodes=_VALIDATION_EPISODES,
+        ranks=ranks.size,
+    )
+
+
+def _require_same(stored: Protocol, wanted: Protocol, folder: Path, state: str) -> None:
+    if found := differences(stored.model_dump(), wanted.model_dump()):
+        raise OtherRunError(
+            f"{folder}: holds {state} run with {'; '.join(found[:4])}; choose another folder, or "
+            "pass --overwrite"
+        )
+
+
+def _starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpoint | None:
+    """None if the run is already finished."""
+    if not overwrite:
+        # Beside a finished run, a checkpoint is what its overwriting had reached.
+        checkpoint = (
+            Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+        )
+        if checkpoint and checkpoint.standing.protocol == protocol:
+            return checkpoint
+        if (folder / RECORD).exists():
+            _require_same(read_record(folder).protocol, protocol, folder, "a finished")
+            return None
+        if checkpoint:
+            _require_same(checkpoint.standing.protocol, protocol, folder, "an unfinished")
+        refuse_existing(folder / WEIGHTS)
+    return Checkpoint(Standing(protocol=protocol, threads=torch.get_num_threads()))
+
+
+def _claim(folder: Path, stack: contextlib.ExitStack) -> None:
+    with naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+        except Timeout:
+            raise InputError(f"{folder}: another process is training there") from None
+
+
+@contextlib.contextmanager
+def _isolated(device: torch.device, threads: int) -> Iterator[None]:
+    """Gives the caller back their thread count and random state."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _finish(folder: Path, trainer: Trainer) -> None:
+    standing = trainer.standing
+    save_run(
+        folder,
+        trainer.best,
+        protocol=standing.protocol,
+        history=standing.history,
+        best=max(standing.history, key=lambda score: score.accuracy),
+        seconds=round(standing.seconds, 1),
+        machine=hardware.describe(trainer.device),
+    )
+    (folder / CHECKPOINT).unlink()
+
+
+def train(
+    data: ImageDataset,
+    backbone: str | nn.Module,
+    out: PathLike,
+    recipe: Recipe | None = None,
+    *,
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+    distributed: bool = True,
+    progress: Progress | None = None,
+) -> Run:
+    """Trains a ProtoNet, and keeps the weights that score best on the validation classes.
+
+    Called again with the same arguments, it resumes an unfinished run and opens a finished one.
+
+    Args:
+        data: from `open_dataset`.
+        backbone: `conv4`, `resnet7`, or a module from `[B, C, H, W]` pictures to `[B, ...]`
+            features, which is trained in place.
+        out: the run's folder.
+        recipe: by default `recipe_for(data)`.
+        device: by default a GPU if there is one.
+        overwrite: start again. An earlier finished run stays whole until this one finishes.
+        distributed: if a process group is initialised, share the episodes among its ranks.
+        progress: `Progress(shown=True)` reports on standard error.
+    """
+    folder, recipe, device = Path(out), recipe or recipe_for(data), choose_device(device)
+    ranks = Ranks.current() if distributed else Ranks()
+    progress = progress if progress and ranks.leads else Progress()
+    if isinstance(backbone, nn.Module):
+        model, name = backbone, f"{type(backbone).__module__}.{type(backbone).__qualname__}"
+    else:
+        model, name = build_backbone(backbone, data.channels, data.size, recipe.seed), backbone
+    protocol = _protocol(data, model, name, recipe, ranks)
+
+    with contextlib.ExitStack() as stack:
+        ranks.from_leader(lambda: _claim(folder, stack))
+        checkpoint = ranks.from_leader(lambda: _starting_point(folder, protocol, overwrite))
+        if checkpoint is None:
+            progress.note(f"{folder} is already finished, and is kept.")
+        else:
+            if checkpoint.standing.episodes:
+                progress.note(f"Resuming at episode {checkpoint.standing.episodes:,}.")
+            with _isolated(device, checkpoint.standing.threads):
+                trainer = Trainer(model, data, checkpoint, folder / CHECKPOINT, device, ranks)
+                trainer.run(progress)
+                ranks.from_leader(lambda: _finish(folder, trainer))
+        record = ranks.from_leader(lambda: read_record(folder))
+        restore(model, ranks.from_leader(lambda: read_weights(folder, record)), folder)
+    return Run(model.to(device).eval(), record)
