@@ -1,90 +1,88 @@
 """Reads labelled embeddings from a file."""
 
 import os
-import zipfile
-import zlib
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext.errors import InputError
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.data.readers.choices import Choices, ClassRange, Column, Columns
+from wfsl_ext.errors import warn_caller
+from wfsl_ext.storage import PathLike
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 
-_EMBEDDING_KEYS = ("embeddings", "features", "X")
-_LABEL_KEYS = ("labels", "y")
 
-# What zipfile and NumPy raise on a damaged, encrypted or cut-off archive.
-_DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, TokenError)
+class GuessWarning(UserWarning):
+    """A file has another possible reading. The message names the option that settles it."""
 
 
-def _read_array(archive: Any, keys: tuple[str, ...], role: str) -> NDArray[Any]:
-    present = [key for key in keys if key in archive.files]
-    if len(present) != 1:
-        raise InputError(
-            f"expected the {role} under exactly one of the keys {', '.join(keys)}, "
-            f"and found the keys {archive.files}"
-        )
-    try:
-        array = archive[present[0]]
-    except ValueError as error:
-        if "allow_pickle" not in str(error):
-            raise
-        raise InputError(
-            f"{present[0]!r} holds pickled Python objects, which could run code; save it as "
-            "numbers or text, for example with .astype(str)"
-        ) from None
-    if not isinstance(array, np.ndarray):
-        raise InputError(f"{present[0]!r} is not a NumPy array")
-    return array
+def load_embeddings(
+    path: PathLike,
+    *,
+    embeddings_key: str | None = None,
+    labels_key: str | None = None,
+    label_file: PathLike | None = None,
+    class_range: ClassRange | None = None,
+    label_column: Column | None = None,
+    embedding_columns: Columns | None = None,
+    ignore_columns: Columns = (),
+    header: bool | None = None,
+    skip_lines: int = 0,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Labelled:
+    """Reads `(embeddings, labels)`, of shapes `[M, D]` and `[M]`, and lets the file run no code.
 
+    The content tells the format: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a text
+    table. Messages spell each argument as the command does: `--label-file` is `label_file`.
 
-def _read_npz(path: str) -> Labelled:
-    with open(path, "rb") as file:
-        if file.read(2) != b"PK":
-            raise InputError(
-                "not an npz file; write one with numpy.savez(path, embeddings=..., labels=...)"
-            )
-        file.seek(0)
-        with np.load(file, allow_pickle=False) as archive:
-            embeddings = _read_array(archive, _EMBEDDING_KEYS, "embeddings")
-            labels = _read_array(archive, _LABEL_KEYS, "labels")
-    if embeddings.ndim != 2 or embeddings.dtype.kind not in "fiub":
-        raise InputError(
-            "the embeddings must be real numbers of shape [points, width], "
-            f"got {embeddings.dtype} of shape {list(embeddings.shape)}"
-        )
-    if labels.shape not in ((len(embeddings),), (len(embeddings), 1)):
-        raise InputError(
-            f"{len(embeddings)} rows of embeddings need as many labels, "
-            f"got labels of shape {list(labels.shape)}"
-        )
-    if labels.dtype.kind not in "fiubUS":
-        raise InputError(f"the labels must be numbers or text, got {labels.dtype}")
-    if labels.dtype.kind == "S":
-        labels = np.char.decode(labels, "utf-8", "backslashreplace")
-    return embeddings, labels.ravel()
+    Args:
+        path: the file.
+        embeddings_key: the array of embeddings, in a file of several.
+        labels_key: the array of labels.
+        label_file: a file with one label for each row, in the same order.
+        class_range: `(start, stop)`, the positions of the classes to keep, in sorted order.
+        label_column: a table's column of labels. With no header, columns are called 1, 2, ...
+        embedding_columns: names, and ranges `"first:last"`; or one column of lists.
+        ignore_columns: columns to leave out, given likewise.
+        header: whether a text table's first row names its columns.
+        skip_lines: lines to pass over at the top of a text table.
+        delimiter: the character between its cells.
+        decimal: its decimal mark, "." or ",".
+        encoding: its encoding.
+        limits: how much the file may ask for.
 
+    Raises:
+        InputError: the file is faulty, past a limit, or cannot be read without an option.
 
-def load_embeddings(path: str | os.PathLike[str]) -> Labelled:
-    """Reads `(embeddings, labels)`, of shapes `[M, D]` and `[M]`, from an npz file.
-
-    The embeddings are under the key `embeddings`, `features` or `X`, and the labels under `labels`
-    or `y`. Pickled arrays are refused, so a file cannot run code.
+    Warns:
+        GuessWarning: one reading was far likelier than another, and was taken.
     """
-    name = os.fspath(path)
-    try:
-        return _read_npz(name)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
-    except MemoryError as error:
-        raise InputError(f"{name}: too large for this machine's memory ({error})") from None
-    except _DAMAGE as error:
-        raise InputError(f"{name}: the file is damaged or cut short ({error})") from None
+    from wfsl_ext.data.readers.labelled import read_labelled
+
+    choices = Choices(
+        embeddings_key=embeddings_key,
+        labels_key=labels_key,
+        label_file=label_file,
+        class_range=class_range,
+        label_column=label_column,
+        embedding_columns=embedding_columns,
+        ignore_columns=ignore_columns,
+        header=header,
+        skip_lines=skip_lines,
+        delimiter=delimiter,
+        decimal=decimal,
+        encoding=encoding,
+        limits=limits,
+    )
+    labelled = read_labelled(os.fspath(path), choices)
+    for guess in choices.guesses:
+        warn_caller(guess, GuessWarning)
+    return labelled
 
 
 def load_digits() -> Labelled:

@@ -81,16 +81,13 @@ def _array_class() -> None:
     raise InputError("the pickle calls numpy.ndarray directly, which could run code")
 
 
-STAND_INS: dict[str, Callable[..., Any]] = {
+_IN_CORE: dict[str, Callable[..., Any]] = {
+    "multiarray._reconstruct": PickledArray,
+    "multiarray.scalar": _scalar,
+    "numeric._frombuffer": _array,
+}
+NUMPY_STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy.dtype": PickledDtype,
     "numpy.ndarray": _array_class,
-    **{
-        f"numpy.{core}.{name}": stand_in
-        for core in ("core", "_core")
-        for name, stand_in in [
-            ("multiarray._reconstruct", PickledArray),
-            ("multiarray.scalar", _scalar),
-            ("numeric._frombuffer", _array),
-        ]
-    },
+    **{f"numpy.{core}.{name}": _IN_CORE[name] for core in ("core", "_core") for name in _IN_CORE},
 }

@@ -1,6 +1,5 @@
 """Opens pickles of dicts, lists and arrays, and lets them run no code."""
 
-import codecs
 import math
 import os
 import pickle
@@ -9,13 +8,11 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
-from wfsl_ext.data.pickled_numpy import STAND_INS, Unfinished, finished
+from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
 from wfsl_ext.errors import InputError
 from wfsl_ext.storage import PathLike, naming
-
-_RETRY = "if it was downloaded, the download failed: delete it and fetch it again"
-WEB_PAGE = "the file is a web page, not data: the download failed; delete it and fetch it again"
 
 _KEY_TYPES = (str, bytes, int, float, type(None), np.generic)
 # These make sets and instances, or find a name without asking `find_class`.
@@ -28,13 +25,29 @@ _UNUSED_OPCODES = b"".join(
 )
 
 
-def is_web_page(head: bytes) -> bool:
-    start = head.removeprefix(codecs.BOM_UTF8).lstrip().lower()
-    return start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--"))
+def _maker_of(empty: type) -> Callable[[], Any]:
+    """It takes no arguments: `bytes(n)` would take any amount of memory."""
+    return lambda: empty()
 
 
-def damaged(cause: object) -> str:
-    return f"the file is damaged or cut short ({cause}); {_RETRY}"
+# Every name that a pickle may ask for, but for `_codecs.encode`, and what it is given instead.
+STAND_INS: dict[str, Callable[..., Any]] = {
+    **NUMPY_STAND_INS,
+    "collections.defaultdict": lambda *factory: {},
+    "collections.OrderedDict": _maker_of(dict),
+    **{
+        f"{module}.{empty.__name__}": _maker_of(empty)
+        for module in ("builtins", "__builtin__")
+        for empty in (list, dict, bytes)
+    },
+}
+
+
+def refusal_of(name: str) -> InputError:
+    return InputError(
+        f"the pickle asks for {name[:100]!r}, which could run code; only dicts, lists, numbers, "
+        "text, NumPy arrays, and tensors from torch.save are read"
+    )
 
 
 class _Source:
@@ -72,25 +85,14 @@ class _Unpickler(pickle._Unpickler):
         super().__init__(source, encoding="latin1")
         self.memo = _Memo()
         self._limits, self._built = limits, 0
-        self._allowed: dict[str, Callable[..., Any]] = {
-            **STAND_INS,
-            "_codecs.encode": self._encode,
-            "collections.defaultdict": lambda factory=None: {},
-            "collections.OrderedDict": lambda: {},
-            **{
-                f"{module}.{empty.__name__}": lambda *, empty=empty: empty()
-                for module in ("builtins", "__builtin__")
-                for empty in (list, dict, bytes)
-            },
-        }
 
     def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" not in self._allowed:
-            raise InputError(
-                f"the pickle asks for {f'{module}.{name}'[:100]!r}, which could run code; only "
-                "dicts, lists, numbers, text and NumPy arrays are read"
-            )
-        return self._allowed[f"{module}.{name}"]
+        path = f"{module}.{name}"
+        if path == "_codecs.encode":
+            return self._encode
+        if path not in STAND_INS:
+            raise refusal_of(path)
+        return STAND_INS[path]
 
     def _count(self, nbytes: int) -> None:
         """One stored string can be decoded any number of times."""
@@ -167,7 +169,7 @@ def unpickle(file: IO[bytes], limits: Limits, size: float = math.inf) -> Any:
     except MemoryError:
         raise InputError("the file is damaged, or too large for this machine's memory") from None
     except Exception as error:  # The pickle module promises no narrower class.
-        raise InputError(damaged(f"{type(error).__name__}: {str(error)[:100]}")) from None
+        raise InputError(damaged(error)) from None
 
 
 def read_pickle(

@@ -1,0 +1,106 @@
+"""Picks the embeddings and the labels from a file of arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.labels import check_class_count, from_array
+from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
+from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.errors import InputError
+
+
+def _matches(keyed: Keyed, usual: tuple[tuple[str, ...], ...]) -> list[str]:
+    loose = {key.casefold() for keys in usual for key in keys}
+    return [key for key in keyed if key in usual[0]] or [
+        key for key in keyed if key.casefold() in loose
+    ]
+
+
+def _key(keyed: Keyed, chosen: str | None, role: str) -> str:
+    found = f"found the keys {quote_all(keyed)}"
+    if chosen is not None:
+        if chosen not in keyed:
+            raise InputError(f"--{role}-key is {quote(chosen)}, but {found}")
+        return chosen
+    usual = LABEL_KEYS if role == "labels" else EMBEDDING_KEYS
+    matches = _matches(keyed, usual)
+    if len(matches) != 1:
+        raise InputError(
+            f"expected the {role} under exactly one of the keys {', '.join(usual[0])}, and {found}"
+            f"; name one with --{role}-key" + (", or give --label-file" if role == "labels" else "")
+        )
+    return matches[0]
+
+
+def _without_padding(array: NDArray[Any], keyed: Stored | Keyed, choices: Choices) -> NDArray[Any]:
+    """CloserLookFewShot fills its last batch with zeros, and stores the true length."""
+    if isinstance(keyed, Stored) or not {"all_feats", "count"} <= keyed.keys() or not array.ndim:
+        return array
+    count = keyed["count"]().read("'count'", choices.limits).ravel().tolist()
+    if len(count) != 1 or not isinstance(count[0], (int, float)):
+        raise InputError("'count' must be one number: how many rows are in use")
+    if not (0 <= count[0] <= len(array) and count[0] % 1 == 0):
+        raise InputError(f"'count' is {count[0]}, but there are {len(array):,} rows")
+    return array[: int(count[0])]
+
+
+def _embeddings(content: Stored | Keyed, choices: Choices) -> Stored:
+    choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
+    if isinstance(content, Stored):
+        choices.refuse("embeddings_key", because="the file holds one array")
+        return content
+    if len(content) == 1 and choices.embeddings_key is None and not _matches(content, LABEL_KEYS):
+        return next(iter(content.values()))()
+    return content[_key(content, choices.embeddings_key, "embeddings")]()
+
+
+def _own_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any] | None:
+    if choices.label_file:
+        return None
+    if isinstance(content, Stored) or len(content) == 1:
+        choices.refuse("labels_key", "label_column", because="the file holds one array")
+        return None
+    return read_labels(content, choices)
+
+
+def read_arrays(
+    content: Stored | Keyed, choices: Choices
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """`[points, width]` or `[classes, points, width]`, and any labels that the file has."""
+    stored = _embeddings(content, choices)
+    # A network's pooling layer leaves [points, width, 1, 1].
+    shape = stored.shape[:2] if stored.shape[2:] == (1, 1) else stored.shape
+    if len(shape) not in (2, 3) or min(shape) <= 0:
+        raise InputError(
+            "the embeddings must be real numbers of shape [points, width] or [classes, points, "
+            f"width], with none of them 0, got shape {list(stored.shape)}"
+        )
+    choices.limits.check_width(shape[-1])
+    labels = _own_labels(content, choices)
+    if labels is not None:
+        check_class_count(labels, choices)
+    elif len(shape) == 3 and not (choices.class_range or choices.label_file):
+        choices.limits.check_classes(shape[0])
+    array = stored.read("the embeddings", choices.limits)
+    if array.dtype.kind not in "fiub" or array.shape != stored.shape:
+        raise InputError(
+            f"the embeddings must be real numbers of shape [points, width], got {array.dtype}"
+        )
+    return _without_padding(array.reshape(shape), content, choices), labels
+
+
+def read_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any]:
+    """Labels, in the shape that the file gives them."""
+    choices.refuse("label_column", because="the file is not a table")
+    if isinstance(content, Stored):
+        choices.refuse("labels_key", because="the file holds one array")
+        array = content.read("the labels", choices.limits)
+    else:
+        is_alone = len(content) == 1 and choices.labels_key is None
+        key = next(iter(content)) if is_alone else _key(content, choices.labels_key, "labels")
+        array = content[key]().read("the labels", choices.limits)
+        array = _without_padding(array, content, choices)
+    return np.reshape(from_array(array.ravel(), choices.limits), array.shape)

@@ -1,0 +1,51 @@
+"""What the user has said about a file, and how a reader answers back."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.errors import InputError
+from wfsl_ext.storage import PathLike
+
+Column = str | int
+Columns = Column | Sequence[Column]
+ClassRange = tuple[int | None, int | None]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `load_embeddings`. None leaves a choice to the reader."""
+
+    embeddings_key: str | None = None
+    labels_key: str | None = None
+    label_file: PathLike | None = None
+    class_range: ClassRange | None = None
+    label_column: Column | None = None
+    embedding_columns: Columns | None = None
+    ignore_columns: Columns = ()
+    header: bool | None = None
+    skip_lines: int = 0
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    limits: Limits = DEFAULT_LIMITS
+    guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character, got {self.delimiter!r}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', got {self.decimal!r}")
+        if self.skip_lines < 0:
+            raise InputError(f"--skip-lines must be at least 0, got {self.skip_lines}")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding {self.encoding!r} is not a text encoding") from None
+
+    def refuse(self, *options: str, because: str) -> None:
+        """An option that was silently ignored would pass for one that was obeyed."""
+        for option in options:
+            if getattr(self, option) not in (None, (), []):
+                raise InputError(f"--{option.replace('_', '-')} does not apply: {because}")

@@ -1,0 +1,123 @@
+"""Joins a file's embeddings with their labels, and checks the pair."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext.data.readers.arrays import read_arrays, read_labels
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.columns import Table, read_label_table, read_table
+from wfsl_ext.data.readers.formats import Content, opened
+from wfsl_ext.data.readers.labels import check_class_count
+from wfsl_ext.data.readers.names import quote
+from wfsl_ext.data.readers.text_files import TextFile
+from wfsl_ext.data.readers.text_labels import read_text_labels
+from wfsl_ext.data.readers.text_table import TextTable
+from wfsl_ext.errors import InputError
+
+Labelled = tuple[NDArray[Any], NDArray[Any]]
+
+# How many classes a data set has in all its splits, and where its test classes begin.
+_JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet", 448)}
+
+
+def _label_file(path: str, choices: Choices) -> NDArray[Any]:
+    choices = dataclasses.replace(choices, skip_lines=0)
+    with opened(path, choices) as content:
+        if isinstance(content, TextFile):
+            labels = read_text_labels(content, choices)
+        elif isinstance(content, Table):
+            labels = read_label_table(content, choices)
+        else:
+            labels = read_labels(content, choices)
+        check_class_count(labels, choices)
+        return labels
+
+
+def _contents(content: Content, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    if isinstance(content, TextFile):
+        content = TextTable(content, choices)
+    if isinstance(content, Table):
+        return read_table(content, choices)
+    return read_arrays(content, choices)
+
+
+def _one_row_a_point(
+    blocks: NDArray[Any], labels: NDArray[Any] | None, choices: Choices
+) -> Labelled:
+    """From `[classes, points, width]`, with no labels, one a class, or one a point."""
+    classes, points, width = blocks.shape
+    if labels is None:
+        labels = np.arange(classes)
+        if classes in _JOINED_SPLITS and choices.class_range is None:
+            name, start = _JOINED_SPLITS[classes]
+            choices.guesses.append(
+                f"all {classes} classes are read, and may include training classes; for the test "
+                f"classes of {name}, pass --class-range {start}:{classes}"
+            )
+    if labels.shape == (classes,) and points > 1:
+        if len(np.unique(labels)) < classes:
+            raise InputError(
+                f"the embeddings have shape {list(blocks.shape)} and their {classes:,} labels "
+                "repeat, so the first axis is not the classes; pool or flatten each point to one "
+                "vector"
+            )
+        labels = labels.repeat(points)
+    elif labels.shape == (classes, points):
+        labels = labels.ravel()
+    return blocks.reshape(classes * points, width), labels
+
+
+def _paired(embeddings: NDArray[Any], labels: NDArray[Any] | None, choices: Choices) -> Labelled:
+    if embeddings.size == 0:
+        raise InputError(f"the embeddings are empty, of shape {list(embeddings.shape)}")
+    if embeddings.ndim == 3:
+        embeddings, labels = _one_row_a_point(embeddings, labels, choices)
+    if labels is None:
+        raise InputError("holds embeddings and no labels; give them with --label-file")
+    if labels.shape not in ((len(embeddings),), (len(embeddings), 1)):
+        found = f"{len(labels):,}" if labels.ndim == 1 else f"labels of shape {list(labels.shape)}"
+        raise InputError(
+            f"{len(embeddings):,} rows of embeddings need as many labels, got {found}"
+            + (f" in {choices.label_file}" if choices.label_file else "")
+        )
+    return embeddings, labels.ravel()
+
+
+def _rows_in_range(labels: NDArray[Any], choices: Choices) -> NDArray[np.bool_]:
+    classes, positions = np.unique(labels, return_inverse=True)
+    start, stop = choices.class_range or (None, None)
+    start, stop = start or 0, len(classes) if stop is None else stop
+    if not 0 <= start < stop <= len(classes):
+        raise InputError(
+            f"--class-range is {start}:{stop}, but the classes run over 0:{len(classes)}"
+        )
+    choices.limits.check_classes(stop - start)
+    return (start <= positions) & (positions < stop)
+
+
+def _checked(embeddings: NDArray[Any], labels: NDArray[Any], choices: Choices) -> Labelled:
+    kept = _rows_in_range(labels, choices)
+    if embeddings.dtype.kind == "f":
+        # The extremes show any NaN or infinity, with no array the size of the data.
+        with np.errstate(invalid="ignore"):
+            bad = kept & ~(np.isfinite(embeddings.min(1)) & np.isfinite(embeddings.max(1)))
+        if bad.any():
+            row, more = int(bad.argmax()), int(bad.sum()) - 1
+            raise InputError(
+                f"the embeddings have a NaN or an infinity in row {row} (counting from 0), of "
+                f"class {quote(labels[row].item())}" + (f", and in {more:,} more" if more else "")
+            )
+    if not kept.all():
+        embeddings, labels = embeddings[kept], labels[kept]
+    return np.require(embeddings, requirements="W"), np.require(labels, requirements="W")
+
+
+def read_labelled(path: str, choices: Choices) -> Labelled:
+    given = _label_file(os.fspath(choices.label_file), choices) if choices.label_file else None
+    with opened(path, choices) as content:
+        embeddings, labels = _contents(content, choices)
+        return _checked(*_paired(embeddings, labels if given is None else given, choices), choices)

@@ -1,0 +1,126 @@
+"""Turns what a file holds into one flat array of labels, none of them missing."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.names import quote, quote_all
+from wfsl_ext.errors import InputError
+
+MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-"}
+
+_NEVER_A_CLASS = {"nan", "#n/a", "<na>"}  # Among class numbers.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# How pandas and numpy.savetxt write a class number that was kept as a float.
+_WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})[.,]0+|-?[0-9]([.,][0-9]+)?[eE]\+(0[0-9]|1[0-4])")
+
+
+def _missing(row: int) -> InputError:
+    return InputError(f"the label of row {row} is missing")
+
+
+def _texts(labels: Sequence[str], limits: Limits) -> NDArray[Any]:
+    # Every label takes the room of the longest.
+    limits.check_unpacked(4 * len(labels) * max(map(len, labels), default=0), "the labels")
+    return np.array(labels, dtype=str)
+
+
+def from_objects(labels: Sequence[Any], limits: Limits) -> NDArray[Any]:
+    values: list[Any] = []
+    for row, label in enumerate(labels):
+        if isinstance(label, (np.ndarray, np.generic)) and label.size == 1:
+            label = _checked_text(np.asarray(label)).item()
+        if isinstance(label, bytes):
+            label = label.decode("utf-8", "backslashreplace")
+        if label is None or (isinstance(label, float) and np.isnan(label)):
+            raise _missing(row)
+        if not isinstance(label, (str, int, float)):
+            raise InputError(
+                f"the label of row {row} is a {type(label).__name__}, not a number or text"
+            )
+        values.append(label)
+        if isinstance(label, str) != isinstance(values[0], str):
+            raise InputError(f"the labels mix text with numbers, first at row {row}")
+    if values and isinstance(values[0], str):
+        return _texts(values, limits)
+    array = np.array(values)
+    if array.dtype.hasobject or array.tolist() != values:
+        raise InputError("the labels hold numbers too large to keep apart; save them as text")
+    return array
+
+
+def _checked_text(labels: NDArray[Any]) -> NDArray[Any]:
+    if labels.dtype.kind == "U" and labels.itemsize:
+        labels = np.ascontiguousarray(labels, labels.dtype.newbyteorder("="))
+        if labels.view(np.uint32).max(initial=0) > 0x10FFFF:
+            raise InputError(damaged("a label is not valid text"))
+    return labels
+
+
+def from_array(labels: NDArray[Any], limits: Limits) -> NDArray[Any]:
+    if labels.dtype.kind in "OS":
+        labels = from_objects(labels.tolist(), limits)
+    if labels.dtype.kind not in "fiubU":
+        raise InputError(f"the labels must be numbers or text, got {labels.dtype}")
+    labels = _checked_text(labels)
+    missing = labels == "" if labels.dtype.kind == "U" else labels != labels
+    if missing.any():
+        raise _missing(int(missing.argmax()))
+    return labels
+
+
+def check_class_count(labels: NDArray[Any], choices: Choices) -> None:
+    """Of the classes that will be kept."""
+    choices.limits.check_classes(len(np.unique(labels)[slice(*choices.class_range or [None])]))
+
+
+def _number(text: str) -> int | None:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _WHOLE_FLOAT.fullmatch(text) and (value := float(text.replace(",", "."))).is_integer():
+        return int(value)
+    return None
+
+
+def _doubts(numbers: dict[str, int | None]) -> list[str]:
+    alike: dict[object, list[str]] = {}
+    for text, number in numbers.items():
+        alike.setdefault(text.casefold() if number is None else number, []).append(text)
+    doubts = [
+        f"the labels {quote_all(texts)} are read as different classes; if they are one, spell "
+        "them alike"
+        for texts in alike.values()
+        if len(texts) > 1
+    ][:1]
+    words = [text for text, number in numbers.items() if number is None]
+    if len(words) == 1 < len(numbers) and words[0].casefold() in MISSING_MARKS:
+        doubts.append(
+            f"the label {quote(words[0])} is read as a class; if it marks a missing label, "
+            "remove those rows"
+        )
+    return doubts
+
+
+def _spelling(cell: str) -> str:
+    """One for labels that look the same."""
+    return unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def from_cells(cells: Sequence[str], lines: Sequence[int], choices: Choices) -> NDArray[Any]:
+    """Labels stay text, like `007` and `NA`, unless every one is a plain whole number."""
+    spelling = {cell: _spelling(cell) for cell in dict.fromkeys(cells)}
+    numbers = {text: _number(text) for text in spelling.values()}
+    words = [cell for cell, text in spelling.items() if numbers[text] is None]
+    if len(words) == 1 < len(numbers) and words[0].casefold() in _NEVER_A_CLASS:
+        raise InputError(f"line {lines[cells.index(words[0])]} has no label, only {words[0]!r}")
+    choices.guesses.extend(_doubts(numbers))
+    if None not in numbers.values() and len(set(numbers.values())) == len(numbers):
+        return np.array([numbers[spelling[cell]] for cell in cells], np.int64)
+    return _texts([spelling[cell] for cell in cells], choices.limits)

@@ -1,0 +1,47 @@
+"""The names that people give to keys and columns, and how messages quote them."""
+
+import re
+from collections.abc import Iterable
+
+# The first group of each wins over the second, whose names match in any letter case.
+EMBEDDING_KEYS = ("embeddings", "features", "X"), ("all_feats", "embedding", "feats", "x")
+LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets")
+
+_LABEL = re.compile(r"(labels?|class|category|target|intent)(_?(name|text|id|idx|index|label))?|y")
+_VECTOR = re.compile(r"embeddings?|emb|features?|feats|vectors?|x")
+_IDENTIFIER = re.compile(
+    r"(.*_)?(id|idx|index|uid|uuid)|row(_?(id|names?|num|number))?|unnamed:?_\d+(\.\d+)?"
+    r"|(index_)?level_\d+|#|no\.?|nr\.?"
+)
+_MOST_QUOTED = 8
+_LONGEST_QUOTE = 60
+
+
+def plain(name: str) -> str:
+    """One spelling for `Class Name`, `class-name` and `className`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return re.sub(r"[\s_-]+", "_", spaced).strip("_").casefold()
+
+
+def is_label(name: str) -> bool:
+    return bool(_LABEL.fullmatch(plain(name)) or _LABEL.fullmatch(name.strip().casefold()))
+
+
+def is_vector(name: str) -> bool:
+    return bool(_VECTOR.fullmatch(name.strip().casefold()))
+
+
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(plain(name)))
+
+
+def quote(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def quote_all(values: Iterable[object]) -> str:
+    items = list(values)
+    more = len(items) - _MOST_QUOTED
+    shown = ", ".join(map(quote, items[:_MOST_QUOTED])) or "(none)"
+    return shown + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,61 @@
+"""npy and npz."""
+
+import math
+import warnings
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any
+
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.readers.names import quote
+from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.errors import InputError
+
+
+def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array") -> Stored:
+    with library_errors(), opener() as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A damaged header can look like deprecated syntax.
+        major, _ = npy.read_magic(file)
+        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        present = size - file.tell()
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled Python objects, which could run code; save it as numbers or "
+            "text, for example with .astype(str)"
+        )
+
+    def fetch() -> NDArray[Any]:
+        needed = math.prod(shape) * dtype.itemsize
+        if needed > present:
+            raise InputError(damaged(f"{name} has {present:,} of its {needed:,} bytes"))
+        if needed < present:
+            raise InputError(
+                f"{name} is followed by {present - needed:,} more bytes: the file is damaged, or "
+                "several arrays were saved to it; join them, or use numpy.savez"
+            )
+        with opener() as file:
+            return npy.read_array(file, allow_pickle=False)
+
+    return Stored(shape, dtype.itemsize, fetch)
+
+
+def open_npz(archive: zipfile.ZipFile) -> Keyed:
+    members = {
+        member.filename.removesuffix(".npy"): member
+        for member in archive.infolist()
+        if member.filename.endswith(".npy")
+    }
+    if not members:
+        raise InputError(
+            f"a zip archive with no arrays in it ({quote(archive.namelist())}); unpack it first, "
+            "or if it is a spreadsheet, save it as CSV"
+        )
+    return {
+        key: partial(open_npy, partial(archive.open, member), member.file_size, quote(key))
+        for key, member in members.items()
+    }

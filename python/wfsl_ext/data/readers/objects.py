@@ -1,0 +1,169 @@
+"""Finds the arrays in what a pickle or a torch file held."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext.data.pickled_numpy import finished
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.labels import from_objects
+from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
+from wfsl_ext.data.readers.precision import narrowed
+from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.errors import InputError
+
+_MOST_DIMENSIONS = 5
+_SPLITS = {"train", "val", "valid", "validation", "test", "base", "novel", "support", "query"}
+# X and y could also be the names of classes.
+_TELLING_KEYS = {key for keys in EMBEDDING_KEYS + LABEL_KEYS for key in keys if len(key) > 1}
+
+
+def _is_tensor(item: Any) -> bool:
+    return "torch" in sys.modules and isinstance(item, sys.modules["torch"].Tensor)
+
+
+def _is_sequence(item: Any) -> bool:
+    if isinstance(item, np.ndarray):
+        return item.dtype.hasobject and item.ndim > 0
+    return isinstance(item, (list, tuple))
+
+
+def tensor_values(tensor: Any) -> NDArray[Any]:
+    if tensor.is_sparse or tensor.is_sparse_csr or tensor.is_quantized or tensor.is_meta:
+        raise InputError("holds a sparse, quantized or meta tensor; save a dense one")
+    numpy_lacks_type = str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
+    return (tensor.float() if numpy_lacks_type else tensor).numpy(force=True)
+
+
+def _shape(item: Any) -> tuple[int, ...]:
+    """Judged by the first item at each depth."""
+    outer: list[int] = []
+    while _is_sequence(item := finished(item)) and len(outer) < _MOST_DIMENSIONS:
+        outer.append(len(item))
+        item = item[0] if len(item) else None
+    if _is_tensor(item) and item.is_nested:
+        raise InputError("holds a nested tensor; save a dense one")
+    return (*outer, *(item.shape if _is_tensor(item) or isinstance(item, np.ndarray) else ()))
+
+
+def _values(item: Any, shape: tuple[int, ...], name: str) -> NDArray[Any]:
+    """Nested lists become one array. A flat list keeps its objects, as they may be labels."""
+    item = finished(item)
+    if _is_tensor(item):
+        return tensor_values(item)
+    if not _is_sequence(item):
+        return np.asarray(item)
+    if len(shape) == 1:
+        scalars = (x.item() if _is_tensor(x) and x.numel() == 1 else finished(x) for x in item)
+        return np.fromiter(scalars, object, len(item))
+    rows = []
+    for index, row in enumerate(item):
+        where = f"row {index} of {name}"
+        if _shape(row) != shape[1:]:
+            raise InputError(
+                f"{where} has shape {list(_shape(row))}, but row 0 has {list(shape[1:])}"
+            )
+        rows.append(_numbers(_values(row, shape[1:], where), where))
+    return np.stack(rows)
+
+
+def _numbers(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if not array.dtype.hasobject:
+        return array
+    for value in array.flat:
+        if not isinstance(value, (float, int, np.number)):
+            found = quote(value) if isinstance(value, (str, type(None))) else type(value).__name__
+            raise InputError(f"{name} holds {found}, which is not a number")
+    return array.astype(np.float64)
+
+
+def _from_python_floats(item: Any) -> bool:
+    for _ in range(_MOST_DIMENSIONS):
+        if _is_sequence(item := finished(item)) and len(item):
+            item = item[0]
+    return type(item) in (float, int, np.float32) or (_is_tensor(item) and item.ndim == 0)
+
+
+def _stored(item: Any, name: str) -> Stored:
+    item = finished(item)
+    if not (_is_sequence(item) or _is_tensor(item) or isinstance(item, (np.ndarray, int))):
+        raise InputError(f"{name} is a {type(item).__name__}, not an array or a list")
+    shape = _shape(item)
+
+    def fetch() -> NDArray[Any]:
+        array = _values(item, shape, name)
+        return narrowed(array) if _is_sequence(item) and _from_python_floats(item) else array
+
+    return Stored(shape, getattr(item, "itemsize", 8) if not _is_sequence(item) else 8, fetch)
+
+
+def _by_class(classes: dict[Any, Any], choices: Choices) -> Keyed:
+    arrays = {label: _stored(rows, f"class {quote(label)}") for label, rows in classes.items()}
+    first = next(iter(arrays))
+    for label, array in arrays.items():
+        if len(array.shape) != 2 or not array.shape[0]:
+            raise InputError(
+                f"class {quote(label)} must have shape [points, width], got {list(array.shape)}"
+            )
+        if array.shape[1] != arrays[first].shape[1]:
+            raise InputError(
+                f"class {quote(label)} has width {array.shape[1]}, but class {quote(first)} has "
+                f"{arrays[first].shape[1]}"
+            )
+    sizes = [array.shape[0] for array in arrays.values()]
+    names = from_objects(list(arrays), choices.limits)
+    embeddings = Stored(
+        (sum(sizes), arrays[first].shape[1]),
+        max(array.itemsize for array in arrays.values()),
+        lambda: np.concatenate([array.fetch() for array in arrays.values()]),
+    )
+    labels = Stored((sum(sizes),), names.itemsize, lambda: np.repeat(names, sizes))
+    return {"embeddings": lambda: embeddings, "labels": lambda: labels}
+
+
+def _holds_classes(content: dict[Any, Any], choices: Choices) -> bool:
+    if choices.embeddings_key or choices.labels_key or choices.label_file:
+        return False
+    if set(content) <= {"X", "y"} or any(str(key).casefold() in _TELLING_KEYS for key in content):
+        return False
+    shapes = [_shape(rows) for rows in content.values()]
+    if not all(len(shape) >= 2 or shape == (0,) for shape in shapes):
+        return False
+    if all(key in _SPLITS for key in content):
+        raise InputError(
+            f"the keys {quote_all(content)} do not look like classes; name the arrays with "
+            "--embeddings-key, and --labels-key or --label-file"
+        )
+    return True
+
+
+def _keyed(content: dict[Any, Any], choices: Choices) -> Keyed:
+    """The dict's own keys, and those of any inner dict that an option's `outer/inner` names."""
+    entries = {str(key): value for key, value in content.items()}
+    for path in filter(None, (choices.embeddings_key, choices.labels_key)):
+        item: Any = content
+        for step in path.split("/"):
+            item = item.get(step) if isinstance(item, dict) else None
+        if item is not None:
+            entries[path] = item
+    return {key: partial(_stored, item, quote(key)) for key, item in entries.items()}
+
+
+def _is_name(key: Any) -> bool:
+    if isinstance(key, int):
+        return key.bit_length() <= 64
+    return isinstance(key, (str, bytes, float, np.generic))
+
+
+def open_object(content: Any, choices: Choices) -> Stored | Keyed:
+    if isinstance(content, dict):
+        if not all(map(_is_name, content)):
+            raise InputError("has a dict whose keys are neither text nor numbers of 64 bits")
+        return (_by_class if _holds_classes(content, choices) else _keyed)(content, choices)
+    is_pair = isinstance(content, (list, tuple)) and len(content) == 2
+    if is_pair and [len(_shape(item)) for item in content] == [2, 1]:
+        return _keyed(dict(zip(("embeddings", "labels"), content, strict=True)), choices)
+    return _stored(content, "the content")

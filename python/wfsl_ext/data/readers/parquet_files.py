@@ -1,0 +1,143 @@
+"""Parquet."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.columns import Kind, Table
+from wfsl_ext.data.readers.labels import from_array, from_objects
+from wfsl_ext.data.readers.names import quote, quote_all
+from wfsl_ext.data.readers.stored import library_errors
+from wfsl_ext.errors import InputError
+
+_ROWS_AT_ONCE = 1024
+
+
+def _is_number(dtype: Any) -> bool:
+    return pa.types.is_floating(dtype) or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype)
+
+
+def _kind(dtype: Any) -> Kind:
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _kind(dtype.storage_type)
+    if isinstance(dtype, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
+        return Kind.LIST if _is_number(dtype.value_type) else Kind.TEXT
+    return Kind.NUMBER if _is_number(dtype) else Kind.TEXT
+
+
+class ParquetTable(Table):
+    def __init__(self, file: IO[bytes], choices: Choices) -> None:
+        self._limits = choices.limits
+        with library_errors():
+            metadata = pq.read_metadata(file)
+            schema = metadata.schema.to_arrow_schema()
+            self.names, self.kinds = schema.names, [_kind(dtype) for dtype in schema.types]
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+            self.indexes = frozenset(i for i, name in enumerate(self.names) if name in index)
+            # As dictionaries, so that one long label is not unpacked once for each row.
+            texts = [field.name for field in schema if field.type in ("string", "large_string")]
+            self._file = pq.ParquetFile(
+                file, metadata=metadata, read_dictionary=texts, pre_buffer=False, buffer_size=2**20
+            )
+            self._rows = metadata.num_rows
+        if self._rows <= 0:
+            raise InputError("the table has no rows")
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"two columns have one name, among {quote_all(self.names)}")
+
+    def _check_size(self, names: list[str]) -> int:
+        """How many values the columns hold. A run of equal ones takes almost no room on disk."""
+        metadata, wanted, values, nbytes = self._file.metadata, set(names), 0, 0
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                path = chunk.path_in_schema
+                if path in wanted or path.rsplit(".", 2)[0] in wanted:
+                    itemsize = 4 if chunk.physical_type in ("FLOAT", "INT32") else 8
+                    values += chunk.num_values
+                    nbytes += max(chunk.total_uncompressed_size, itemsize * chunk.num_values)
+        self._limits.check_unpacked(nbytes, "the table")
+        if values < self._rows:
+            raise InputError(damaged("a column has fewer values than the table has rows"))
+        return values
+
+    def _batches(self, names: list[str]) -> Iterator[tuple[int, Any]]:
+        """Each batch with its first row."""
+        start = 0
+        for batch in self._file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
+            batch.validate(full=True)
+            for name in names:
+                if batch[name].null_count:
+                    row = start + batch[name].is_null().index(True).as_py()
+                    raise InputError(f"row {row} has no value in column {quote(name)}")
+            yield start, batch
+            start += len(batch)
+        if start != self._rows:
+            raise InputError(damaged(f"it has {start:,} of its {self._rows:,} rows"))
+
+    def _filled(self, pieces: Iterator[tuple[int, NDArray[Any]]]) -> NDArray[Any]:
+        array = np.empty(0)
+        for start, piece in pieces:
+            if start == 0:
+                self._limits.check_unpacked(self._rows * piece[0].nbytes, "the embeddings")
+                array = np.empty((self._rows, piece.shape[1]), piece.dtype)
+            array[start : start + len(piece)] = piece
+        return array
+
+    def numbers(self, columns: Sequence[int]) -> NDArray[Any]:
+        names = [self.names[column] for column in columns]
+        for column in columns:
+            if self.kinds[column] != Kind.NUMBER:
+                raise InputError(f"column {quote(self.names[column])} does not hold numbers")
+        with library_errors():
+            self._check_size(names)
+            return self._filled(
+                (start, np.column_stack([batch[n].to_numpy(zero_copy_only=False) for n in names]))
+                for start, batch in self._batches(names)
+            )
+
+    def _vector_pieces(self, name: str) -> Iterator[tuple[int, NDArray[Any]]]:
+        width = 0
+        for start, batch in self._batches([name]):
+            lists = getattr(batch[name], "storage", batch[name])
+            lengths = lists.value_lengths().to_numpy()
+            width = int(lengths[0]) if start == 0 else width
+            if (lengths != width).any():
+                row = int((lengths != width).argmax())
+                raise InputError(
+                    f"row {start + row} has {lengths[row]:,} values in column {quote(name)}, but "
+                    f"row 0 has {width:,}"
+                )
+            yield start, lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), width)
+
+    def vectors(self, column: int) -> NDArray[Any]:
+        name = self.names[column]
+        with library_errors():
+            self._limits.check_width(self._check_size([name]) // self._rows)
+            return self._filled(self._vector_pieces(name))
+
+    def labels(self, column: int) -> NDArray[Any]:
+        name, labels = self.names[column], []
+        with library_errors():
+            self._check_size([name])
+            for _, batch in self._batches([name]):
+                cells = batch[name]
+                if isinstance(cells, pa.DictionaryArray):
+                    codes = cells.indices.to_numpy()
+                    used, codes = np.unique(codes, return_inverse=True)
+                    distinct = cells.dictionary.take(used).to_pylist()
+                    labels += [distinct[code] for code in codes]
+                else:
+                    labels += cells.to_pylist()
+        return from_array(from_objects(labels, self._limits), self._limits)
+
+    def typed(self, numbers: NDArray[Any], columns: Sequence[int]) -> NDArray[Any]:
+        schema = self._file.schema_arrow
+        dtypes = {schema.field(column).type for column in columns}
+        empty = (pa.array([], dtype).to_numpy(zero_copy_only=False) for dtype in dtypes)
+        return numbers.astype(np.result_type(*empty), copy=False)
