@@ -14,8 +14,13 @@ from typing import TYPE_CHECKING, Any
 from wfsl_ext.errors import FallbackWarning, InputError, NoSpreadWarning
 
 if TYPE_CHECKING:
-    from wfsl_ext import paper
+    from wfsl_ext import paper, protonet
+    from wfsl_ext.analysis.certificate import Certificate, certify
+    from wfsl_ext.analysis.classifier import PrototypeClassifier
     from wfsl_ext.analysis.evaluation import Evaluation, evaluate
+    from wfsl_ext.analysis.evidence import EvidenceWarning
+    from wfsl_ext.analysis.forecasting import Forecast, forecast
+    from wfsl_ext.analysis.transport import class_distances, set_radii, wasserstein
     from wfsl_ext.data.embeddings import load_embeddings
     from wfsl_ext.ops.bound import bound
     from wfsl_ext.ops.distances import distances
@@ -27,20 +32,30 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Certificate",
     "Evaluation",
+    "EvidenceWarning",
     "FallbackWarning",
+    "Forecast",
     "InputError",
     "NoSpreadWarning",
+    "PrototypeClassifier",
     "Radii",
     "bound",
     "build_info",
+    "certify",
+    "class_distances",
     "distances",
     "evaluate",
+    "forecast",
     "load_embeddings",
     "log_probabilities",
     "paper",
+    "protonet",
     "prototypes",
     "radii",
+    "set_radii",
+    "wasserstein",
 ]
 
 # Names load on first use, so that `wfsl --help` does not wait for torch.
@@ -51,16 +66,30 @@ _MODULE_OF = {
     "build_info": "ops.native",
     "distances": "ops.distances",
     "evaluate": "analysis.evaluation",
-    "load_embeddings": "data.embeddings",
     "log_probabilities": "ops.log_probabilities",
     "paper": "paper",
     "prototypes": "ops.prototypes",
     "radii": "ops.radii",
 }
 
+# These load one at a time, even beside torch: some bring libraries that are slow to import.
+_DEFERRED_MODULE_OF = {
+    "Certificate": "analysis.certificate",
+    "EvidenceWarning": "analysis.evidence",
+    "Forecast": "analysis.forecasting",
+    "PrototypeClassifier": "analysis.classifier",
+    "certify": "analysis.certificate",
+    "class_distances": "analysis.transport",
+    "forecast": "analysis.forecasting",
+    "load_embeddings": "data.embeddings",
+    "protonet": "protonet",
+    "set_radii": "analysis.transport",
+    "wasserstein": "analysis.transport",
+}
 
-def _load() -> None:
-    for name, path in _MODULE_OF.items():
+
+def _load(module_of: dict[str, str]) -> None:
+    for name, path in module_of.items():
         module = importlib.import_module(f"{__name__}.{path}")
         globals()[name] = module if name == path else getattr(module, name)
 
@@ -72,12 +101,15 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _MODULE_OF:
+        if name in _MODULE_OF:
+            _load(_MODULE_OF)
+        elif name in _DEFERRED_MODULE_OF:
+            _load({name: _DEFERRED_MODULE_OF[name]})
+        else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        _load()
         return globals()[name]
 
 
 # With torch already loaded there is nothing to save, and an exported graph needs the ops to exist.
 if "torch" in sys.modules:
-    _load()
+    _load(_MODULE_OF)

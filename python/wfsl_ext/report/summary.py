@@ -2,23 +2,35 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from wfsl_ext.analysis.duplicates import duplicate_notes
 from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.analysis.evidence import as_fraction, name_some
+from wfsl_ext.analysis.forecasting import forecast_pool
 from wfsl_ext.analysis.intervals import Interval
 from wfsl_ext.analysis.pool import as_pool
 from wfsl_ext.ops.arguments import TensorLike
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds
+from wfsl_ext.report.certified import certify_split
+from wfsl_ext.report.curves import Curves, measure_curves
+from wfsl_ext.report.geometry import class_distance, nearest_rivals
+from wfsl_ext.report.outlook import (
+    USUAL_TARGETS,
+    ForecastSummary,
+    LabelsNeeded,
+    labels_needed,
+    summarize_forecast,
+)
 from wfsl_ext.report.plan import make_plan
+from wfsl_ext.storage import finite_or_null
 
 _CONFUSIONS = 10
-_MOST_CLASSES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,8 @@ class ClassSummary:
     w1: float
     w2: float
     winf: float
+    nearest: Any  # The class with the nearest mean.
+    margin: float  # Half the distance to that mean.
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,16 @@ class Confusion:
     mistaken_for: Any
     count: int
     share: float  # Of the label's queries.
+    distance: float  # Wasserstein-2, between the two classes.
+
+
+@dataclass(frozen=True)
+class CertificateSummary:
+    lower: float
+    observed: float
+    samples: int
+    confidence: float
+    support_rows: list[int]  # The shots of the classifier that it is for.
 
 
 @dataclass(frozen=True)
@@ -69,26 +93,20 @@ class Report:
     per_class: list[ClassSummary]
     most_confused: list[Confusion]
     notes: list[str]
+    forecast: ForecastSummary
+    labels_needed: list[LabelsNeeded]
+    certificate: CertificateSummary
+    curves: Curves | None
 
     def to_json(self) -> str:
-        fields = _finite_or_null(dataclasses.asdict(self))
+        fields = finite_or_null(dataclasses.asdict(self))
         return json.dumps(fields, indent=2, allow_nan=False, default=float)
 
 
-def _finite_or_null(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite_or_null(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite_or_null(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _no_spread_note(labels: list[Any]) -> str:
-    more = len(labels) - _MOST_CLASSES_NAMED
-    named = ", ".join(map(repr, labels[:_MOST_CLASSES_NAMED]))
     return (
-        f"The bound is 0 in tasks where a class had no spread (one point, or equal points): {named}"
-        f"{f' and {more} more' if more > 0 else ''}. More distinct points would give it a value."
+        "The bound is 0 in tasks where a class had no spread (one point, or equal points): "
+        f"{name_some(labels)}. More distinct points would give it a value."
     )
 
 
@@ -100,8 +118,12 @@ def build_report(
     ways: int | None = None,
     shots: int | None = None,
     seed: int = 0,
+    target: float | None = None,
+    curves: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
+    """`target` is one more accuracy to plan labels for. `curves` adds what only plots need."""
+    targets = {*USUAL_TARGETS, *([] if target is None else [as_fraction("--target", target)])}
     pool = as_pool(embeddings, labels)
     plan = make_plan(pool, ways, shots)
     names = pool.grouping.classes.tolist()
@@ -112,13 +134,23 @@ def build_report(
     bounds = held_out_bounds(pool, plan, seed)
     _, order, starts, sizes = pool.grouping
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
+    progress("Forecasting, and certifying")
+    forecast = forecast_pool(pool, plan.ways, None, seed)
+    proven, support_rows, certificate_notes = certify_split(pool, plan.shots, seed)
+    # With no spread at all there is no forecast, and so nothing to plan by.
+    planned = [] if np.isnan(forecast.accuracy) else sorted(targets)
+    needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
+    progress("Looking for duplicate rows")
+    notes = [*plan.choices, *duplicate_notes(pool), *forecast.notes, *certificate_notes]
+    if bounds.without_spread:
+        notes.append(_no_spread_note([names[i] for i in bounds.without_spread]))
+    if curves:
+        progress("Measuring other shot counts")
 
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
-    rows = zip(names, sizes, result.class_accuracy.values(), *columns, strict=True)
-    notes = list(plan.choices)
-    if bounds.without_spread:
-        notes.append(_no_spread_note([names[i] for i in bounds.without_spread]))
+    rivals = nearest_rivals(pool, measured.centers)
+    rows = zip(names, sizes, result.class_accuracy.values(), *columns, *rivals, strict=True)
     return Report(
         source=source,
         classes=len(names),
@@ -142,8 +174,20 @@ def build_report(
         ),
         per_class=[ClassSummary(*row) for row in rows],
         most_confused=[
-            Confusion(label, other, count, count / result.class_queries[label])
+            Confusion(
+                label,
+                other,
+                count,
+                count / result.class_queries[label],
+                class_distance(pool, label, other),
+            )
             for label, other, count in result.most_confused(_CONFUSIONS)
         ],
         notes=notes,
+        forecast=summarize_forecast(forecast, plan.shots),
+        labels_needed=needs,
+        certificate=CertificateSummary(
+            proven.lower, proven.observed, proven.samples, proven.confidence, support_rows
+        ),
+        curves=measure_curves(pool, plan, result, bounds.mean, seed) if curves else None,
     )

@@ -1,0 +1,187 @@
+"""The accuracy of a prototype classifier, and what more labels would buy, from its shots alone."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.analysis.evidence import EvidenceWarning, as_fraction, finite_magnitude, name_some
+from wfsl_ext.analysis.intervals import Interval
+from wfsl_ext.analysis.margin_model import kernel_share, model_accuracy
+from wfsl_ext.analysis.margin_sample import Classes, MarginSample, sample_margins
+from wfsl_ext.analysis.planning import least_enough
+from wfsl_ext.analysis.pool import Pool
+from wfsl_ext.errors import InputError, warn_caller
+from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats
+from wfsl_ext.ops.labels import group
+
+# So many that the prototypes are, in effect, the true means.
+MOST_SHOTS = 2**16
+
+_TAIL = 0.025
+_ONE_SHOT_QUERIES = 40_000
+_MOST_ONE_SHOT_WORK = 1e10
+_LEAST_ONE_SHOT_EPISODES = 4
+
+_NOTHING_KNOWN = (
+    "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
+    "class spreads. Label at least two points of each class, and five if you can."
+)
+
+
+def _angle(accuracy: float) -> float:
+    """On this scale a share of n trials has variance 1 / 4n, whatever the share."""
+    return math.asin(math.sqrt(accuracy))
+
+
+def _share(angle: float) -> float:
+    return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
+
+
+def _one_shot_accuracy(pool: Pool, ways: int, seed: int) -> float:
+    queries = min(min(pool.grouping.sizes) - 1, 4)
+    work = ways * ways * queries * pool.embeddings.shape[1]
+    episodes = int(min(_ONE_SHOT_QUERIES / (ways * queries), _MOST_ONE_SHOT_WORK / work))
+    episodes = max(episodes, _LEAST_ONE_SHOT_EPISODES)
+    return evaluate_pool(pool, ways, 1, queries, episodes, seed).accuracy
+
+
+class _Curve:
+    """Accuracy against shots, on the angle scale. It keeps no reference to the points."""
+
+    def __init__(self, sample: MarginSample, classes: Classes, one_shot: float | None) -> None:
+        self._sample, self._angles = sample, dict[int | None, float]()
+        self._sizes = classes.sizes[classes.has_spread]
+        self._known_share = float(classes.has_spread.mean())
+        # The Gaussian model is at its worst with one shot, where measuring is at its best.
+        self._one_shot_error = 0.0 if one_shot is None else _angle(one_shot) - self._modelled(1)
+
+    def _modelled(self, shots: int | None) -> float:
+        if shots not in self._angles:
+            self._angles[shots] = _angle(model_accuracy(self._sample, shots))
+        return self._angles[shots]
+
+    def _center(self, shots: int | None) -> float:
+        present = float(np.mean(1 / self._sizes))
+        toward_one_shot = max(0, (1 / shots - present) / (1 - present)) if shots else 0
+        return self._modelled(shots) + toward_one_shot * self._one_shot_error
+
+    def accuracy(self, shots: int | None) -> float:
+        return _share(self._center(shots))
+
+    def interval(self, shots: int | None) -> Interval:
+        from scipy.special import stdtrit
+
+        scored, center = self._sample.scored, self._center(shots)
+        # Shots beyond the present ones average away the luck of these, which the kernel stood for.
+        beyond = np.maximum(0, 1 - self._sizes / shots) if shots else 0
+        variances = (1 - beyond * kernel_share(self._sample, self._sizes)) / (4 * scored)
+        sampling = stdtrit(np.sum(scored - 1), 1 - _TAIL) * math.sqrt(variances.sum()) / len(scored)
+        # The model's corrections are of order 1 / size, and more classes do not average out their
+        # error. What it adds for other shots may be off by half.
+        bias, extrapolation = np.mean(1 / self._sizes) / 4, (center - self._center(None)) / 2
+        is_measured = shots == 1 and self._one_shot_error != 0
+        margin = sampling if is_measured else math.hypot(sampling, bias, extrapolation)
+        known = self._known_share
+        return known * _share(center - margin), 1 - known * (1 - _share(center + margin))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What `forecast` estimated. It is a best guess, not a guarantee.
+
+    Attributes:
+        accuracy: on new points, with every class counting equally. NaN if it cannot be known.
+        interval: a 95% interval for it.
+        shots: as given. None is the classifier that the labelled points give.
+        notes: what these points cannot show, in words.
+    """
+
+    accuracy: float
+    interval: Interval
+    shots: int | None
+    notes: tuple[str, ...]
+    _curve: _Curve | None = field(repr=False, compare=False)
+
+    def at(self, shots: int | None) -> "Forecast":
+        """The forecast from the same points for another shot count, at little cost."""
+        shots = None if shots is None else as_count("shots", shots)
+        if self._curve is None:
+            return Forecast(math.nan, (0.0, 1.0), shots, self.notes, None)
+        accuracy, interval = self._curve.accuracy(shots), self._curve.interval(shots)
+        return Forecast(accuracy, interval, shots, self.notes, self._curve)
+
+    @property
+    def ceiling(self) -> float:
+        """The accuracy with unlimited shots. Only a better embedding would raise it."""
+        return self.at(MOST_SHOTS).accuracy
+
+    def shots_needed(self, accuracy: float) -> int | None:
+        """The shots a class, in all, at which the forecast reaches `accuracy`.
+
+        None if it is out of reach. A target inside the interval of the ceiling may go either way.
+        """
+        target, curve = as_fraction("accuracy", accuracy), self._curve
+        if curve is None:
+            warn_caller(_NOTHING_KNOWN, EvidenceWarning)
+        if curve is None or target == 1:
+            return None
+        return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, MOST_SHOTS)
+
+
+def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Forecast:
+    """The forecast for random tasks of `ways` of the pool's classes. It does not warn."""
+    classes = Classes(pool)
+    if not classes.has_spread.any():
+        return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
+    unknown = pool.grouping.classes[~classes.has_spread].tolist()
+    note = (
+        "The accuracy of a class with no two distinct points cannot be known, so the interval "
+        f"allows for any: class {name_some(unknown)}."
+    )
+    one_shot = None if unknown else _one_shot_accuracy(pool, ways, seed)
+    curve = _Curve(sample_margins(classes, ways, seed), classes, one_shot)
+    notes = (note,) if unknown else ()
+    return Forecast(curve.accuracy(shots), curve.interval(shots), shots, notes, curve)
+
+
+def _as_support(support: TensorLike, labels: Any) -> Pool:
+    (points,) = as_floats(support=support)
+    points = points.detach()
+    if points.dim() != (3 if labels is None else 2) or points.numel() == 0:
+        raise InputError(
+            "support must have shape [classes, shots, width], or [points, width] with labels, "
+            f"with none of them 0, got {list(points.shape)}"
+        )
+    magnitude = finite_magnitude("support", points)
+    if labels is None:
+        labels, points = np.arange(len(points)).repeat(points.shape[1]), points.flatten(0, 1)
+    grouping = group(labels, points)
+    if len(grouping.sizes) < 2:
+        raise InputError(
+            "a forecast needs two classes or more, but support has only class "
+            f"{grouping.classes.tolist()[0]!r}"
+        )
+    return Pool(points, grouping, magnitude)
+
+
+def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = None) -> Forecast:
+    """Estimates a prototype classifier's accuracy on new points, with no held-out labels.
+
+    It smooths the points' leave-one-out margins, and changes the part of their variance that is
+    due to the prototypes' noise. docs/forecasts.md has the method and its measured error.
+
+    Args:
+        support: `[N, K, D]`, or `[M, D]` with `labels`.
+        labels: `M` labels. Classes may differ in size.
+        shots: forecast for new prototypes of so many shots a class. By default it is for the very
+            classifier that these points give.
+    """
+    shots = None if shots is None else as_count("shots", shots)
+    pool = _as_support(support, labels)
+    result = forecast_pool(pool, len(pool.grouping.sizes), shots)
+    for note in result.notes:
+        warn_caller(note, EvidenceWarning)
+    return result

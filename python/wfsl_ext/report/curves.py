@@ -1,0 +1,93 @@
+"""The measurements that only the plots need."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from wfsl_ext.analysis.evaluation import Evaluation, evaluate_pool
+from wfsl_ext.analysis.pool import Pool, as_pool
+from wfsl_ext.report.bounds import held_out_bounds
+from wfsl_ext.report.outlook import SHOT_LADDER
+from wfsl_ext.report.plan import Plan, make_plan
+
+# Each further shot count gets this share of the headline's episodes and splits.
+_EFFORT = 0.1
+_LEAST_EPISODES = 3
+_POINTS_FOR_BOUNDS = 30_000
+_LEAST_POINTS_A_CLASS = 30
+_MOST_CLASSES_IN_GRID = 16
+
+
+@dataclass(frozen=True)
+class Measured:
+    shots: int
+    accuracy: float
+    bound: float
+
+
+@dataclass(frozen=True)
+class ConfusionGrid:
+    labels: list[Any]
+    shares: list[list[float]]  # [i][j] Of the queries of labels[i], those given labels[j].
+
+
+@dataclass(frozen=True)
+class Curves:
+    by_shots: list[Measured]
+    confusions: ConfusionGrid
+
+
+def _thinned(pool: Pool, seed: int) -> Pool:
+    """A random part of each large class, since the bound's cost grows with the points."""
+    _, order, starts, sizes = pool.grouping
+    most = max(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_A_CLASS)
+    if max(sizes) <= most:
+        return pool
+    random = np.random.default_rng(seed % 2**64)
+    members = np.split(order.numpy(), starts[1:-1].numpy())
+    kept = [random.permutation(rows)[:most] for rows in members]
+    positions = np.repeat(np.arange(len(sizes)), list(map(len, kept)))
+    return as_pool(pool.embeddings[torch.from_numpy(np.concatenate(kept))], positions)
+
+
+def _by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Measured]:
+    thin, points = _thinned(pool, seed), [headline]
+    splits = make_plan(thin, plan.ways, 1)
+    tasks = math.ceil(splits.bound_tasks * _EFFORT)
+    for shots in SHOT_LADDER:
+        if shots == plan.shots or shots >= min(pool.grouping.sizes):
+            continue
+        task = make_plan(pool, plan.ways, shots)
+        episodes = max(int(task.episodes * _EFFORT), _LEAST_EPISODES)
+        result = evaluate_pool(pool, plan.ways, shots, task.queries, episodes, seed)
+        lighter = dataclasses.replace(splits, shots=shots, bound_tasks=tasks)
+        points.append(Measured(shots, result.accuracy, held_out_bounds(thin, lighter, seed).mean))
+    return sorted(points, key=lambda point: point.shots)
+
+
+def _confusion_grid(result: Evaluation) -> ConfusionGrid:
+    """Among the classes of the commonest mistakes, each next to the one that brought it in."""
+    mistakes = result.most_confused(2**31 - 1)
+    involved = dict.fromkeys(name for label, other, _ in mistakes for name in (label, other))
+    labels = list(involved)[:_MOST_CLASSES_IN_GRID]
+    counts = {(label, other): count for label, other, count in mistakes}
+    shares = [
+        [
+            result.class_accuracy[label]
+            if other == label
+            else counts.get((label, other), 0) / max(result.class_queries[label], 1)
+            for other in labels
+        ]
+        for label in labels
+    ]
+    return ConfusionGrid(labels, shares)
+
+
+def measure_curves(pool: Pool, plan: Plan, result: Evaluation, bound: float, seed: int) -> Curves:
+    """`result` and `bound` are the report's own, at its own shots."""
+    headline = Measured(plan.shots, result.accuracy, bound)
+    return Curves(_by_shots(pool, plan, headline, seed), _confusion_grid(result))

@@ -1,0 +1,117 @@
+"""A report as one page that needs no other file, no network and no script."""
+
+import base64
+from collections.abc import Callable, Iterable
+from html import escape
+from importlib import resources
+
+from matplotlib.axes import Axes
+
+from wfsl_ext.report import plots, wording
+from wfsl_ext.report.summary import Report
+from wfsl_ext.storage import PathLike, write_text
+
+# A second guard, behind escaping: the browser may load and run nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def _text(tag: str, text: str, style: str = "") -> str:
+    """Every string of the report reaches the page through here."""
+    opening = f'{tag} class="{style}"' if style else tag
+    return f"<{opening}>{escape(text)}</{tag}>"
+
+
+def _heading(title: str, meaning: str) -> str:
+    return _text("h2", title) + _text("p", f"{meaning[0].upper()}{meaning[1:]}.")
+
+
+def _headline(report: Report) -> str:
+    rows = (
+        ('<tr class="detail">' if line.is_detail else "<tr>")
+        + f"{_text('th', line.name)}{_text('td', line.value, 'value')}{_text('td', line.meaning)}"
+        + "</tr>\n"
+        for line in wording.headline(report)
+    )
+    return f'<table class="headline">\n{"".join(rows)}</table>'
+
+
+def _section(section: wording.Section) -> str:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        styles = (
+            "label" * (column < section.label_columns) for column in range(len(section.header))
+        )
+        return (
+            f"<tr>{''.join(_text(tag, *pair) for pair in zip(cells, styles, strict=True))}</tr>\n"
+        )
+
+    if not section.rows:
+        return ""
+    body = "".join(row("td", cells) for cells in section.rows)
+    return (
+        f'{_heading(section.title, section.meaning)}\n<div class="rows"><table>\n'
+        f"<thead>{row('th', section.header)}</thead>\n<tbody>{body}</tbody></table></div>"
+    )
+
+
+def _plot(
+    draw: Callable[[Report, Axes], None], report: Report, height: float, title: str, meaning: str
+) -> str:
+    image = base64.b64encode(plots.as_svg(draw, report, height)).decode()
+    source = f"data:image/svg+xml;base64,{image}"
+    return f'{_heading(title, meaning)}\n<img alt="{escape(title)}" src="{source}">'
+
+
+def _confusion_plot(report: Report) -> str:
+    if report.curves is None or not report.curves.confusions.labels:
+        return ""
+    shown = len(report.curves.confusions.labels)
+    which = (
+        "" if shown == report.classes else f", for the {shown} classes of the commonest mistakes"
+    )
+    meaning = f"percent of each true class's queries{which}"
+    return _plot(plots.confusions, report, 2 + 0.3 * shown, "Confusions", meaning)
+
+
+def render(report: Report) -> str:
+    notes = "".join(_text("li", wording.literal(note)) for note in report.notes)
+    parts = [
+        _text("h1", wording.title(report)),
+        _text("p", wording.task(report)),
+        f"<ul>{notes}</ul>" if notes else "",
+        _headline(report),
+        _plot(
+            plots.against_shots,
+            report,
+            4.2,
+            "Accuracy against shots",
+            f"for {report.ways:,}-way tasks; measured as far as the smallest class allows",
+        ),
+        _section(wording.labels_to_collect(report)),
+        _plot(
+            plots.radii_against_margins,
+            report,
+            4.6,
+            "Radii against margins",
+            "a dot for each class, with the weakest named; wide and crowded classes lie at the "
+            "upper left",
+        ),
+        _confusion_plot(report),
+        _section(wording.confusions(report)),
+        _section(wording.classes(report)),
+    ]
+    style = resources.files("wfsl_ext.report").joinpath("page.css").read_text("utf-8")
+    lines = [
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        _text("title", wording.title(report)),
+        f"<style>\n{style}</style>\n</head>\n<body>",
+        *filter(None, parts),
+        "</body>\n</html>\n",
+    ]
+    return "\n".join(lines)
+
+
+def write_html(report: Report, path: PathLike) -> None:
+    """Writes the page whole or not at all. It has every plot if the report has its `curves`."""
+    write_text(path, render(report))
