@@ -1,5 +1,6 @@
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 from wfsl_ext import _native
+from wfsl_ext.cli.main import main
 
 GPU = ["gpu"] if _native.CUDA and torch.cuda.is_available() else []
 EMULATOR = ["emulated"] if hasattr(_native, "emulate_cuda") else []
@@ -55,14 +57,42 @@ def set_threads():
     torch.set_num_threads(before)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WFSL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def wfsl(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit status and both outputs."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["wfsl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
 @pytest.fixture(scope="session")
-def pool_named():
+def public_data():
+    def folder():
+        if not os.environ.get("WFSL_DATA"):
+            pytest.skip("set WFSL_DATA to the folder of public data")
+        return Path(os.environ["WFSL_DATA"])
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pool_named(public_data):
     def load(name):
         if name == "digits":
             return pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)
-        if not os.environ.get("WFSL_DATA"):
-            pytest.skip("set WFSL_DATA to the folder of public data")
-        with np.load(Path(os.environ["WFSL_DATA"]) / "embeddings" / f"{name}.npz") as archive:
+        with np.load(public_data() / "embeddings" / f"{name}.npz") as archive:
             return archive["embeddings"], archive["labels"]
 
     return load

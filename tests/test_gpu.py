@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import image_files
 import wfsl_ext
 from problems import OPS, assert_matches_twin, episode
 from test_torch_integration import op_samples
@@ -83,15 +84,11 @@ def test_work_runs_on_the_tensors_device():
     assert torch.cuda.current_device() == 0
 
 
-def test_training_steps_lower_the_loss():
-    embeds, _, support = problem((16,), 5, 5, 25, 32)
-    targets = torch.arange(25, device="cuda").remainder(5).repeat(16)
-    layer = torch.nn.Linear(32, 32, device="cuda")
-    optimizer, losses = torch.optim.Adam(layer.parameters(), 1e-2), []
-    for _ in range(20):
-        scores = wfsl_ext.log_probabilities(layer(embeds), wfsl_ext.prototypes(layer(support)))
-        losses.append(torch.nn.functional.nll_loss(scores.flatten(0, 1), targets))
-        optimizer.zero_grad()
-        losses[-1].backward()
-        optimizer.step()
-    assert losses[-1] < losses[0] / 2
+@pytest.mark.parametrize("backbone", ["conv4", "resnet7"])
+def test_a_protonet_trains(backbone, tmp_path):
+    image_files.split_folders(tmp_path / "data", image_files.pictures_of())
+    data = wfsl_ext.protonet.open_dataset("folder", tmp_path / "data", size=32)
+    recipe = wfsl_ext.protonet.recipe_for(data, episodes=60, validate_every=20)
+    run = wfsl_ext.protonet.train(data, backbone, tmp_path / "run", recipe)
+    assert run.record.machine["device"] == "cuda"
+    assert run.record.history[-1].loss < run.record.history[0].loss / 2

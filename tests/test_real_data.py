@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 
 import wfsl_ext
-from truth import cantelli, moments
+from wfsl_ext.analysis.baselines import pairwise_bound
 
 # data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
 EXPECTED = {
@@ -15,16 +16,6 @@ EXPECTED = {
     ("omniglot-conv4", 20): (0.98, 0.80, 0.23, 0.07),
 }
 SHOTS, TASKS = 5, 400
-
-
-def pairwise_baseline(task):
-    """Cantelli's inequality on each pair of classes' margin, and a union bound over rivals."""
-    found = [moments(task, points, SHOTS) for points in task]
-    mean, var = (np.stack([m[key] for m in found]) for key in ("mean", "var"))  # [i, j, point]
-    own = np.arange(len(task))
-    gaps, noise = mean - mean[own, own], var + var[own, own]
-    chances = np.vectorize(cantelli)(gaps.var(-1) + noise.mean(-1), gaps.mean(-1))
-    return np.maximum(0, 2 - chances.sum(0)).mean()  # A class against itself counts 1.
 
 
 @pytest.mark.parametrize(("name", "ways"), EXPECTED)
@@ -45,9 +36,8 @@ def test_what_to_expect(name, ways, pool_named):
             wfsl_ext.bound(embeds, radii.centers, sizes, shots=SHOTS, targets=targets).mean()
             for sizes in (radii, radii.w2)
         )
-        figures.append(
-            [(predictions == targets).mean(), by_points, pairwise_baseline(task), by_radius]
-        )
+        pairwise = pairwise_bound(torch.from_numpy(task), torch.from_numpy(task), SHOTS)
+        figures.append([(predictions == targets).mean(), by_points, pairwise, by_radius])
         printed.append(wfsl_ext.paper.bound(embeds, radii.centers, radii, shots=SHOTS).numpy())
     means = np.mean(figures, 0)
     print(name, ways, means.round(3))

@@ -62,3 +62,13 @@ def plain_paper_bound(x, protos, radii, k, support_radius, dim, centered):
     t = np.linalg.norm(x - protos if centered else x[None], axis=1) - radii
     v = 2 * (1 + 1 / k) * (support_radius + radii)
     return np.prod(1 - (1 + dim) * np.exp(-1.5 * t**2 / (3 * v - radii.max() * t**2)))
+
+
+def plain_pairwise_bound(queries, classes, shots):
+    """Cantelli's inequality on each pair of classes' margin, and a union bound over rivals."""
+    found = [moments(queries, points, shots) for points in classes]
+    mean, var = (np.stack([m[key] for m in found]) for key in ("mean", "var"))  # [i, j, query]
+    own = np.arange(len(classes))
+    gaps, noise = mean - mean[own, own], var + var[own, own]
+    chances = np.vectorize(cantelli)(gaps.var(-1) + noise.mean(-1), gaps.mean(-1))
+    return np.maximum(0, 2 - chances.sum(0)).mean()  # A class against itself counts 1.

@@ -24,9 +24,9 @@ not label Table 1's test shots: those of (b) follow from Table 2, and the others
 
 _CELLS = f"""\
 All figures are percentages, and both intervals are 95% ones. "Redrawn" is the accuracy of held-out
-queries when the shots are drawn {REDRAWS} times, with replacement, from the other points of each class.
-`bound` and the pairwise baseline are lower bounds on it. The Eq. 26 columns give the share of
-queries for which it was a probability, and then the share for which it was at least Eq. 2."""
+queries when the shots are drawn {REDRAWS} times, with replacement, from the other points of each
+class. `bound` and the pairwise baseline are lower bounds on it. The Eq. 26 columns give the share
+of queries for which it was a probability, and then the share for which it was at least Eq. 2."""
 
 _UNUSUAL = "† The data is not of the published size, so this cannot be compared with the paper."
 
@@ -150,8 +150,8 @@ def _provenance(results: Results) -> list[str]:
         "## How it was run",
         *(["\n".join(["```sh", *commands, "```"])] if commands else []),
         _table(header, map(_run_line, results.outcomes)),
-        "Minutes are wall-clock time, with validation. [results.json](results.json) has each whole\n"
-        "protocol, and [results.csv](results.csv) has every cell.",
+        "Minutes are wall-clock time, with validation. [results.json](results.json) has each\n"
+        "whole protocol, and [results.csv](results.csv) has every cell.",
     ]
 
 

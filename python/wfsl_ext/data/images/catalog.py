@@ -93,7 +93,7 @@ def plain(name: str) -> str:
 
 
 def kind_named(name: str) -> Kind:
-    for kind in _KINDS:
+    for kind in KINDS.values():
         if plain(kind.name) == plain(name):
             return kind
     raise InputError(f"there is no data set {name!r}; choose from {', '.join(KINDS)}")

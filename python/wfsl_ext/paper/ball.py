@@ -1,0 +1,46 @@
+"""The Wasserstein ball of Eq. 5 and 27."""
+
+import torch
+from torch import Tensor
+
+from wfsl_ext.errors import InputError
+from wfsl_ext.ops.arguments import TensorLike, as_floats
+
+_ROUNDINGS = 8
+
+
+def in_ball(
+    points: TensorLike,
+    center: TensorLike,
+    radius: TensorLike,
+    *,
+    p: float = 1,
+    ground_cost: str = "manhattan",
+) -> Tensor:
+    """Whether a set of points lies within a Wasserstein distance of a centre.
+
+    Args:
+        points: `[..., m, D]`, each of the same weight.
+        center: `[..., n, D]`: a support set, or with n = 1 a prototype.
+        radius: `[...]`. The boundary is inside, to within the radius's own rounding.
+        p: the order.
+        ground_cost: `"manhattan"`, as in Eq. 4, or `"euclidean"`.
+
+    Returns:
+        `[...]`, of booleans.
+    """
+    from wfsl_ext.analysis.transport import wasserstein  # Loaded on first use.
+
+    members, centers, reach = as_floats(points=points, center=center, radius=radius)
+    if not (reach >= 0).all():
+        raise InputError(f"radius must be a number that is not negative, got {reach.min().item()}")
+    distance = wasserstein(members, centers, p=p, ground_cost=ground_cost)
+    try:
+        torch.broadcast_shapes(distance.shape, reach.shape)
+    except RuntimeError:
+        raise InputError(
+            f"radius has shape {list(reach.shape)}, but the sets have {list(distance.shape)}"
+        ) from None
+    # A class is on the boundary of the ball of its own measured radius, and must count as in it.
+    epsilon = max(torch.finfo(distance.dtype).eps, torch.finfo(reach.dtype).eps)
+    return distance <= reach * (1 + _ROUNDINGS * epsilon)

@@ -1,0 +1,50 @@
+"""Pictures are decoded once, and the cache never outlives or misstates its source."""
+
+import numpy as np
+import pytest
+
+import image_files as files
+from wfsl_ext import InputError
+from wfsl_ext.data.images import cache, open_dataset
+
+
+@pytest.fixture
+def load(tmp_path):
+    files.split_folders(tmp_path / "data", files.pictures_of(3))
+    return lambda size=16: open_dataset(
+        "folder", tmp_path / "data", size=size, cache=tmp_path / "cache"
+    ).split("test")
+
+
+def test_the_second_opening_decodes_nothing(load, monkeypatch):
+    first = load()
+    monkeypatch.setattr(cache, "decode", None)
+    again = load().stored
+    assert (type(again.pixels), again.pixels.dtype) == (np.memmap, np.uint8)
+    assert np.array_equal(again.pixels, first.stored.pixels)
+
+
+def test_changed_files_and_sizes_are_decoded_again(load, tmp_path):
+    first, folder = load(), tmp_path / "data" / "test"
+    assert load(8).stored.pixels.shape == (6, 8, 8, 3)
+    files.put(folder / "baby" / "00.png", files.encoded(np.zeros((4, 4, 3), np.uint8)))
+    assert load().stored.pixels[0].max() == 0
+    assert load().stored.digest != first.stored.digest
+    (folder / "fox").rename(folder / "vixen")
+    assert load().classes == ("baby", "vixen")
+
+
+@pytest.mark.parametrize("suffix", ["npy", "json"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_damaged_cache_is_made_again(load, tmp_path, suffix, kept):
+    expected = np.array(load().stored.pixels)
+    (path,) = (tmp_path / "cache").glob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    assert np.array_equal(load().stored.pixels, expected)
+
+
+def test_a_failed_decoding_leaves_no_cache(load, tmp_path):
+    files.put(tmp_path / "data" / "test" / "fox" / "02.png", b"cut")
+    with pytest.raises(InputError, match=r"02\.png"):
+        load()
+    assert {path.suffix for path in (tmp_path / "cache").iterdir()} <= {".lock"}
