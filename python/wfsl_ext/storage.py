@@ -5,6 +5,7 @@ import json
 import math
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ def naming(path: PathLike) -> Iterator[None]:
 def atomic(path: PathLike) -> Iterator[Path]:
     """Gives a draft to write, which takes the place of `path` only if the block ends well."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     with naming(path):
         if target.exists() and not target.is_file():
             raise InputError(f"{path}: is not a regular file, so it is left alone")
@@ -36,6 +37,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
+            with contextlib.suppress(OSError):  # No earlier file, or a disk with no permissions.
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

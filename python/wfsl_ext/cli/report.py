@@ -56,6 +56,10 @@ def report(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="S", help="Fixes every random draw.")] = 0,
+    target: Annotated[
+        float | None,
+        typer.Option(metavar="A", help="One more accuracy to plan labels for, such as 0.92."),
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Also write one page, with plots.")
@@ -114,7 +118,8 @@ def report(
                 shots=shots,
                 seed=seed,
                 progress=status.update,
-                **({"curves": True} if html is not None else {}),
+                target=target,
+                curves=html is not None,
             )
         except InputError as error:
             # A wrong guess may be the cause.

@@ -77,7 +77,7 @@ def _scalar(dtype: Any, data: Any) -> Any:
     return _array(data, dtype, (1,), "C")[0] if len(data) else ""
 
 
-def _array_class() -> None:
+def _array_class(*arguments: Any) -> None:
     raise InputError("the pickle calls numpy.ndarray directly, which could run code")
 
 

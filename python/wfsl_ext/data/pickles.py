@@ -56,7 +56,12 @@ class _Source:
     def __init__(self, file: IO[bytes], size: float, limits: Limits) -> None:
         self._file, self._size, self._limits = file, size, limits
         self._taken = 0
-        self.readline = file.readline
+
+    def readline(self) -> bytes:
+        line = self._file.readline()
+        if not line.endswith(b"\n"):
+            raise EOFError("it ends before its data does")
+        return line
 
     def read(self, count: int) -> bytes:
         self._taken += count

@@ -10,10 +10,11 @@ _VALUES_AT_ONCE = 2**16
 
 def _fit_float32(values: NDArray[np.float64]) -> bool:
     with np.errstate(all="ignore"):
-        errors = np.abs(values.astype(np.float32) - values)
-        values, errors = values[errors != 0], errors[errors != 0]
+        # Less what parsing into float64 may have added.
+        errors = np.abs(values.astype(np.float32) - values) - 2**-52 * np.abs(values)
+        values, errors = values[errors > 0], errors[errors > 0]
         # The finest decimal place that rounding leaves alone must be the last one written.
-        digits = values / 10 ** np.ceil(np.log10(1.999999 * errors))
+        digits = values / 10 ** np.ceil(np.log10(2 * errors))
         return bool(np.all(np.abs(digits - np.round(digits)) < 1e-15 * np.abs(digits)))
 
 

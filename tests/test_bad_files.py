@@ -1,0 +1,259 @@
+"""A faulty file gets one message, with the file, the place and the cause, and exit status 2."""
+
+import gzip
+import os
+import pickle
+import tracemalloc
+import zipfile
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from numpy.lib import format as npy
+
+import embedding_files as files
+from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, X, put, table
+from wfsl_ext import InputError, load_embeddings
+from wfsl_ext.data.limits import Limits
+
+BINARY = {name: w for name, w in (FORMATS | NUMBERED_FORMATS).items() if name != "numpy.savetxt"}
+
+
+def spoilt(value):
+    array = X.copy()
+    array[9, 2] = value
+    return array
+
+
+def with_cell(cell, column=2, **options):
+    """A table with one bad cell, on line 11."""
+    rows = [line.split(";") for line in table(NUMBERS, delimiter=";", **options).splitlines()]
+    rows[10][column : column + 1] = [] if cell is None else [cell]
+    return "".join(";".join(row) + "\n" for row in rows)
+
+
+def replaced(items, value):
+    return [*items[:9], value, *items[10:]]
+
+
+def zipped(**members):
+    def save(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+    return files.written(save)
+
+
+NAN_IN_ROW = "NaN or an infinity in row 9 (counting from 0), of class 1"
+RAGGED = replaced(X.tolist(), [1.0, 2.0])
+
+FAULTS = {
+    "NaN, npz": (files.npz(X=spoilt(np.nan), y=NUMBERS), NAN_IN_ROW),
+    "infinity, HDF5": (files.hdf5(X=spoilt(-np.inf), y=NUMBERS), NAN_IN_ROW),
+    "NaN, blocks": (files.saved(torch.tensor(spoilt(np.nan)).view(3, 8, 4)), NAN_IN_ROW),
+    "null, Parquet": (
+        files.parquet(X=replaced(X.tolist(), [1, None, 2, 3]), y=NUMBERS),
+        NAN_IN_ROW,
+    ),
+    "NaN, table": (with_cell("NaN"), "line 11, column 'e1' has 'NaN', a NaN or an infinity"),
+    "overflow, table": (with_cell("1e999"), "line 11, column 'e1' has '1e999', a NaN or an inf"),
+    "empty cell": (with_cell(""), "line 11, column 'e1' has no value"),
+    "a word": (with_cell("#DIV/0!"), "line 11, column 'e1' has '#DIV/0!', which is not a number"),
+    "an underscore": (with_cell("1_0"), "'1_0', which is not a number"),
+    "mixed marks": (with_cell("1.5", number=files.comma), "the decimal mark is ','"),
+    "a column of words": (
+        table(NUMBERS, [*files.HEADER, "e4"], after=[["error"] * 24]),
+        "line 2, column 'e4' has 'error'",
+    ),
+    "a column of shares": (
+        table(NUMBERS, None, after=[["5%"] * 24]),
+        "line 1, column '6' has '5%'",
+    ),
+    "short row": (with_cell(None), "line 11 has 4 cells, but the table has 5"),
+    "long row": (with_cell("1;2"), "line 11 has 6 cells, but the table has 5"),
+    "short first row": ("a,1.5\n" + table(NAMES, None), "line 1 has 2 cells"),
+    "unquoted decimal commas": (table(NUMBERS).replace(".", ","), "header on line 1 has 5 cells"),
+    "stray quote": (with_cell('"1', 0), "line 11 has a quote that is not closed"),
+    "ragged lists, table": (
+        "label,embedding\n" + "".join(f'a,"{row}"\n' for row in RAGGED),
+        "line 11, column 'embedding' has 2 values, but line 2 has 4",
+    ),
+    "ragged, Parquet": (files.parquet(X=RAGGED, y=NUMBERS), "row 9 has 2 values in column 'X'"),
+    "ragged, pickle": (pickle.dumps({"X": RAGGED, "y": NUMBERS}), "row 9 of 'X' has shape [2]"),
+    "ragged classes": (pickle.dumps({"a": X, "b": X[:, :2]}), "class 'b' has width 2"),
+    "a shortened list": (f"label,embedding\na,{np.ones(2000)}\nb,{np.ones(2000)}\n", "shortened"),
+    "no label, table": (with_cell("", 0), "line 11, column 'label' has no label"),
+    "NaN label, table": (with_cell("nan", 0), "line 11 has no label, only 'nan'"),
+    "no label, Parquet": (files.parquet(X=list(X), y=replaced(NAMES, None)), "row 9 has no value"),
+    "no label, pickle": (
+        pickle.dumps({"X": X, "y": replaced(NAMES, None)}),
+        "label of row 9 is missing",
+    ),
+    "NaN label, npz": (files.npz(X=X, y=replaced(NUMBERS, np.nan)), "label of row 9 is missing"),
+    "blank label, npz": (files.npz(X=X, y=replaced(NAMES, "")), "label of row 9 is missing"),
+    "mixed labels": (pickle.dumps({"X": X, "y": replaced(NAMES, 1)}), "first at row 9"),
+    "no labels": (files.npy(X), "--label-file"),
+    "too few labels": (files.hdf5(X=X, y=NUMBERS[1:]), "24 rows of embeddings need as many labels"),
+    "one-hot labels": (files.npz(X=X, y=np.eye(3)[NUMBERS]), "labels of shape [24, 3]"),
+    "token vectors": (files.npz(X=X.reshape(24, 2, 2), y=NUMBERS), "axis is not the classes"),
+    "splits for classes": (pickle.dumps({"train": X, "test": X}), "do not look like classes"),
+    "an empty class": (pickle.dumps({"a": X, "b": []}), "class 'b' must have shape"),
+    "a bad count": (files.hdf5(all_feats=X, all_labels=NUMBERS, count=[25]), "'count' is 25"),
+    "two arrays in one": (files.npy(X) + files.npy(X), "several arrays"),
+    "complex numbers": (files.npz(X=X * 1j, y=NUMBERS), "must be real numbers"),
+    "sparse": (files.saved(torch.eye(3).to_sparse()), "sparse"),
+    "one class": (table(["a"] * 24), "every label is 'a'"),
+    "a small class": (table(replaced(NAMES, "stray")), "class 'stray' has 1"),
+    "empty": (b"", "the file is empty"),
+    "blank": ("\ufeff\r\n \r\n", "the file is empty"),
+    "a header alone": ("label,e0,e1\n", "no rows"),
+    "no rows, npz": (files.npz(X=X[:0], y=NUMBERS[:0]), "got shape [0, 4]"),
+    "no rows, Parquet": (files.parquet(X=pa.array([], pa.float32())), "no rows"),
+    "cut table": (table(NUMBERS)[:-25], "cut short"),
+    "cut UTF-16": (table(NUMBERS).encode("utf-16")[:-1], "cut short"),
+    "web page": ("\n<!DOCTYPE html><p>1, 2, 3", "the download failed"),
+    "gzip": (gzip.compress(table(NUMBERS).encode()), "unpack it first"),
+    "spreadsheet": (zipped(**{"xl/workbook.xml": "<a/>"}), "save it as CSV"),
+    "JSON": ('[{"label": 1, "embedding": [1, 2]}]', "JSON"),
+    "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not an npz, npy"),
+}
+
+
+def assert_refused(result, path, message):
+    status, out, err = result
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert err.startswith(f"wfsl: {path}: ")
+    assert message in err
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_gets_one_message(name, wfsl, tmp_path):
+    content, message = FAULTS[name]
+    path = put(tmp_path, content)
+    assert_refused(wfsl("report", path), path, message)
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_a_file_that_is_cut_short(name, tmp_path):
+    whole = BINARY[name](NUMBERS)
+    for length in (70, len(whole) // 2, len(whole) - 1):
+        with pytest.raises(InputError, match=r"pool: .*cut short.*the download failed"):
+            load_embeddings(put(tmp_path, whole[:length]))
+
+
+@pytest.mark.parametrize("name", ["npz", "torch dict"])
+def test_a_changed_value_fails_its_checksum(name, tmp_path):
+    content = FORMATS[name](NUMBERS).replace(X[5].tobytes(), X[6].tobytes())
+    with pytest.raises(InputError, match="damaged"):
+        load_embeddings(put(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "faulty", "message"),
+    [
+        ("a\nb\n" * 11, "pool", "24 rows of embeddings need as many labels, got 22 in "),
+        ("0\n" + "0\n1\n" * 12, "pool", "got 25"),
+        ("id,label\n" + "1,a\n2,\n" * 12, "labels", "line 3 has no label"),
+        ("".join(f"{i}.png,a\n" for i in range(24)), "labels", "--label-column"),
+        ("", "labels", "the file is empty"),
+    ],
+)
+def test_a_faulty_label_file(content, faulty, message, wfsl, tmp_path):
+    path, labels = put(tmp_path, files.npy(X)), put(tmp_path, content, "labels")
+    assert_refused(wfsl("report", path, "--label-file", labels), tmp_path / faulty, message)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("npz", ["--label-column", "y"], "--label-column does not apply"),
+        ("npz", ["--labels-key", "y"], "--labels-key is 'y', but found the keys"),
+        ("Parquet, easyfsl", ["--embeddings-key", "X"], "use --embedding-columns"),
+        ("Parquet, easyfsl", ["--label-column", "y"], "none of the columns 'embedding', 'class_"),
+        ("Parquet, columns", ["--embedding-columns", "3:0"], "runs backwards"),
+        ("npz", ["--class-range", "2:2"], "--class-range is 2:2"),
+        ("npz", ["--class-range", "2-3"], "--class-range must look like"),
+        ("npz", ["--encoding", "zlib"], "not a text encoding"),
+        ("npz", ["--max-width", "0"], "--max-width must be above 0"),
+    ],
+)
+def test_a_wrong_option_is_not_ignored(name, options, message, wfsl, tmp_path):
+    status, _, err = wfsl("report", put(tmp_path, FORMATS[name](NUMBERS)), *options)
+    assert status == 2
+    assert message in err
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_and_not_waited_for(wfsl, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    assert_refused(wfsl("report", tmp_path / "pipe"), tmp_path / "pipe", "not a file")
+
+
+@pytest.mark.parametrize(
+    ("field", "too_low", "enough"),
+    [("file_gb", 1e-7, 1), ("unpacked_gb", 1e-7, 1), ("classes", 2, 3), ("width", 3, 4)],
+)
+def test_every_format_keeps_to_each_limit(field, too_low, enough, wfsl, tmp_path):
+    option = "--max-" + field.replace("_", "-")
+    tables = {name: files.SPELLINGS[name] for name in ("clean", "a list")}
+    for write in (BINARY | tables).values():
+        path = put(tmp_path, write(NUMBERS))
+        with pytest.raises(InputError, match=f"pool: .*over the limit.*{option}"):
+            load_embeddings(path, limits=Limits(**{field: too_low}))
+        assert load_embeddings(path, limits=Limits(**{field: enough}))[0].shape == X.shape
+    assert_refused(wfsl("report", path, option, too_low), path, option)
+
+
+def _claim(shape):
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+    return files.written(npy.write_array_header_1_0, header)
+
+
+def _unwritten_hdf5():
+    def save(file):
+        with h5py.File(file, "w") as store:
+            store.create_dataset("X", (1000, 10**5, 1000), "f4", chunks=(1, 1, 1000))
+
+    return files.written(save)
+
+
+@pytest.mark.parametrize(
+    ("write", "limits", "message"),
+    [
+        (lambda: _claim((10**9, 384)), {}, "1536 GB unpacked.*--max-unpacked-gb"),
+        (lambda: _claim((10**6, 384)), {}, "cut short"),
+        (lambda: _claim((2, 10**8)), {}, "--max-width"),
+        (lambda: _claim((10**6, 5, 384)), {}, "--max-classes"),
+        (lambda: zipped(**{"X.npy": _claim((10**9, 384))}), {}, "--max-unpacked-gb"),
+        (lambda: zipped(**{"a/data.pkl": bytes(2 * 10**7)}), {"unpacked_gb": 0.01}, "unpacked"),
+        (_unwritten_hdf5, {}, "--max-unpacked-gb"),
+        (lambda: files.saved(torch.ones(1).expand(100, 10**7, 384)), {}, "--max-unpacked-gb"),
+        (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "--max-unpacked-gb"),
+        (lambda: b"\x80\x05\x96" + (10**10).to_bytes(8, "little"), {}, "cut short"),
+        (lambda: b"\x80\x02]r\xff\xff\xff\x7f", {}, "cut short"),
+        (
+            lambda: files.parquet(X=list(np.zeros((4, 10**6), "f4")), y=[0, 0, 1, 1]),
+            {"unpacked_gb": 0.01},
+            "--max-unpacked-gb",
+        ),
+        (
+            lambda: files.written(np.savez_compressed, X=np.zeros((4000, 1000)), y=range(4000)),
+            {"classes": 1000},
+            "4,000 classes",
+        ),
+    ],
+)
+def test_the_refusal_comes_before_the_memory_is_taken(write, limits, message, tmp_path):
+    path = put(tmp_path, write())
+    with pytest.raises(InputError, match=message):  # Also loads the format's library.
+        load_embeddings(path, limits=Limits(**limits))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=message):
+            load_embeddings(path, limits=Limits(**limits))
+        assert tracemalloc.get_traced_memory()[1] < 3e6
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,219 @@
+"""Where a table could be read in two ways, the reader says so, and an option settles it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import embedding_files as files
+from embedding_files import HEADER, NAMES, NUMBERS, ROWS, SHUFFLED, X, frame, put, table
+from wfsl_ext import InputError, load_embeddings
+from wfsl_ext.data.embeddings import GuessWarning
+
+pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.data.embeddings.GuessWarning")
+
+SCORES = np.linspace(0.1, 0.9, len(NUMBERS))
+WORDS = ["label", "red", "green", "blue", "alpha"]
+
+# The table, what the message must say, and the options that settle it.
+IN_DOUBT = {
+    "two label columns": (
+        table(NAMES, [*HEADER, "target"], after=[NUMBERS]),
+        "'label', 'target' could be the label.*--label-column",
+        {"label_column": "LABEL"},
+    ),
+    "two text columns": (
+        table(NAMES, ["kind", *HEADER[1:], "split"], after=[["test"] * len(NAMES)]),
+        "--label-column",
+        {"label_column": "kind"},
+    ),
+    "a score beside the series": (
+        table(NAMES, [*HEADER, "score"], after=[SCORES]),
+        "'score' is unlike the others.*--embedding-columns",
+        {"embedding_columns": "e0:e3"},
+    ),
+    "an id of another name": (
+        table(NAMES, ["specimen", *WORDS], before=[SHUFFLED]),
+        "'specimen' is unlike the others.*--ignore-columns",
+        {"ignore_columns": ["specimen"]},
+    ),
+    "an id and no header": (
+        table(NAMES, None, before=[SHUFFLED]),
+        "column '1' is unlike the others",
+        {"ignore_columns": 1},
+    ),
+    "a class number beside its name": (
+        table(NAMES, None, after=[NUMBERS]),
+        "column '6' is unlike the others",
+        {"embedding_columns": "2,3,4:5"},
+    ),
+    "two lists": (
+        files.parquet(cls=list(X), mean=list(-X), label=NAMES),
+        "'cls', 'mean'.*--embedding-columns",
+        {"embedding_columns": "cls"},
+    ),
+    "a list beside the series": (
+        table(NAMES, [*HEADER, "box"], after=[["[0, 0, 5, 5]"] * len(NAMES)]),
+        "'box'.*--ignore-columns",
+        {"ignore_columns": "box"},
+    ),
+    "numbers for names": (
+        table(NAMES, ["label", 400.5, 401.0, 401.5, 402.0]),
+        "line 1 could be a header.*--header",
+        {"header": True},
+    ),
+    "a title with a number, and no header": (
+        "Run,3\n" + table(NAMES, None),
+        "line 1 has 2 cells.*--skip-lines 1",
+        {"skip_lines": 1},
+    ),
+    "another delimiter": (table(NAMES, delimiter=":"), "no rows of numbers", {"delimiter": ":"}),
+    "UTF-16 with no mark": (
+        table(NAMES).encode("utf-16-le"),
+        "--encoding",
+        {"encoding": "utf-16-le"},
+    ),
+}
+
+GUESSED = {
+    "cp1252": (table(NAMES).encode("cp1252"), "cp1252; --encoding", {"encoding": "latin1"}),
+    "the one column of text": (
+        table(NAMES, ["Art", *HEADER[1:]]),
+        "'Art' is read as the label; --label-column",
+        {"label_column": "Art"},
+    ),
+    "labels as pandas' index": (
+        pd.DataFrame(X, NAMES).to_csv(),
+        "'column1' is read as the label",
+        {"label_column": "column1"},
+    ),
+    "a counter": (
+        table(NAMES, ["sample", *HEADER], before=[ROWS]),
+        "'sample' counts the rows",
+        {"ignore_columns": "sample"},
+    ),
+    "a title and no header": ("Birds\n" + table(NAMES, None), "--skip-lines", {"skip_lines": 1}),
+    "text among unrelated names": (
+        table(NAMES, [*WORDS, "note"], after=[["seen"] * len(NAMES)]),
+        "'note' are left out",
+        {"ignore_columns": "note"},
+    ),
+}
+
+
+def assert_right(loaded, labels=NAMES):
+    np.testing.assert_array_equal(loaded[0], X, strict=True)
+    assert loaded[1].tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize("name", IN_DOUBT)
+def test_a_doubt_names_the_option_that_settles_it(name, tmp_path):
+    content, message, options = IN_DOUBT[name]
+    path = put(tmp_path, content)
+    with pytest.raises(InputError, match=message):
+        load_embeddings(path)
+    assert_right(load_embeddings(path, **options))
+
+
+@pytest.mark.parametrize("name", GUESSED)
+def test_a_guess_is_reported_and_an_option_silences_it(name, tmp_path):
+    content, message, options = GUESSED[name]
+    path = put(tmp_path, content)
+    with pytest.warns(GuessWarning, match=message) as caught:
+        assert_right(load_embeddings(path))
+    assert (len(caught), caught[0].filename) == (1, __file__)
+    assert str(path) in str(caught[0].message)
+    assert_right(load_embeddings(path, **options))
+
+
+def test_class_numbers_among_pandas_own_column_names(tmp_path):
+    path = put(tmp_path, pd.DataFrame(np.c_[X, NUMBERS]).to_csv(index=False))
+    with pytest.warns(GuessWarning, match="column '4' is read as the label"):
+        assert_right(load_embeddings(path), NUMBERS)
+
+
+def test_whole_numbers_throughout_need_their_label_named(tmp_path):
+    pixels = np.random.default_rng(0).integers(2, 9, size=X.shape)
+    path = put(tmp_path, files.written(np.savetxt, np.c_[NUMBERS, pixels], "%d", ","))
+    with pytest.raises(InputError, match="--label-column"):
+        load_embeddings(path)
+    embeddings, labels = load_embeddings(path, label_column=1)
+    assert (embeddings.tolist(), labels.tolist()) == (pixels.tolist(), NUMBERS.tolist())
+
+
+def test_a_unit_that_never_fires_stays_in_the_embedding(tmp_path):
+    path = put(tmp_path, table(NAMES, None, after=[[0] * len(NAMES)]))
+    assert load_embeddings(path)[0].shape == (len(X), 5)
+
+
+def test_y_beside_x_is_a_coordinate(tmp_path):
+    embeddings, labels = load_embeddings(put(tmp_path, "x,y,class\n0.5,1.5,a\n2.5,3.5,b\n"))
+    assert (embeddings.tolist(), labels.tolist()) == ([[0.5, 1.5], [2.5, 3.5]], ["a", "b"])
+
+
+def test_a_first_label_that_looks_like_a_header_is_kept(tmp_path):
+    labels = np.array(["class", "y", "label"])[NUMBERS]
+    assert_right(load_embeddings(put(tmp_path, table(labels, None))), labels)
+
+
+@pytest.mark.parametrize(("delimiter", "mark"), [(";", ","), ("\t", ","), (";", ".")])
+def test_a_mark_that_could_be_for_thousands(delimiter, mark, tmp_path):
+    text = "label|e0|e1\na|1_234|17\nb|2_500|3_000\n".replace("|", delimiter).replace("_", mark)
+    path, other = put(tmp_path, text), "." if mark == "," else ","
+    with pytest.raises(InputError, match=f"'1{mark}234' on line 2.*--decimal"):
+        load_embeddings(path)
+    assert load_embeddings(path, decimal=mark)[0][1].tolist() == [2.5, 3]
+    assert load_embeddings(path, decimal=other)[0][1].tolist() == [2500, 3000]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["10", "-1", "2"], [10, -1, 2]),
+        (["1.0", "2.000000000000000000e+00", "3"], [1, 2, 3]),
+        (["007", "7", "8"], None),
+        (["1.1", "1.10", "2"], None),
+        (["NA", "null", "None"], None),
+        (["1e3", "1000", "2"], None),
+        ([str(2**64), str(2**64 + 1), "2"], None),
+        (["=1+1", "#3", 'a "b"'], None),
+    ],
+)
+def test_labels_become_numbers_only_when_nothing_is_lost(cells, expected, tmp_path):
+    labels = load_embeddings(put(tmp_path, table(np.array(cells)[NUMBERS])))[1]
+    assert labels[:: files.POINTS].tolist() == (expected or cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["cat", "Cat", "dog"], "'cat', 'Cat' are read as different classes"),
+        (["1", "1.0", "2"], "'1', '1.0' are read as different classes"),
+        (["1", "NA", "2"], "'NA' is read as a class"),
+    ],
+)
+def test_doubtful_labels_are_kept_and_reported(cells, message, tmp_path):
+    with pytest.warns(GuessWarning, match=message):
+        labels = load_embeddings(put(tmp_path, table(np.array(cells)[NUMBERS])))[1]
+    assert labels[:: files.POINTS].tolist() == cells
+
+
+@pytest.mark.parametrize("value", [0.1 + 2**-40, 16777217.0, 1000000.01, 1e-50, 1e39])
+def test_digits_that_float32_would_lose_are_kept(value, tmp_path):
+    embeddings = load_embeddings(put(tmp_path, f"label,e0,e1\na,0.5,{value!r}\nb,1.5,2.5\n"))[0]
+    assert embeddings.tolist() == [[0.5, value], [1.5, 2.5]]
+
+
+def test_a_cut_inside_the_last_cell_is_reported(tmp_path):
+    with pytest.warns(GuessWarning, match="line 25 has no line end.*cut short"):
+        load_embeddings(put(tmp_path, table(NAMES)[:-6]))
+
+
+def test_a_long_wide_table(tmp_path):
+    wide = np.random.default_rng(0).normal(size=(16, 8000))
+    cells = pd.DataFrame({"embedding": wide.tolist(), "y": np.arange(16) % 2})
+    np.testing.assert_array_equal(load_embeddings(put(tmp_path, cells.to_csv()))[0], wide)
+    long = pd.concat([frame(NAMES)] * 50)
+    for content in long.to_csv(), files.written(long.rename(columns=str).to_parquet):
+        np.testing.assert_array_equal(
+            load_embeddings(put(tmp_path, content))[0], np.tile(X, (50, 1))
+        )
