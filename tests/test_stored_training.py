@@ -56,7 +56,7 @@ def test_a_run(backbone, stored, data):
     )
     assert_holds_all_of(run.record, stored / backbone / "run.json")
     found = protonet.embed(run.model, data.split("test")).numpy()
-    assert found == pytest.approx(expected, abs=1e-4 * expected.max())
+    assert found == pytest.approx(expected, abs=1e-4 * float(expected.max()))
 
 
 def test_an_unfinished_run(stored, data):
