@@ -75,6 +75,8 @@ FAULTS = {
     "short row": (with_cell(None), "line 11 has 4 cells, but the table has 5"),
     "long row": (with_cell("1;2"), "line 11 has 6 cells, but the table has 5"),
     "short first row": ("a,1.5\n" + table(NAMES, None), "line 1 has 2 cells"),
+    "blank first row": ("007,,,,\n" + table(NAMES, None), "line 1, column '2' has no value"),
+    "first row of words": ("007,a,b,c,d\n" + table(NAMES, None), "line 1, column '2' has 'a'"),
     "unquoted decimal commas": (table(NUMBERS).replace(".", ","), "header on line 1 has 5 cells"),
     "stray quote": (with_cell('"1', 0), "line 11 has a quote that is not closed"),
     "ragged lists, table": (
@@ -149,6 +151,34 @@ def test_a_changed_value_fails_its_checksum(name, tmp_path):
     content = FORMATS[name](NUMBERS).replace(X[5].tobytes(), X[6].tobytes())
     with pytest.raises(InputError, match="damaged"):
         load_embeddings(put(tmp_path, content))
+
+
+def test_a_broken_heap_of_strings_does_not_hang_hdf5(tmp_path):
+    whole = FORMATS["HDF5"](NAMES)
+    entry = whole.index(b"GCOL") + 16
+    with pytest.raises(InputError, match="store of strings is broken"):
+        load_embeddings(put(tmp_path, whole[:entry] + bytes(16) + whole[entry + 16 :]))
+
+
+def test_a_broken_type_of_string_does_not_crash_hdf5(tmp_path):
+    content = FORMATS["HDF5"](NAMES).replace(b"\x19\1\1\0\x10", b"\x19\x0f\1\0\x10")
+    with pytest.raises(InputError, match=r"'labels' holds ragged rows .* or is damaged"):
+        load_embeddings(put(tmp_path, content))
+
+
+def test_broken_column_metadata_does_not_abort_pyarrow(tmp_path):
+    optional = b"\x25\x02\x18\x05label"
+    whole = files.parquet(X=list(X), label=NAMES)
+    assert optional in whole
+    with pytest.raises(InputError, match="damaged"):
+        load_embeddings(put(tmp_path, whole.replace(optional, b"\x25\x00\x18\x05label")))
+
+
+@pytest.mark.parametrize("save", [files.npy, pickle.dumps])
+def test_text_that_is_no_unicode(save, tmp_path):
+    content = save(np.array(["ab"])).replace(b"b\0\0\0", b"b\0\0\xff")
+    with pytest.raises(InputError, match="text is not valid"):
+        load_embeddings(put(tmp_path, files.npy(X), "good"), label_file=put(tmp_path, content))
 
 
 @pytest.mark.parametrize(

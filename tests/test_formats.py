@@ -2,9 +2,11 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -143,3 +145,12 @@ print(list({"torch", "h5py", "pyarrow", "safetensors", "pandas"} & set(sys.modul
 """
     paths = [put(tmp_path, WRITERS[name](NAMES), name) for name in ("npz", "clean", "pickle, S2M2")]
     assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"
+
+
+def test_the_examples_in_the_manual(tmp_path, monkeypatch):
+    page, names = (Path(__file__).parents[1] / "docs" / "files.md").read_text("utf-8"), {}
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert names["embeddings"].tolist() == [[0.5, 1.25], [-3, 0.75]]
+    assert names["labels"].tolist() == ["wren", "rook"]

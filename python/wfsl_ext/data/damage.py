@@ -1,6 +1,13 @@
 """What to say about a file that did not arrive whole."""
 
 import codecs
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext.errors import InputError
 
 WEB_PAGE = "the file is a web page, not data: the download failed; delete it and fetch it again"
 
@@ -17,3 +24,12 @@ def damaged(cause: object) -> str:
         f"the file is damaged or cut short ({words or type(cause).__name__}); if it was "
         "downloaded, the download failed: delete it and fetch it again"
     )
+
+
+def checked_text(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy takes any four bytes for a character, and fails only when it is used."""
+    if array.dtype.kind == "U" and array.itemsize:
+        codes = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).view(np.uint32)
+        if codes.max(initial=0) > sys.maxunicode:
+            raise InputError(damaged("some of its text is not valid"))
+    return array

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.data.damage import checked_text
 from wfsl_ext.errors import InputError
 
 _PLAIN_TYPE = re.compile(r"[biuf]\d\d?|[SU]\d{1,6}|O[48]?")
@@ -67,7 +68,7 @@ def _array(data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> N
         return np.fromiter(data, object, len(data)).reshape(shape)
     if not isinstance(data, (bytes, bytearray)):
         data = _text(data).encode("latin1")
-    flat = np.frombuffer(data, dtype)
+    flat = checked_text(np.frombuffer(data, dtype))
     if axes is not None:
         return flat.reshape(shape).transpose(axes)
     return flat.reshape(shape, order="F" if _text(order) == "F" else "C")

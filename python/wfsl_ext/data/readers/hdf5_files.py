@@ -1,6 +1,7 @@
 """HDF5."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,9 +9,37 @@ from typing import Any
 import h5py
 import numpy as np
 
+from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
+
+
+class _CheckedFile(io.BufferedReader):
+    """Checks each heap of strings as it is read: libhdf5 loops for ever on an entry of size 0."""
+
+    length_bytes = 8
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        if self.read(5) == b"GCOL\1":
+            self._check_heap(start)
+        self.seek(start)
+        return super().readinto(buffer)
+
+    def _check_heap(self, start: int) -> None:
+        def entry(place: int) -> tuple[bool, int]:
+            self.seek(place)
+            header = self.read(8 + self.length_bytes)
+            return any(header[:2]), int.from_bytes(header[8:], "little")
+
+        place, end = start + 16, start + entry(start)[1]
+        while place + 16 <= end:
+            is_used, size = entry(place)
+            step = 16 + (size + 7) // 8 * 8 if is_used else size
+            if not 0 < step <= end - place:
+                raise InputError(damaged("its store of strings is broken"))
+            place += step
 
 
 def _stored(key: str, dataset: Any) -> Stored:
@@ -19,6 +48,9 @@ def _stored(key: str, dataset: Any) -> Stored:
             raise InputError(f"{quote(key)} points into other files, which are not followed")
         if dataset.shape is None:
             raise InputError(f"{quote(key)} is empty")
+        # libhdf5 can crash on reading one whose type is damaged.
+        if dataset.dtype.hasobject and not h5py.check_string_dtype(dataset.dtype):
+            raise InputError(f"{quote(key)} holds ragged rows or references, or is damaged")
         return Stored(dataset.shape, dataset.dtype.itemsize, lambda: np.asarray(dataset[()]))
 
 
@@ -30,9 +62,11 @@ def open_hdf5(path: str) -> Iterator[Keyed]:
         if isinstance(item, h5py.Dataset):
             keyed[str(key)] = partial(_stored, str(key), item)
 
-    with library_errors():
-        file = h5py.File(path, "r")
-    with file:
+    with _CheckedFile(io.FileIO(path)) as source:
         with library_errors():
-            file.visititems(add)  # It follows no link to another file.
-        yield keyed
+            file = h5py.File(source, "r")
+        with file:
+            with library_errors():
+                source.length_bytes = file.id.get_create_plist().get_sizes()[1]
+                file.visititems(add)  # It follows no link to another file.
+            yield keyed

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import quote, quote_all
@@ -36,7 +35,7 @@ def from_objects(labels: Sequence[Any], limits: Limits) -> NDArray[Any]:
     values: list[Any] = []
     for row, label in enumerate(labels):
         if isinstance(label, (np.ndarray, np.generic)) and label.size == 1:
-            label = _checked_text(np.asarray(label)).item()
+            label = label.item()
         if isinstance(label, bytes):
             label = label.decode("utf-8", "backslashreplace")
         if label is None or (isinstance(label, float) and np.isnan(label)):
@@ -56,20 +55,11 @@ def from_objects(labels: Sequence[Any], limits: Limits) -> NDArray[Any]:
     return array
 
 
-def _checked_text(labels: NDArray[Any]) -> NDArray[Any]:
-    if labels.dtype.kind == "U" and labels.itemsize:
-        labels = np.ascontiguousarray(labels, labels.dtype.newbyteorder("="))
-        if labels.view(np.uint32).max(initial=0) > 0x10FFFF:
-            raise InputError(damaged("a label is not valid text"))
-    return labels
-
-
 def from_array(labels: NDArray[Any], limits: Limits) -> NDArray[Any]:
     if labels.dtype.kind in "OS":
         labels = from_objects(labels.tolist(), limits)
     if labels.dtype.kind not in "fiubU":
         raise InputError(f"the labels must be numbers or text, got {labels.dtype}")
-    labels = _checked_text(labels)
     missing = labels == "" if labels.dtype.kind == "U" else labels != labels
     if missing.any():
         raise _missing(int(missing.argmax()))

@@ -10,7 +10,7 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import checked_text, damaged
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
@@ -39,7 +39,7 @@ def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array"
                 "several arrays were saved to it; join them, or use numpy.savez"
             )
         with opener() as file:
-            return npy.read_array(file, allow_pickle=False)
+            return checked_text(npy.read_array(file, allow_pickle=False))
 
     return Stored(shape, dtype.itemsize, fetch)
 

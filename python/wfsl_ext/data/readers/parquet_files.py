@@ -43,7 +43,12 @@ class ParquetTable(Table):
             # As dictionaries, so that one long label is not unpacked once for each row.
             texts = [field.name for field in schema if field.type in ("string", "large_string")]
             self._file = pq.ParquetFile(
-                file, metadata=metadata, read_dictionary=texts, pre_buffer=False, buffer_size=2**20
+                file,
+                metadata=metadata,
+                read_dictionary=texts,
+                pre_buffer=False,
+                buffer_size=2**20,
+                page_checksum_verification=True,
             )
             self._rows = metadata.num_rows
         if self._rows <= 0:
@@ -53,14 +58,17 @@ class ParquetTable(Table):
 
     def _check_size(self, names: list[str]) -> int:
         """How many values the columns hold. A run of equal ones takes almost no room on disk."""
-        metadata, wanted, values, nbytes = self._file.metadata, set(names), 0, 0
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
-                path = chunk.path_in_schema
-                if path in wanted or path.rsplit(".", 2)[0] in wanted:
-                    itemsize = 4 if chunk.physical_type in ("FLOAT", "INT32") else 8
-                    values += chunk.num_values
-                    nbytes += max(chunk.total_uncompressed_size, itemsize * chunk.num_values)
+        metadata, wanted = self._file.metadata, set(names)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        self._limits.check_unpacked(sum(group.total_byte_size for group in groups), "the table")
+        # This raises on a damaged column, where asking for its metadata would abort the process.
+        self._file.scan_contents(names)
+        paths = (metadata.schema.column(index).path for index in range(metadata.num_columns))
+        leaves = [i for i, path in enumerate(paths) if wanted & {path, path.rsplit(".", 2)[0]}]
+        values = nbytes = 0
+        for chunk in (group.column(leaf) for group in groups for leaf in leaves):
+            values += chunk.num_values
+            nbytes += chunk.num_values * (4 if chunk.physical_type in ("FLOAT", "INT32") else 8)
         self._limits.check_unpacked(nbytes, "the table")
         if values < self._rows:
             raise InputError(damaged("a column has fewer values than the table has rows"))

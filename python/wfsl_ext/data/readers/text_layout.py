@@ -100,12 +100,24 @@ def _kinds(rows: list[Row], width: int) -> list[Kind]:
     return kinds
 
 
+def _comes_again(row: Row, column: int, body: list[Row]) -> bool:
+    others = (other.cells for other in body if other.cells != row.cells)
+    return any(cells[column : column + 1] == [row.cells[column]] for cells in others)
+
+
 def _names_a_label(row: Row, body: list[Row]) -> bool:
     """`class` or `y` can also be a label, but then it comes again."""
     return any(
-        is_label(cell.lstrip("# "))
-        and not any(other.cells[i : i + 1] == [cell] and other.cells != row.cells for other in body)
-        for i, cell in enumerate(row.cells)
+        is_label(cell.lstrip("# ")) and not _comes_again(row, column, body)
+        for column, cell in enumerate(row.cells)
+    )
+
+
+def _shares_a_label(row: Row, body: list[Row], kinds: list[Kind]) -> bool:
+    """Then it is a row of data, even if all its numbers are missing or spoilt."""
+    return len(row.cells) >= len(kinds) and any(
+        kind == Kind.TEXT and row.cells[column] and _comes_again(row, column, body)
+        for column, kind in enumerate(kinds)
     )
 
 
@@ -151,6 +163,8 @@ def _find_header(rows: list[Row], body: list[Row], kinds: list[Kind]) -> int | N
     header, fits = None, False
     for index, row in enumerate(rows):
         if fits and _has_data(row):
+            break
+        if _shares_a_label(row, body, kinds) and not _names_a_label(row, body):
             break
         if _is_header(row, body, kinds):
             header, fits = index, _length(row.cells) >= len(kinds) - 1
@@ -201,7 +215,8 @@ def find_layout(file: TextFile, choices: Choices) -> Layout:
         index = 0 if choices.header else None
 
     if index is None:
-        start = 0 if choices.header is False else list(map(_has_data, rows)).index(True)
+        is_data = (_has_data(row) or _shares_a_label(row, body, kinds) for row in rows)
+        start = 0 if choices.header is False else list(is_data).index(True)
         if start:
             choices.guesses.append(
                 f"the text above line {rows[start].line} is read as a title; --skip-lines "
