@@ -13,6 +13,7 @@ from summary import Match, Summary
 from timing import Call, in_turns, seconds_of
 
 _summary = Summary()
+_tables: dict[str, list[str]] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,6 +26,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "threads" not in metafunc.fixturenames:
+        return
     counts = [torch.get_num_threads()]
     if metafunc.config.getoption("--full", False) and counts != [1]:
         counts.append(1)
@@ -68,6 +71,12 @@ def summary() -> Summary:
 
 
 @pytest.fixture
+def tables() -> dict[str, list[str]]:
+    """Further tables to close the run with: the lines of each, by its title."""
+    return _tables
+
+
+@pytest.fixture
 def measure(benchmark: Any, threads: int, device: torch.device) -> Callable[..., Any]:
     """Times `call`, after a first call that may compile, and returns its result.
 
@@ -93,6 +102,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     for title, lines in [
         ("memory traffic on the mini shape", _summary.traffic),
         ("speed-up over the fastest peer (and our median time)", _summary.ratios()),
+        *_tables.items(),
     ]:
         if lines:
             terminalreporter.section(title)

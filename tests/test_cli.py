@@ -10,20 +10,8 @@ import pytest
 
 from wfsl_ext import _native
 from wfsl_ext.analysis.pool import as_pool
-from wfsl_ext.cli.main import main
 from wfsl_ext.report import bounds
 from wfsl_ext.report.plan import make_plan
-
-
-@pytest.fixture
-def wfsl(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["wfsl", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -56,6 +44,8 @@ def test_the_default_report(wfsl):
 
     text = wfsl("report")[1]
     for part in ["10-way 5-shot", f"{report['accuracy']:.1%}", "Bound", "Eq. 26", "Most confused"]:
+        assert part in text
+    for part in [f"{report['forecast']['accuracy']:.1%}", "Certificate", "Labels to collect"]:
         assert part in text
 
 
@@ -174,10 +164,14 @@ def test_help_does_not_import_torch():
 def test_names_load_on_first_use_and_bring_no_other_library():
     script = """
 import sys, wfsl_ext, torch
-[getattr(wfsl_ext, name) for name in wfsl_ext.__all__]
-print(list({"scipy", "sklearn", "rich", "typer", "torch._dynamo"} & set(sys.modules)))
+slow = {"scipy", "sklearn", "ot", "matplotlib", "pydantic", "rich", "typer", "torch._dynamo"}
+with_libraries = {"PrototypeClassifier", "protonet"}
+[getattr(wfsl_ext, name) for name in set(wfsl_ext.__all__) - with_libraries]
+print(list(slow & set(sys.modules)))
+[getattr(wfsl_ext, name) for name in with_libraries]
 """
-    assert python("-c", script).stdout.strip() == "[]"
+    result = python("-c", script)
+    assert (result.returncode, result.stdout.strip()) == (0, "[]"), result.stderr
 
 
 def test_first_use_may_be_inside_a_compiled_function():

@@ -173,7 +173,7 @@ def certify_classes(
     _check_shapes(embeds, protos, targets)
     unit = unit_of(max(finite_magnitude("embeds", embeds), finite_magnitude("protos", protos)))
 
-    margins = decision_margins(embeds, protos, targets, ground_cost, unit)
+    margins = decision_margins(embeds, protos, targets, ground_cost if shift else None, unit)
     right, samples = int(np.count_nonzero(margins)), len(margins)
     ramps = _ramps(margins, protos, shift, ground_cost, unit) if shift and samples else None
     evidence = _Evidence(right, samples, 1 - confidence, ramps)

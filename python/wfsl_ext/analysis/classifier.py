@@ -99,18 +99,21 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: TensorLike) -> NDArray[Any]:
         """`[Q]` labels, as they were given to `fit`."""
         queries = self._queries(X)
-        nearest = torch.cat([squares.argmin(1) for squares, _ in self._squares(queries)]).numpy()
+        nearest = np.empty(len(queries), dtype=np.intp)
+        for block, squares, _ in self._squares(queries):
+            nearest[block] = squares.argmin(1).numpy()
         if self._reject is None:
             return self.classes_[nearest]
         return self._answers()[np.where(self._rejected(queries), -1, nearest)]
 
     def predict_log_proba(self, X: TensorLike) -> NDArray[np.float64]:
         """`[Q, N]`, the log-softmax of negative squared distances (Eq. 2)."""
-        blocks = [
-            ((squares.amin(1, keepdim=True) - squares) * unit * unit).log_softmax(1)
-            for squares, unit in self._squares(self._queries(X))
-        ]
-        return torch.cat(blocks).numpy()
+        queries = self._queries(X)
+        scores = np.empty((len(queries), len(self.classes_)))
+        for block, squares, unit in self._squares(queries):
+            logits = (squares.amin(1, keepdim=True) - squares) * unit * unit
+            scores[block] = logits.log_softmax(1).numpy()
+        return scores
 
     def predict_proba(self, X: TensorLike) -> NDArray[np.float64]:
         """`[Q, N]`. They depend on the embedding's scale, so they are scores, not chances."""
@@ -232,14 +235,14 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"y has labels that fit did not see: {name_some(strangers)}")
         return torch.tensor([position_of[label] for label in labels])
 
-    def _squares(self, queries: Tensor) -> Iterator[tuple[Tensor, float]]:
-        """Blocks of squared distances, each with the length that they are measured in."""
+    def _squares(self, queries: Tensor) -> Iterator[tuple[slice, Tensor, float]]:
+        """Blocks of rows, their squared distances, and the length that these are measured in."""
         protos = torch.tensor(self.prototypes_)
         unit = unit_of(finite_magnitude("prototypes_", protos))
         centers = in_units(protos, unit)
         for block in row_blocks(len(queries), sum(protos.shape)):
             squares = distances(in_units(queries[block], unit), centers)
-            yield squares.clamp_(max=torch.finfo(squares.dtype).max), unit
+            yield block, squares.clamp_(max=torch.finfo(squares.dtype).max), unit
 
     def _seen(self, queries: Tensor) -> Tensor:
         (points,) = as_floats(X=self._points)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-_VALUES_AT_ONCE = 2**21
+_VALUES_AT_ONCE = 2**19
 
 
 def unit_of(magnitude: float) -> float:
@@ -16,7 +16,7 @@ def unit_of(magnitude: float) -> float:
 
 def in_units(points: Tensor, unit: float) -> Tensor:
     """A float64 copy on the CPU."""
-    return points.detach().cpu().double() / unit
+    return points.detach().cpu().to(torch.float64, copy=True).div_(unit)
 
 
 def row_blocks(rows: int, values_per_row: int) -> Iterator[slice]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evidence import EvidenceWarning, as_fraction, finite_magnitude, name_some
@@ -18,12 +19,17 @@ from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats
 from wfsl_ext.ops.labels import group
 
 # So many that the prototypes are, in effect, the true means.
-MOST_SHOTS = 2**16
+_MOST_SHOTS = 2**16
 
 _TAIL = 0.025
-_ONE_SHOT_QUERIES = 40_000
-_MOST_ONE_SHOT_WORK = 1e10
-_LEAST_ONE_SHOT_EPISODES = 4
+# Work grows with the square of the classes.
+_ENOUGH_CLASSES = 1000
+
+# The Gaussian model is at its worst with few shots, where measuring is at its best.
+_MEASURED_SHOTS = (1, 2, 4, 8)
+_MEASURED_QUERIES = 20_000
+_MOST_MULTIPLY_ADDS = 5e9
+_LEAST_EPISODES = 3
 
 _NOTHING_KNOWN = (
     "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
@@ -40,23 +46,25 @@ def _share(angle: float) -> float:
     return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
 
 
-def _one_shot_accuracy(pool: Pool, ways: int, seed: int) -> float:
-    queries = min(min(pool.grouping.sizes) - 1, 4)
-    work = ways * ways * queries * pool.embeddings.shape[1]
-    episodes = int(min(_ONE_SHOT_QUERIES / (ways * queries), _MOST_ONE_SHOT_WORK / work))
-    episodes = max(episodes, _LEAST_ONE_SHOT_EPISODES)
-    return evaluate_pool(pool, ways, 1, queries, episodes, seed).accuracy
+def _measure_few_shots(pool: Pool, ways: int, seed: int) -> dict[int, float]:
+    """The accuracy over episodes, at the shot counts that leave half of each class to ask."""
+    smallest, accuracies = min(pool.grouping.sizes), {}
+    for shots in (count for count in _MEASURED_SHOTS if 2 * count <= smallest):
+        queries = min(smallest - shots, 4)
+        affordable = _MOST_MULTIPLY_ADDS / (ways * pool.embeddings.shape[1])
+        episodes = max(int(min(_MEASURED_QUERIES, affordable) / (ways * queries)), _LEAST_EPISODES)
+        accuracies[shots] = evaluate_pool(pool, ways, shots, queries, episodes, seed).accuracy
+    return accuracies
 
 
 class _Curve:
     """Accuracy against shots, on the angle scale. It keeps no reference to the points."""
 
-    def __init__(self, sample: MarginSample, classes: Classes, one_shot: float | None) -> None:
+    def __init__(self, sample: MarginSample, classes: Classes, measured: dict[int, float]) -> None:
         self._sample, self._angles = sample, dict[int | None, float]()
         self._sizes = classes.sizes[classes.has_spread]
         self._known_share = float(classes.has_spread.mean())
-        # The Gaussian model is at its worst with one shot, where measuring is at its best.
-        self._one_shot_error = 0.0 if one_shot is None else _angle(one_shot) - self._modelled(1)
+        self._errors = {k: _angle(value) - self._modelled(k) for k, value in measured.items()}
 
     def _modelled(self, shots: int | None) -> float:
         if shots not in self._angles:
@@ -64,9 +72,12 @@ class _Curve:
         return self._angles[shots]
 
     def _center(self, shots: int | None) -> float:
-        present = float(np.mean(1 / self._sizes))
-        toward_one_shot = max(0, (1 / shots - present) / (1 - present)) if shots else 0
-        return self._modelled(shots) + toward_one_shot * self._one_shot_error
+        """The model, bent through what was measured. The bend ends at the present shots."""
+        if shots is None:
+            return self._modelled(None)
+        inverses = np.array([np.mean(1 / self._sizes), *(1 / k for k in reversed(self._errors))])
+        errors = np.array([0, *reversed(self._errors.values())])
+        return self._modelled(shots) + float(np.interp(1 / shots, inverses, errors))
 
     def accuracy(self, shots: int | None) -> float:
         return _share(self._center(shots))
@@ -80,11 +91,10 @@ class _Curve:
         variances = (1 - beyond * kernel_share(self._sample, self._sizes)) / (4 * scored)
         sampling = stdtrit(np.sum(scored - 1), 1 - _TAIL) * math.sqrt(variances.sum()) / len(scored)
         # The model's corrections are of order 1 / size, and more classes do not average out their
-        # error. What it adds for other shots may be off by half.
-        bias, extrapolation = np.mean(1 / self._sizes) / 4, (center - self._center(None)) / 2
-        is_measured = shots == 1 and self._one_shot_error != 0
-        margin = sampling if is_measured else math.hypot(sampling, bias, extrapolation)
-        known = self._known_share
+        # error. What it adds to the nearest measured accuracy may be off by as much again.
+        bias = np.mean(1 / self._sizes) / 4
+        extrapolation = min(abs(center - self._center(seen)) for seen in (None, *self._errors))
+        margin, known = math.hypot(sampling, bias, extrapolation), self._known_share
         return known * _share(center - margin), 1 - known * (1 - _share(center + margin))
 
 
@@ -116,33 +126,44 @@ class Forecast:
     @property
     def ceiling(self) -> float:
         """The accuracy with unlimited shots. Only a better embedding would raise it."""
-        return self.at(MOST_SHOTS).accuracy
+        return self.at(_MOST_SHOTS).accuracy
+
+    @property
+    def ceiling_interval(self) -> Interval:
+        """A 95% interval for the ceiling."""
+        return self.at(_MOST_SHOTS).interval
 
     def shots_needed(self, accuracy: float) -> int | None:
         """The shots a class, in all, at which the forecast reaches `accuracy`.
 
-        None if it is out of reach. A target inside the interval of the ceiling may go either way.
+        None if it is out of reach. A target inside `ceiling_interval` may go either way.
         """
         target, curve = as_fraction("accuracy", accuracy), self._curve
         if curve is None:
             warn_caller(_NOTHING_KNOWN, EvidenceWarning)
         if curve is None or target == 1:
             return None
-        return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, MOST_SHOTS)
+        return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, _MOST_SHOTS)
+
+
+def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
+    """The positions of all the classes, or of enough to stand for tasks of `ways`."""
+    shuffled = np.random.default_rng(seed % 2**64).permutation(len(pool.grouping.sizes))
+    return np.sort(shuffled[: max(ways, _ENOUGH_CLASSES)])
 
 
 def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Forecast:
     """The forecast for random tasks of `ways` of the pool's classes. It does not warn."""
-    classes = Classes(pool)
+    classes = Classes(pool, some_classes(pool, ways, seed))
     if not classes.has_spread.any():
         return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
-    unknown = pool.grouping.classes[~classes.has_spread].tolist()
+    unknown = classes.labels[~classes.has_spread].tolist()
     note = (
         "The accuracy of a class with no two distinct points cannot be known, so the interval "
         f"allows for any: class {name_some(unknown)}."
     )
-    one_shot = None if unknown else _one_shot_accuracy(pool, ways, seed)
-    curve = _Curve(sample_margins(classes, ways, seed), classes, one_shot)
+    measured = {} if unknown else _measure_few_shots(pool, ways, seed)
+    curve = _Curve(sample_margins(classes, ways, seed), classes, measured)
     notes = (note,) if unknown else ()
     return Forecast(curve.accuracy(shots), curve.interval(shots), shots, notes, curve)
 

@@ -18,8 +18,9 @@ Floats = NDArray[np.float64]
 # These cap the work on large inputs. A few-shot task is below all of them.
 _MOST_RIVALS = 32
 _MOST_MARGINS = 2**17
-_POINTS_OF_A_CLASS = 16, 2**14
-_MULTIPLY_ADDS = 2e10
+_LEAST_POINTS_OF_A_CLASS = 16
+_MOST_VALUES_OF_A_CLASS = 2**21
+_MULTIPLY_ADDS = 1e10
 _POINTS_FOR_OVERLAP = 32
 # The rivals that cause most of a class's errors, and so stand for all in what they share.
 _NEAR_RIVALS = 4
@@ -30,12 +31,12 @@ class Pairs(NamedTuple):
 
     gap: Floats  # The squared distance between their true means, without bias.
     variance: Floats  # Of the margin, over the class's points.
+    noise_share: Floats  # Of `variance`, the part that comes from the present prototypes' noise.
     rival_size: Floats
     rival_spread: Floats  # The trace of the covariance.
     size: Floats
     spread: Floats
     overlap: Floats  # A margin's variance gains this over k from prototypes of k shots.
-    noise_share: Floats  # Of `variance`, the part that comes from the present prototypes' noise.
 
 
 class MarginSample(NamedTuple):
@@ -49,12 +50,14 @@ class MarginSample(NamedTuple):
 
 
 class Classes:
-    """The classes of a pool, in float64 and at a scale near 1."""
+    """Some classes of a pool, in float64 and at a scale near 1."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, positions: NDArray[np.intp]) -> None:
         self._points, self._unit = pool.embeddings, unit_of(pool.magnitude)
-        self._members = pool.grouping.order.split(pool.grouping.sizes)
-        self.sizes = np.array(pool.grouping.sizes, dtype=np.float64)
+        members = pool.grouping.order.split(pool.grouping.sizes)
+        self._members = [members[position] for position in positions]
+        self.labels = pool.grouping.classes[positions]
+        self.sizes = np.array(pool.grouping.sizes, dtype=np.float64)[positions]
         centers, spreads = zip(*map(self._moments, self._members), strict=True)
         self.centers, spread = np.stack(centers), np.array(spreads)
         self.has_spread = spread > 0
@@ -80,7 +83,9 @@ class Classes:
         rows = self._members[position]
         if len(rows) > most:
             rows = rows[spaced(len(rows), most).to(rows.device)]
-        return self._read(rows) - self.centers[position]
+        offsets = self._read(rows)
+        offsets -= self.centers[position]
+        return offsets
 
     def covariance_root(self, position: int) -> Floats:
         """A matrix `R` whose `R.T @ R` estimates the class's covariance."""
@@ -115,20 +120,22 @@ def _against_rivals(classes: Classes, own: int, most_points: int) -> tuple[Pairs
     offsets = classes.offsets(own, most_points)
     # Leaving a point out stretches its offset by size / (size - 1).
     squares = np.einsum("xd,xd->x", offsets, offsets) - spread * (size - 1) / size
-    residuals = 2 * offsets @ axes.T - ((size / (size - 1)) ** 2 - 1) * squares[:, None]
+    residuals = 2 * (offsets @ axes.T) - ((size / (size - 1)) ** 2 - 1) * squares[:, None]
     variance = np.mean(residuals**2, axis=0) * size / (size - 1)
 
     near = np.argsort(lengths, kind="stable")[:_NEAR_RIVALS]
-    overlap, near_variance = _overlap(classes, own, rivals[near]), variance[near].mean()
-    noise_share = overlap / size / near_variance if overlap / size < near_variance else 1.0
+    overlap = _overlap(classes, own, rivals[near])
+    # One pair's variance is too noisy to divide by, so the near pairs' is scaled to each axis.
+    expected = variance[near].mean() * lengths / (lengths[near].mean() or 1)
+    noise_share = overlap / size / np.maximum(expected, overlap / size or 1)
     gap = lengths - spread / size - rival_spreads / rival_sizes
-    shared = (np.array([value]) for value in (size, spread, overlap, noise_share))
-    pairs = Pairs(gap, variance, rival_sizes, rival_spreads, *shared)
+    shared = (np.array([value]) for value in (size, spread, overlap))
+    pairs = Pairs(gap, variance, noise_share, rival_sizes, rival_spreads, *shared)
     return pairs, residuals, _correlation(residuals[:, near])
 
 
 def _take(pairs: Pairs, rivals: NDArray[np.intp]) -> Pairs:
-    by_rival, shared = pairs[:4], pairs[4:]
+    by_rival, shared = pairs[:5], pairs[5:]
     return Pairs(
         *(values[rivals] for values in by_rival),
         *(np.full((len(rivals), 1), value) for value in shared),
@@ -143,7 +150,8 @@ def sample_margins(classes: Classes, ways: int, seed: int) -> MarginSample:
     """With fewer `ways` than classes, each point meets a random set of rivals."""
     count, width = classes.centers.shape
     kept_rivals = min(ways - 1, _MOST_RIVALS)
-    most_points = int(np.clip(_MULTIPLY_ADDS / (count**2 * width), *_POINTS_OF_A_CLASS))
+    affordable = min(_MULTIPLY_ADDS / count**2, _MOST_VALUES_OF_A_CLASS) / width
+    most_points = max(int(affordable), _LEAST_POINTS_OF_A_CLASS)
     most_scored = max(_MOST_MARGINS // (count * kept_rivals), 2)
     far_and_near = spaced(count - 1, _MOST_RIVALS).numpy()[None]
     random = np.random.default_rng(seed % 2**64)

@@ -32,7 +32,7 @@ def _dual_norms(protos: Tensor, targets: Tensor, ground_cost: str) -> Tensor:
 
 
 def decision_margins(
-    embeds: Tensor, protos: Tensor, targets: Tensor, ground_cost: str, unit: float
+    embeds: Tensor, protos: Tensor, targets: Tensor, ground_cost: str | None, unit: float
 ) -> NDArray[np.float64]:
     """Each point's distance to the nearest wrong decision, in multiples of `unit`.
 
@@ -42,7 +42,8 @@ def decision_margins(
         embeds: `[Q, D]`.
         protos: `[N, D]`, with N at least 2.
         targets: `[Q]`, on the CPU.
-        ground_cost: how the distance is measured.
+        ground_cost: how the distance is measured. With None, which is quicker, the result only
+            tells 0 from more.
         unit: a power of two near the largest value.
     """
     centers = in_units(protos, unit)
@@ -54,6 +55,7 @@ def decision_margins(
         squares = distances(in_units(embeds[rows.to(embeds.device)], unit), centers)
         to_own = squares.gather(1, own[:, None])
         gaps = squares - to_own - _ROUNDING * (squares + to_own) - _UNDERFLOW
-        reach = torch.where(gaps > 0, gaps / (2 * _dual_norms(centers, own, ground_cost)), 0)
+        norms = 1 if ground_cost is None else _dual_norms(centers, own, ground_cost)
+        reach = torch.where(gaps > 0, gaps / (2 * norms), 0)
         margins[rows] = reach.scatter_(1, own[:, None], math.inf).amin(1)
     return margins.numpy()

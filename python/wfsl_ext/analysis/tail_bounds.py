@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Halvings of [0, 1] that leave an error far below any sampling error.
-_BISECTIONS = 44
+_BISECTIONS = 32
 
 
 def clopper_pearson(right: int, samples: int, risk: float) -> float:
@@ -23,15 +23,15 @@ def hoeffding_bentkus(
     losses: NDArray[np.float64], samples: int, risk: float
 ) -> NDArray[np.float64]:
     """For one minus the expectation of each of `losses`, a mean of independent values in [0, 1]."""
-    from scipy.special import betainc, rel_entr
+    from scipy.special import betaincinv, rel_entr
 
-    whole_losses = np.minimum(np.ceil(losses * samples), samples)
-    low, high = losses, np.ones_like(losses)
+    gains = 1 - losses
+    hoeffding, step, divergence = np.zeros(gains.shape), gains, -math.log(risk) / samples
     for _ in range(_BISECTIONS):
-        mean = (low + high) / 2
-        hoeffding = np.exp(-samples * (rel_entr(losses, mean) + rel_entr(1 - losses, 1 - mean)))
-        binomial = betainc(np.maximum(samples - whole_losses, 1), whole_losses + 1, 1 - mean)
-        bentkus = np.where(whole_losses < samples, math.e * binomial, 1)
-        ruled_out = np.minimum(hoeffding, bentkus) <= risk
-        low, high = np.where(ruled_out, low, mean), np.where(ruled_out, mean, high)
-    return 1 - high
+        step = step / 2
+        trial = hoeffding + step
+        hoeffding += step * (rel_entr(gains, trial) + rel_entr(losses, 1 - trial) >= divergence)
+
+    whole_losses = np.ceil(losses * samples)
+    bentkus = betaincinv(np.maximum(samples - whole_losses, 1), whole_losses + 1, risk / math.e)
+    return np.maximum(hoeffding, np.where(whole_losses < samples, bentkus, 0))

@@ -14,11 +14,10 @@ from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.outlook import SHOT_LADDER
 from wfsl_ext.report.plan import Plan, make_plan
 
-# Each further shot count gets this share of the headline's episodes and splits.
+# Each further shot count gets this share of the headline's episodes and bound queries.
 _EFFORT = 0.1
-_LEAST_EPISODES = 3
 _POINTS_FOR_BOUNDS = 30_000
-_LEAST_POINTS_A_CLASS = 30
+_LEAST_POINTS_A_CLASS, _MOST_POINTS_A_CLASS = 30, 1000
 _MOST_CLASSES_IN_GRID = 16
 
 
@@ -44,7 +43,9 @@ class Curves:
 def _thinned(pool: Pool, seed: int) -> Pool:
     """A random part of each large class, since the bound's cost grows with the points."""
     _, order, starts, sizes = pool.grouping
-    most = max(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_A_CLASS)
+    most = int(
+        np.clip(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_A_CLASS, _MOST_POINTS_A_CLASS)
+    )
     if max(sizes) <= most:
         return pool
     random = np.random.default_rng(seed % 2**64)
@@ -54,18 +55,23 @@ def _thinned(pool: Pool, seed: int) -> Pool:
     return as_pool(pool.embeddings[torch.from_numpy(np.concatenate(kept))], positions)
 
 
+def _lighter_splits(plan: Plan, largest_class: int) -> Plan:
+    tasks = math.ceil(plan.bound_tasks * _EFFORT)
+    queries = math.ceil(plan.bound_queries(largest_class) * plan.bound_tasks * _EFFORT / tasks)
+    return dataclasses.replace(plan, bound_tasks=tasks, bound_queries_per_class=queries)
+
+
 def _by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Measured]:
     thin, points = _thinned(pool, seed), [headline]
-    splits = make_plan(thin, plan.ways, 1)
-    tasks = math.ceil(splits.bound_tasks * _EFFORT)
+    splits = _lighter_splits(make_plan(thin, plan.ways, 1), max(thin.grouping.sizes))
     for shots in SHOT_LADDER:
         if shots == plan.shots or shots >= min(pool.grouping.sizes):
             continue
         task = make_plan(pool, plan.ways, shots)
-        episodes = max(int(task.episodes * _EFFORT), _LEAST_EPISODES)
+        episodes = math.ceil(task.episodes * _EFFORT)
         result = evaluate_pool(pool, plan.ways, shots, task.queries, episodes, seed)
-        lighter = dataclasses.replace(splits, shots=shots, bound_tasks=tasks)
-        points.append(Measured(shots, result.accuracy, held_out_bounds(thin, lighter, seed).mean))
+        bounds = held_out_bounds(thin, dataclasses.replace(splits, shots=shots), seed)
+        points.append(Measured(shots, result.accuracy, bounds.mean))
     return sorted(points, key=lambda point: point.shots)
 
 

@@ -61,6 +61,16 @@ def _plot(
     return f'{_heading(title, meaning)}\n<img alt="{escape(title)}" src="{source}">'
 
 
+def _radii_plot(report: Report) -> str:
+    if report.per_class[0].nearest is None:
+        return ""
+    meaning = (
+        "a dot for each class, with the weakest named; wide and crowded classes lie at the upper "
+        "left"
+    )
+    return _plot(plots.radii_against_margins, report, 4.6, "Radii against margins", meaning)
+
+
 def _confusion_plot(report: Report) -> str:
     if report.curves is None or not report.curves.confusions.labels:
         return ""
@@ -87,14 +97,7 @@ def render(report: Report) -> str:
             f"for {report.ways:,}-way tasks; measured as far as the smallest class allows",
         ),
         _section(wording.labels_to_collect(report)),
-        _plot(
-            plots.radii_against_margins,
-            report,
-            4.6,
-            "Radii against margins",
-            "a dot for each class, with the weakest named; wide and crowded classes lie at the "
-            "upper left",
-        ),
+        _radii_plot(report),
         _confusion_plot(report),
         _section(wording.confusions(report)),
         _section(wording.classes(report)),

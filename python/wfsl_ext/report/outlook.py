@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wfsl_ext.analysis.certificate import Certificate
-from wfsl_ext.analysis.forecasting import MOST_SHOTS, Forecast
+from wfsl_ext.analysis.forecasting import Forecast
 from wfsl_ext.analysis.intervals import Interval
 
 USUAL_TARGETS = (0.8, 0.9, 0.95, 0.99)
@@ -37,10 +37,10 @@ class LabelsNeeded:
 
 
 def summarize_forecast(forecast: Forecast, shots: int) -> ForecastSummary:
-    ceiling, curve = forecast.at(MOST_SHOTS), {k: forecast.at(k) for k in (*SHOT_LADDER, shots)}
+    curve = {k: forecast.at(k) for k in (*SHOT_LADDER, shots)}
     points = [ForecastPoint(k, curve[k].accuracy, curve[k].interval) for k in sorted(curve)]
     return ForecastSummary(
-        forecast.accuracy, forecast.interval, ceiling.accuracy, ceiling.interval, points
+        forecast.accuracy, forecast.interval, forecast.ceiling, forecast.ceiling_interval, points
     )
 
 

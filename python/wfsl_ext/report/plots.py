@@ -47,7 +47,7 @@ def against_shots(report: Report, axes: Axes) -> None:
     at = [point.shots for point in measured]
     axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
     axes.plot(at, [p.bound for p in measured], "s-", color=_GREEN, label="bound")
-    if report.ways == report.classes:
+    if report.ways == report.certificate.classes:
         axes.plot(report.shots, report.certificate.lower, "k^", label="certificate")
     axes.set(xscale="log", xlabel="shots a class", ylabel="accuracy", ylim=(-0.02, 1.02))
     axes.set_xticks(shots, [f"{count:,}" for count in shots])
@@ -73,7 +73,8 @@ def radii_against_margins(report: Report, axes: Axes) -> None:
     axes.grid(alpha=0.25)
 
     # Names stand in a column of their own, where they cannot cover each other or the dots.
-    named = sorted(rows[-_CLASSES_NAMED:], key=lambda row: row.w2)
+    weakest = rows[-min(_CLASSES_NAMED, len(rows) // 2) :]
+    named = sorted(weakest, key=lambda row: row.w2)
     left, right = axes.get_xlim()
     ticks = [tick for tick in axes.get_xticks() if left <= tick <= right]
     room = 0.08 + 0.03 * max(len(_short(row.label)) for row in named)

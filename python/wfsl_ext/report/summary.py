@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -67,7 +68,8 @@ class CertificateSummary:
     observed: float
     samples: int
     confidence: float
-    support_rows: list[int]  # The shots of the classifier that it is for.
+    classes: int  # Of the classifier that it is for.
+    support_rows: list[int]  # That classifier's shots.
 
 
 @dataclass(frozen=True)
@@ -136,12 +138,16 @@ def build_report(
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
     progress("Forecasting, and certifying")
     forecast = forecast_pool(pool, plan.ways, None, seed)
-    proven, support_rows, certificate_notes = certify_split(pool, plan.shots, seed)
+    proven, certified_classes, support_rows, certificate_notes = certify_split(pool, plan, seed)
     # With no spread at all there is no forecast, and so nothing to plan by.
-    planned = [] if np.isnan(forecast.accuracy) else sorted(targets)
+    planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
     needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
     progress("Looking for duplicate rows")
     notes = [*plan.choices, *duplicate_notes(pool), *forecast.notes, *certificate_notes]
+    rivals = nearest_rivals(pool, measured.centers)
+    if rivals is None:
+        rivals = [None] * len(names), [math.nan] * len(names)
+        notes.append("Margins are left out: so many classes are past the work budget.")
     if bounds.without_spread:
         notes.append(_no_spread_note([names[i] for i in bounds.without_spread]))
     if curves:
@@ -149,7 +155,6 @@ def build_report(
 
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
-    rivals = nearest_rivals(pool, measured.centers)
     rows = zip(names, sizes, result.class_accuracy.values(), *columns, *rivals, strict=True)
     return Report(
         source=source,
@@ -187,7 +192,12 @@ def build_report(
         forecast=summarize_forecast(forecast, plan.shots),
         labels_needed=needs,
         certificate=CertificateSummary(
-            proven.lower, proven.observed, proven.samples, proven.confidence, support_rows
+            proven.lower,
+            proven.observed,
+            proven.samples,
+            proven.confidence,
+            certified_classes,
+            support_rows,
         ),
         curves=measure_curves(pool, plan, result, bounds.mean, seed) if curves else None,
     )

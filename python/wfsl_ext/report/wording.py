@@ -95,7 +95,7 @@ def headline(report: Report) -> list[Line]:
             "Certificate",
             _percent(certificate.lower, math.floor),
             f"floor for unseen data at {certificate.confidence:.0%} confidence, for one "
-            f"{report.shots:,}-shot classifier of all {report.classes:,} classes (held-out points "
+            f"{report.shots:,}-shot classifier of {certificate.classes:,} classes (held-out points "
             f"{certificate.samples:,}{observed if certificate.samples else ''})",
         ),
         Line(
@@ -149,7 +149,7 @@ def classes(report: Report) -> Section:
                 literal(row.label),
                 f"{row.samples:,}",
                 f"{row.w2:#.4g}",
-                f"{row.margin:#.4g}",
+                "" if math.isnan(row.margin) else f"{row.margin:#.4g}",
                 _percent(row.accuracy),
             )
             for row in ranked

@@ -1,0 +1,90 @@
+"""How near `forecast` comes to the truth from 5 labels a class, beside other estimates."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+import wfsl_ext
+from forecast_baselines import BASELINES
+
+WAYS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}
+TASKS, LABELS, MORE_SHOTS = 300, 5, 20
+CASES = [(name, None) for name in WAYS] + [(name, MORE_SHOTS) for name in list(WAYS)[:3]]
+
+
+class Outcome(NamedTuple):
+    errors: dict[str, float]  # Mean absolute, by method.
+    coverage: float
+    width: float
+
+    @property
+    def ratio(self):
+        return self.errors["forecast"] / self.errors["leave-one-out"]
+
+
+def classes_of(name):
+    if name == "digits":
+        points, labels = load_digits(return_X_y=True)
+    elif os.environ.get("WFSL_DATA"):
+        with np.load(Path(os.environ["WFSL_DATA"]) / "embeddings" / f"{name}.npz") as archive:
+            points, labels = archive["embeddings"], archive["labels"]
+    else:
+        pytest.skip("set WFSL_DATA to the folder of public data")
+    return [points[labels == label].astype(np.float64) for label in np.unique(labels)]
+
+
+def true_accuracy(classes, shots):
+    """Of the prototypes of each class's first `shots` points, on all its others."""
+    means = np.stack([points[:shots].mean(0) for points in classes])
+    given = [(2 * points[shots:] @ means.T - (means**2).sum(1)).argmax(1) for points in classes]
+    return np.mean([np.mean(answers == own) for own, answers in enumerate(given)])
+
+
+@cache
+def outcome(name, shots):
+    pool, random = classes_of(name), np.random.default_rng(0)
+    estimates, intervals, truths = [], [], []
+    for _ in range(TASKS):
+        task = [random.permutation(pool[i]) for i in random.permutation(len(pool))[: WAYS[name]]]
+        support = np.stack([points[:LABELS] for points in task])
+        if shots is None:
+            truths.append(true_accuracy(task, LABELS))
+        else:
+            redrawn = (list(map(random.permutation, task)) for _ in range(20))
+            truths.append(np.mean([true_accuracy(classes, shots) for classes in redrawn]))
+        ours = wfsl_ext.forecast(support, shots=shots)
+        others = [estimate(support, shots or LABELS) for estimate in BASELINES.values()]
+        estimates.append([*others, ours.accuracy])
+        intervals.append(ours.interval)
+    errors = np.abs(np.transpose(estimates) - truths).mean(1)
+    low, high = np.transpose(intervals)
+    covered = np.mean((low <= truths) & (truths <= high))
+    methods = [*BASELINES, "forecast"]
+    return Outcome(dict(zip(methods, errors, strict=True)), covered, np.mean(high - low))
+
+
+@pytest.mark.parametrize(("name", "shots"), CASES)
+def test_each_pool(name, shots, tables):
+    result = outcome(name, shots)
+    error = result.errors["forecast"]
+    errors = ", ".join(f"{method} {100 * value:.1f}" for method, value in result.errors.items())
+    tables.setdefault("forecast: mean absolute error in points", []).append(
+        f"{name}, {f'{shots} shots' if shots else 'this classifier'}: {errors}; ratio "
+        f"{result.ratio:.3f}; covers {result.coverage:.1%}; width {result.width / error:.1f} errors"
+    )
+    assert result.ratio <= 1
+    assert result.coverage >= 0.9
+    assert result.width <= 7 * error
+
+
+@pytest.mark.parametrize(("shots", "most"), [(None, 0.80), (MORE_SHOTS, 0.45)])
+def test_the_mean_ratio_to_leave_one_out(shots, most, tables):
+    ratio = np.mean([outcome(*case).ratio for case in CASES if case[1] == shots])
+    title = "forecast: mean ratio of its error to leave-one-out's"
+    tables.setdefault(title, []).append(f"shots={shots}: {ratio:.3f}")
+    assert ratio <= most
