@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 CIFAR_CLASSES = {
-    "train": ["apple", "bear", "bee"],
+    "train": ["apple", "bear", "train"],
     "val": ["camel", "crab"],
     "test": ["baby", "fox"],
 }

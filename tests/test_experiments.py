@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -128,6 +129,27 @@ def test_other_settings_overwrite_nothing_unasked(reproduce, mini, tmp_path, no_
 
     (tmp_path / "out" / "cells").rename(tmp_path / "moved")
     assert "holds results without" in reproduce("--episodes", 3)[2]
+
+
+def test_cells_are_neither_lost_nor_mixed(reproduce, mini, tmp_path, no_plots):
+    reproduce()
+    (cells,) = (tmp_path / "out" / "cells").iterdir()
+    before = cells.read_bytes()
+    assert "seed 0, not 5" in reproduce("--shots", 2, "--seed", 5, "--overwrite")[2]
+    assert "needs 10 pictures" in reproduce("--shots", 2, "--shots", 9)[2]
+    shutil.rmtree(tmp_path / "out" / "runs")
+    for stray in ("backup.json", f"._{cells.name}"):
+        cells.with_name(stray).write_bytes(before)
+    assert "4 cells" in reproduce()[1]
+    (tmp_path / "grid.toml").write_text(SMALL.replace("[1, 5, 10]", "[2]"))
+    assert "are gone" in reproduce()[2]
+    assert cells.read_bytes() == before
+    assert not (tmp_path / "out" / "runs").exists()
+
+    cells.write_bytes(before[:50])
+    files.put(tmp_path / "out" / "runs" / cells.stem / "checkpoint.safetensors", b"cut")
+    assert "damaged" in reproduce()[2]
+    assert "2 cells" in reproduce("--overwrite")[1]
 
 
 @pytest.mark.parametrize(

@@ -48,3 +48,19 @@ def test_a_failed_decoding_leaves_no_cache(load, tmp_path):
     with pytest.raises(InputError, match=r"02\.png"):
         load()
     assert {path.suffix for path in (tmp_path / "cache").iterdir()} <= {".lock"}
+
+
+def test_a_changed_table_is_read_again(tmp_path):
+    files.ravi(tmp_path, files.pictures_of(2))
+    open_dataset("miniimagenet", tmp_path).split("test")
+    table = tmp_path / "test.csv"
+    table.write_text(table.read_text().replace("1.jpg,baby", "1.jpg,fox"))
+    assert open_dataset("miniimagenet", tmp_path).split("test").targets.tolist() == [0, 1, 1, 1]
+
+
+def test_a_killed_decoding_is_cleared_away(load, tmp_path):
+    load()
+    (path,) = (tmp_path / "cache").glob("*.npy")
+    draft = path.rename(path.with_name(f".{path.name}.0a0a0a0a.part"))
+    load()
+    assert not draft.exists()

@@ -217,3 +217,30 @@ def test_limits_hold_in_each_layout(name, write, limit, tmp_path):
     limits = Limits(**{f"{limit}_gb": 1e-6})
     with pytest.raises(InputError, match=f"--max-{limit}-gb"):
         open_dataset(name, tmp_path / "data", limits=limits).split("test")
+
+
+@pytest.mark.parametrize("inner", ["omniglot-py", "omniglot/python", "omniglot/data", "python"])
+def test_a_data_set_is_found_where_other_tools_put_it(inner, tmp_path):
+    notes = {"images_background/Hebrew/character01/notes.txt": b"no picture"}
+    files.omniglot_zips(tmp_path / inner, {**files.omniglot_files(), **notes})
+    assert len(open_dataset("omniglot", tmp_path).split("val")) == 24
+
+
+def test_tables_do_not_hide_the_folders_beside_them(tmp_path):
+    data = files.pictures_of(2)
+    files.split_folders(tmp_path, {"base": data["train"], "novel": data["test"]})
+    put(tmp_path / "test.csv", b"filename,label\na.jpg,n1")
+    assert open_dataset("miniimagenet", tmp_path).split("test").classes == ("baby", "fox")
+    with pytest.raises(InputError, match="found no miniImageNet"):
+        open_dataset("miniimagenet", tmp_path, shared=True)
+
+
+def test_a_class_keeps_the_pictures_of_its_subfolders(tmp_path):
+    for name in ("bus/a.png", "train/a.png", "train/more/a.png"):
+        put(tmp_path / name, encoded(RED))
+    (tmp_path / "bus" / "up").symlink_to(tmp_path)
+    assert open_dataset("folder", tmp_path).split("all").labels.tolist() == [
+        "bus",
+        "train",
+        "train",
+    ]

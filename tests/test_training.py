@@ -193,6 +193,19 @@ def test_a_finished_run_is_kept_until_its_replacement_is_finished(data, tmp_path
     assert train(1).record.protocol.recipe.seed == 1
 
 
+def test_another_network_of_the_same_size_is_another_run(data, tmp_path):
+    protonet.train(data, nn.Conv2d(3, 2, 4, stride=4), tmp_path, recipe(data))
+    with pytest.raises(InputError, match="finished run with backbone"):
+        protonet.train(data, nn.Conv2d(3, 2, 4, stride=2), tmp_path, recipe(data))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
+    network = small_network()
+    network[0].bias.data.fill_(torch.nan)
+    with pytest.raises(InputError, match="the loss is nan at episode 0"):
+        protonet.train(data, network, tmp_path, recipe(data))
+
+
 def test_damaged_runs_are_refused(data, tmp_path):
     protonet.train(data, "conv4", tmp_path, recipe(data, episodes=1))
     record, weights = tmp_path / "run.json", tmp_path / "weights.safetensors"
@@ -215,7 +228,8 @@ def test_damaged_runs_are_refused(data, tmp_path):
         (["--budget", "long"], "choose from quick, paper"),
         (["--size", 8], "16 pixels or more"),
         (["--device", "abacus"], "the device 'abacus' cannot be used"),
-        (["--learning-rate", 1e30], "lower the learning rate"),
+        (["--learning-rate", 1e39], "learning_rate: input should be less than or equal to 1"),
+        (["--data", "~nobody-at-all/x"], "no such folder"),
     ],
 )
 def test_a_mistake_gets_one_message(options, message, data, wfsl, tmp_path):
@@ -239,3 +253,8 @@ def test_train_then_embed_then_report(data, wfsl, tmp_path):
     assert wfsl(*embed, "--pca", 3, "--overwrite")[0] == 0
     embeddings, labels = wfsl_ext.load_embeddings(out)
     assert (embeddings.shape, labels[0]) == ((40, 3), "test0")
+
+    files.class_folders(tmp_path / "other", files.pictures_of())
+    elsewhere = "embed", run, "--data", tmp_path / "other", "--out", out, "--overwrite"
+    assert "--pca needs the training split" in wfsl(*elsewhere, "--pca", 3)[2]
+    assert "trained on other pictures" in wfsl(*elsewhere)[2]

@@ -1,6 +1,7 @@
 """Writes files whole or not at all, and marks each stored format with its version."""
 
 import contextlib
+import glob
 import json
 import math
 import os
@@ -42,6 +43,12 @@ def atomic(path: PathLike) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Clears what killed writers left. The caller must hold a lock that keeps live ones out."""
+    for draft in path.parent.glob(f".{glob.escape(path.name[:50])}.*.part"):
+        draft.unlink(missing_ok=True)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:

@@ -63,6 +63,13 @@ def embed(
             f"{found.channels}"
         )
     pictures = found.split(split)
+    is_divided = (
+        found.kind.name == "folder" and pictures.layout == "class folders" and split != "all"
+    )
+    if (pca or is_divided) and found.split("train").stored.digest != protocol.train.sha256:
+        if pca:
+            raise InputError(f"{data}: --pca needs the training split that {run} was trained on")
+        progress.note(f"{run} was trained on other pictures, which may include these classes.")
     embeddings = protonet.embed(trained.model, pictures, progress=progress)
     if pca is not None:
         projection = fit_batches(embed_batches(trained.model, found.split("train"), progress))

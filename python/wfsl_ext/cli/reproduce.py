@@ -52,12 +52,13 @@ def reproduce(
 
     images.keep_freed_memory()
     stored = experiments.read_config(config) if config else experiments.Config()
+    changes = {"episodes": episodes, "seed": seed if "seed" in stored.recipe else None}
     options = {
         "budget": budget,
         "datasets": dataset or None,
         "backbones": backbone or None,
         "training_shots": shots or None,
-        "recipe": None if episodes is None else {**stored.recipe, "episodes": episodes},
+        "recipe": {**stored.recipe, **{k: v for k, v in changes.items() if v is not None}},
         "seed": seed,
     }
     given = {name: value for name, value in options.items() if value is not None}

@@ -47,6 +47,7 @@ def train(
 ) -> None:
     """Train a ProtoNet. Repeat the command to resume it."""
     from wfsl_ext import protonet
+    from wfsl_ext.protonet.backbones import build_backbone
     from wfsl_ext.protonet.ranks import choose_device, joined
     from wfsl_ext.protonet.run import RUN_FORMAT
 
@@ -67,6 +68,7 @@ def train(
     found = protonet.open_dataset(
         dataset, data, size=size, download=download, cache=cache, limits=limits, progress=progress
     )
+    build_backbone(backbone, found.channels, found.size)  # Likewise.
     recipe = protonet.recipe_for(found, budget, **changes)
     with joined(chosen) as ranks:
         record = protonet.train(

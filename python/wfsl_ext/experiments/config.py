@@ -1,5 +1,6 @@
 """Which cells the grid has, and how much work each gets."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -86,5 +87,5 @@ def read_config(path: PathLike) -> Config:
         stored = Config(**tomllib.loads(content.decode("utf-8-sig")))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    data = {name: Path(path).parent / folder.expanduser() for name, folder in stored.data.items()}
+    data = {name: Path(path).parent / os.path.expanduser(at) for name, at in stored.data.items()}
     return Config(**{**stored.model_dump(), "data": data})

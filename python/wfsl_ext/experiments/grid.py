@@ -10,10 +10,10 @@ from wfsl_ext.data.images.dataset import MissingDataError
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.experiments.cells import queries_left
-from wfsl_ext.experiments.config import Config
-from wfsl_ext.experiments.job import CELLS, Job
+from wfsl_ext.experiments.config import Config, Training
+from wfsl_ext.experiments.job import CELLS, Job, cell_files, read_outcome
 from wfsl_ext.experiments.publish import publish
-from wfsl_ext.experiments.results import Outcome, Results, load_results
+from wfsl_ext.experiments.results import Outcome, Results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.episodes import require_task
 from wfsl_ext.protonet.ranks import Ranks, choose_device
@@ -36,11 +36,18 @@ def _order(outcome: Outcome) -> tuple[object, ...]:
 
 def _collect(out: Path) -> Results:
     """Every cell in the folder, whichever command or rank made it."""
-    files = (out / CELLS).glob("*.json")
-    outcomes = [outcome for path in files for outcome in load_results(path).outcomes]
-    results = Results(outcomes=sorted(outcomes, key=_order))
+    results = Results(outcomes=sorted(map(read_outcome, cell_files(out)), key=_order))
     publish(results, out)
     return results
+
+
+def _pending(jobs: list[Job], out: Path) -> list[Training]:
+    for path in sorted(set(cell_files(out)) - {job.path for job in jobs}):
+        other = read_outcome(path)
+        for job in jobs:
+            if job.training.dataset == other.dataset:
+                job.require_comparable(other, path)
+    return [job.training for job in jobs if not job.is_finished()]
 
 
 def _keep_foreign_results(out: Path) -> None:
@@ -114,7 +121,7 @@ def reproduce(
     for reason in absent:
         leader_progress.note(f"Not run. {reason}")
 
-    pending = ranks.from_leader(lambda: [job.training for job in jobs if not job.is_finished()])
+    pending = ranks.from_leader(lambda: _pending(jobs, out))
     leader_progress.note(f"{len(jobs) - len(pending)} of {len(jobs)} networks are already done.")
     mine = pending[ranks.rank :: ranks.size]
     for number, job in enumerate((job for job in jobs if job.training in mine), 1):

@@ -1,5 +1,6 @@
 """One network of the grid: its training, and then its cells, each saved as it is finished."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,13 +16,28 @@ from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.results import Model, Outcome, Results, load_results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
+from wfsl_ext.protonet.episodes import require_recipe
 from wfsl_ext.protonet.projection import fit_batches
 from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
-from wfsl_ext.protonet.run import Run
-from wfsl_ext.protonet.training import OtherRunError, train
+from wfsl_ext.protonet.run import OtherRunError, Run, read_record
+from wfsl_ext.protonet.training import train
 from wfsl_ext.settings import differences
 
 CELLS, RUNS = "cells", "runs"
+_DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")
+
+
+def cell_files(out: Path) -> list[Path]:
+    """Not a backup or another stray file, which would be counted twice."""
+    paths = sorted((out / CELLS).glob("*.json"))
+    return [path for path in paths if re.fullmatch(r"[a-z-]+-\w+-[\d-]+shot", path.stem)]
+
+
+def read_outcome(path: Path) -> Outcome:
+    outcomes = load_results(path).outcomes
+    if len(outcomes) != 1:
+        raise InputError(f"{path}: must hold one network, and holds {len(outcomes)}")
+    return outcomes[0]
 
 
 @dataclass(frozen=True)
@@ -33,8 +49,12 @@ class Job:
     overwrite: bool
 
     @property
-    def _path(self) -> Path:
+    def path(self) -> Path:
         return self.out / CELLS / f"{self.training.name}.json"
+
+    @property
+    def _run_folder(self) -> Path:
+        return self.out / RUNS / self.training.name
 
     @property
     def _has_pca(self) -> bool:
@@ -54,18 +74,32 @@ class Job:
             "sha256": {name: self.data.split(name).stored.digest for name in SPLITS},
         }
 
+    def _refuse(self, cause: str) -> None:
+        if not self.overwrite:
+            raise InputError(f"{self.path}: {cause}; choose another folder, or pass --overwrite")
+
     def _stored(self) -> Outcome | None:
-        if not self._path.exists():
+        try:
+            outcome = read_outcome(self.path) if self.path.exists() else None
+        except InputError as error:
+            self._refuse(str(error).removeprefix(f"{self.path}: "))
             return None
-        for outcome in load_results(self._path).outcomes:
-            if not (found := differences(outcome.basis, self._basis)):
-                return outcome
-            if not self.overwrite:
-                raise InputError(
-                    f"{self._path}: holds cells made with {'; '.join(found[:4])}; choose another "
-                    "folder, or pass --overwrite"
-                )
-        return None
+        if outcome and (found := differences(outcome.basis, self._basis)):
+            self._refuse(f"holds cells made with {'; '.join(found[:4])}")
+            return None
+        return outcome
+
+    def require_comparable(self, other: Outcome, path: Path) -> None:
+        """One data set's networks are compared, so they may differ only in what shots decide."""
+
+        def common(basis: dict[str, Any]) -> dict[str, Any]:
+            return {**basis, "recipe": {**basis["recipe"], **dict.fromkeys(_DECIDED_BY_SHOTS)}}
+
+        if found := differences(common(other.basis), common(self._basis)):
+            raise InputError(
+                f"{path}: holds cells made with {'; '.join(found[:4])}, which could not be "
+                "compared with the new ones; choose another folder"
+            )
 
     def _missing_cells(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
         return [
@@ -76,11 +110,24 @@ class Job:
             and not (outcome and outcome.cell(pca, shots))
         ]
 
+    def _weights_are_kept(self, outcome: Outcome) -> bool:
+        try:
+            return read_record(self._run_folder).weights_sha256 == outcome.run.weights_sha256
+        except InputError:
+            return False
+
     def is_finished(self) -> bool:
-        return not self._missing_cells(self._stored())
+        """Also raises whatever would stop the job later."""
+        outcome = self._stored()
+        if not self._missing_cells(outcome):
+            return True
+        require_recipe(self.data, self._recipe)
+        if outcome and not self._weights_are_kept(outcome):
+            self._refuse(f"its weights in {self._run_folder} are gone, so no cell can be added")
+        return False
 
     def _train(self, device: torch.device, progress: Progress) -> Run:
-        task = self.data, self.training.backbone, self.out / RUNS / self.training.name, self._recipe
+        task = self.data, self.training.backbone, self._run_folder, self._recipe
         start = partial(train, *task, device=device, distributed=False, progress=progress)
         try:
             return start()
@@ -104,7 +151,7 @@ class Job:
 
     def run(self, device: torch.device, command: str, progress: Progress) -> None:
         run, outcome = self._train(device, progress), self._stored()
-        # Cells from other weights, since lost, must not sit beside new ones as if paired.
+        # Cells from other weights must not sit beside new ones as if paired.
         if outcome is None or outcome.run.weights_sha256 != run.record.weights_sha256:
             outcome = self._new_outcome(run, command)
         missing, test = self._missing_cells(outcome), self.data.split("test")
@@ -123,5 +170,5 @@ class Job:
                 model: Model = "pca" if pca else plain
                 outcome.cells.append(measure_cell(embeddings[pca], test, model, shots, self.config))
                 outcome.cells.sort(key=lambda cell: (cell.model == "pca", cell.test_shots))
-                Results(outcomes=[outcome]).save(self._path)
+                Results(outcomes=[outcome]).save(self.path)
                 task.advance()

@@ -55,7 +55,7 @@ def _distributions(**values: TensorLike) -> list[Tensor]:
         _require_at_least(0, **{name: tensor})
         totals = tensor.double().sum(-1)
         slack = max(1e-6, _ROUNDINGS_IN_A_SUM * torch.finfo(tensor.dtype).eps)
-        if (wrong := (totals - 1).abs() > slack).any():
+        if (wrong := ~((totals - 1).abs() <= slack)).any():
             raise InputError(f"{name} must sum to 1, got {totals[wrong][0].item():g}")
     return _broadcast(**dict(zip(values, tensors, strict=True)))
 

@@ -8,8 +8,7 @@ import safetensors.torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
-from wfsl_ext.errors import InputError
-from wfsl_ext.protonet.run import Protocol, Score, State
+from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, State
 from wfsl_ext.storage import Format, naming, write_bytes
 
 CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 1)
@@ -54,6 +53,6 @@ class Checkpoint:
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
             standing = Standing.model_validate(fields)
         except (SafetensorError, ValidationError):
-            raise InputError(f"{path}: is damaged; pass --overwrite to start again") from None
+            raise OtherRunError(f"{path}: is damaged; pass --overwrite to start again") from None
         optimizer = {int(part): state for part, state in parts.items() if part.isdecimal()}
         return Checkpoint(standing, parts.get("model", {}), parts.get("best", {}), optimizer)

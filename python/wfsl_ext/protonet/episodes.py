@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wfsl_ext.data.images import ImageSplit
+from wfsl_ext.data.images import ImageDataset, ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.recipe import Recipe
 
@@ -29,6 +29,13 @@ def require_task(split: ImageSplit, ways: int, pictures: int, purpose: str) -> N
             f"each {split.name} class needs {pictures} pictures ({purpose}), but class {label!r} "
             f"has {size}"
         )
+
+
+def require_recipe(data: ImageDataset, recipe: Recipe) -> None:
+    shots, pictures = recipe.shots[1], recipe.pictures_per_class
+    purpose = f"{shots} shots and {pictures - shots} queries"
+    require_task(data.split("train"), recipe.ways, pictures, purpose)
+    require_task(data.split("val"), 2, shots + 1, f"{shots} shots and a query")
 
 
 def _distorted(images: Tensor, amount: float, random: np.random.Generator) -> Tensor:

@@ -73,6 +73,8 @@ def joined(device: torch.device) -> Iterator[Ranks]:
         yield Ranks()
         return
     if device.type == "cuda":
+        if device.index != int(os.environ.get("LOCAL_RANK", 0)):
+            raise InputError("under torchrun each rank takes its own GPU; pass --device cuda")
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, timeout=_PATIENCE)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
@@ -54,7 +54,7 @@ class Recipe(Settings):
     queries: PositiveInt = 5
     pictures: PositiveInt = 1
     episodes: PositiveInt = 20_000
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
     schedule: Literal["halving", "one-cycle"] = "halving"
     halve_every: PositiveInt = 2_000
     rotate_roles: bool = False

@@ -25,6 +25,10 @@ RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.saf
 State = dict[str, Tensor]
 
 
+class OtherRunError(InputError):
+    """A folder holds a run that cannot be carried on, and that only `overwrite` would replace."""
+
+
 class SplitFacts(BaseModel):
     classes: int
     pictures: int

@@ -45,6 +45,9 @@ class Trainer:
         self.optimizer = torch.optim.Adam(model.to(device).train().parameters())
         groups = self.optimizer.state_dict()["param_groups"]
         self.optimizer.load_state_dict({"state": checkpoint.optimizer, "param_groups": groups})
+        for parameter, moments in self.optimizer.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):  # Adam is fast only in the weights' own order.
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
         self.network = DistributedDataParallel(model) if ranks.size > 1 else model
 
     def _step(self) -> float:
@@ -53,7 +56,9 @@ class Trainer:
         episode = draw_episode(
             self.data.split("train"), recipe, first + self.ranks.rank, self.device
         )
-        torch.manual_seed(episode.seed)
+        torch.default_generator.manual_seed(episode.seed)
+        if self.device.type == "cuda":
+            torch.cuda.default_generators[self.device.index].manual_seed(episode.seed)
         features = self.network(episode.images.flatten(0, 1)).flatten(1)
         embeddings = features.unflatten(0, episode.images.shape[:2])
         loss = episode_loss(embeddings, episode.shots, rotate_roles=recipe.rotate_roles)

@@ -1,6 +1,8 @@
 """Starts, resumes or reopens a training run."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,13 +16,14 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, Standing
-from wfsl_ext.protonet.episodes import require_task
+from wfsl_ext.protonet.episodes import require_recipe
 from wfsl_ext.protonet.ranks import Ranks, choose_device
 from wfsl_ext.protonet.recipe import Recipe, recipe_for
 from wfsl_ext.protonet.run import (
     CHECKPOINT,
     RECORD,
     WEIGHTS,
+    OtherRunError,
     Protocol,
     Run,
     SplitFacts,
@@ -31,22 +34,23 @@ from wfsl_ext.protonet.run import (
 )
 from wfsl_ext.protonet.trainer import Trainer
 from wfsl_ext.settings import differences
-from wfsl_ext.storage import PathLike, naming, refuse_existing
+from wfsl_ext.storage import PathLike, naming, refuse_existing, remove_drafts
 
 _VALIDATION_EPISODES = 2_000
 
 
-class OtherRunError(InputError):
-    """The folder holds a run with another protocol."""
+def _name_of(module: nn.Module) -> str:
+    """Two networks of one class and size may still differ in their layers."""
+    layers = re.sub(r"0x[0-9a-f]+", "", repr(module))
+    digest = hashlib.sha256(layers.encode()).hexdigest()[:8]
+    return f"{type(module).__qualname__}#{digest}"
 
 
 def _protocol(
     data: ImageDataset, model: nn.Module, name: str, recipe: Recipe, ranks: Ranks
 ) -> Protocol:
+    require_recipe(data, recipe)
     train, val = data.split("train"), data.split("val")
-    shots, pictures = recipe.shots[1], recipe.pictures_per_class
-    require_task(train, recipe.ways, pictures, f"{shots} shots and {pictures - shots} queries")
-    require_task(val, 2, shots + 1, f"{shots} shots and a query")
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError("the backbone has no parameter to train")
     return Protocol(
@@ -97,6 +101,7 @@ def _claim(folder: Path, stack: contextlib.ExitStack) -> None:
             stack.enter_context(FileLock(folder / ".lock", timeout=0))
         except Timeout:
             raise InputError(f"{folder}: another process is training there") from None
+        remove_drafts(folder / CHECKPOINT)
 
 
 @contextlib.contextmanager
@@ -155,7 +160,7 @@ def train(
     ranks = Ranks.current() if distributed else Ranks()
     progress = progress if progress and ranks.leads else Progress()
     if isinstance(backbone, nn.Module):
-        model, name = backbone, f"{type(backbone).__module__}.{type(backbone).__qualname__}"
+        model, name = backbone, _name_of(backbone)
     else:
         model, name = build_backbone(backbone, data.channels, data.size, recipe.seed), backbone
     protocol = _protocol(data, model, name, recipe, ranks)

@@ -15,7 +15,7 @@ from wfsl_ext.data.images.pictures import Pixels, decode
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
-from wfsl_ext.storage import Format, atomic, naming
+from wfsl_ext.storage import Format, atomic, naming, remove_drafts
 
 CACHE_FORMAT = Format("wfsl_ext image cache", 1)
 
@@ -82,7 +82,7 @@ def _write(
 def decoded(
     stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
 ) -> Decoded:
-    """Reads the cache at `stem`, having first made it if it is absent, damaged or out of date."""
+    """Reads the cache at `stem`, having first made it if it is absent, cut short or stale."""
     with naming(stem.parent):
         stem.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(stem.with_suffix(".lock")):  # Other ranks wait, and then find it made.
@@ -92,5 +92,6 @@ def decoded(
                 found = None
             if found is not None and found.fingerprint == _fingerprint(source):
                 return found
+            remove_drafts(stem.with_suffix(".npy"))
             _write(stem, source, size, grey, limits, progress)
             return read_cache(stem)

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wfsl_ext.data.images.cache import decoded, default_folder
 from wfsl_ext.data.images.catalog import SPLITS, Kind, kind_named, plain
 from wfsl_ext.data.images.download import download as fetch
-from wfsl_ext.data.images.layouts import LAYOUTS, folders
+from wfsl_ext.data.images.layouts import ANONYMOUS, LAYOUTS
 from wfsl_ext.data.images.layouts.source import Sources, children
 from wfsl_ext.data.images.split import ImageSplit
 from wfsl_ext.data.limits import Limits
@@ -17,7 +17,8 @@ from wfsl_ext.ops.arguments import as_count
 from wfsl_ext.progress import Progress
 from wfsl_ext.storage import PathLike
 
-_OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",)}
+_OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",), "omniglot": ("omniglotpy", "omniglotmaster")}
+_WRAPPERS = ("data", "python")
 
 
 class MissingDataError(InputError):
@@ -96,14 +97,30 @@ def _named_folders(kind: Kind, folder: Path) -> list[Path]:
     return [child for child in inside if plain(child.name) in names]
 
 
+def _roots(kind: Kind, folder: Path, is_own: bool, depth: int = 3) -> Iterator[Path]:
+    """The folder, and those inside that a download or another tool may have put the files in."""
+    named = _named_folders(kind, folder) if depth else []
+    for child in named:
+        yield from _roots(kind, child, True, depth - 1)
+    yield folder
+    for wrapper in _WRAPPERS if is_own and depth and kind.standard else ():
+        if (folder / wrapper).is_dir():
+            yield from _roots(kind, folder / wrapper, True, depth - 1)
+
+
 def _find(kind: Kind, folder: Path, shared: bool) -> tuple[Path, Sources]:
-    for root in [*_named_folders(kind, folder), folder] if folder.is_dir() else []:
-        layouts = LAYOUTS[kind.name]
-        if root != folder or not shared:
-            layouts = (*layouts, folders.by_split)
-        for layout in layouts:
-            if sources := layout(root):
-                return root, sources
+    faults = []
+    for root in _roots(kind, folder, not shared) if folder.is_dir() else ():
+        for layout in LAYOUTS[kind.name]:
+            if shared and root == folder and layout in ANONYMOUS:
+                continue
+            try:
+                if sources := layout(root):
+                    return root, sources
+            except InputError as fault:  # It matters only if no other layout is there.
+                faults.append(fault)
+    if faults:
+        raise faults[0]
     return folder, {}
 
 
@@ -130,7 +147,7 @@ def open_dataset(
         progress: shows the decoding and the downloads.
         shared: the folder holds several data sets, so bare split folders belong to none of them.
     """
-    kind, folder = kind_named(name), Path(folder).expanduser()
+    kind, folder = kind_named(name), Path(os.path.expanduser(folder))
     size = kind.size if size is None else as_count("size", size)
     limits, progress = limits or Limits(), progress or Progress()
     if folder.is_file():
@@ -148,5 +165,5 @@ def open_dataset(
             f"{folder}: {'found no' if folder.is_dir() else 'no such folder for'} {kind.title}; "
             f"it should hold {kind.where}" + ("; --download fetches that" if kind.remotes else "")
         )
-    cache = default_folder() if cache is None else Path(cache).expanduser()
+    cache = default_folder() if cache is None else Path(os.path.expanduser(cache))
     return ImageDataset(kind, root, sources, size, cache, limits, progress)

@@ -12,7 +12,7 @@ from wfsl_ext.data.images.catalog import Remote
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
-from wfsl_ext.storage import atomic, naming
+from wfsl_ext.storage import atomic, naming, remove_drafts
 
 _CHUNK = 2**20
 _PATIENCE_SECONDS = 60
@@ -63,4 +63,5 @@ def download(remote: Remote, folder: Path, limits: Limits, progress: Progress) -
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".download.lock"):  # Other ranks wait, and then find it there.
             if not (folder / remote.name).exists():
+                remove_drafts(folder / remote.name)
                 _fetch(remote, folder, limits, progress)

@@ -10,7 +10,7 @@ import numpy as np
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.data.images.class_splits import CIFAR_FS
 from wfsl_ext.data.images.layouts.archives import reading_archive
-from wfsl_ext.data.images.layouts.folders import divided, labelled_in, split_folders
+from wfsl_ext.data.images.layouts.folders import divided, labelled_in, own_pictures, split_folders
 from wfsl_ext.data.images.layouts.pickled import as_array, as_labels, data_and_labels, entry, text
 from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, children
 from wfsl_ext.data.limits import Limits
@@ -77,6 +77,6 @@ def class_folders(root: Path) -> Sources:
         for parent in (root, root / "data", *split_folders(root).values())
         if parent.is_dir()
         for folder in children(parent, folders=True)
-        if folder.name in CIFAR_FS
+        if folder.name in CIFAR_FS and own_pictures(folder)  # One class is called "train".
     ]
     return divided("class folders", labelled_in(folders), CIFAR_FS)

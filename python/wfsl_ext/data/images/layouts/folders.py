@@ -24,8 +24,15 @@ def _is_picture(path: Path) -> bool:
     return True
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def own_pictures(folder: Path) -> list[Path]:
     return list(filter(_is_picture, children(folder, folders=False)))
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """With those of its subfolders, but not through a link that leads back up."""
+    inner = children(folder, folders=True)
+    below = (child for child in inner if not folder.resolve().is_relative_to(child.resolve()))
+    return own_pictures(folder) + [path for child in below for path in pictures_in(child)]
 
 
 def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
@@ -47,7 +54,10 @@ def divided(layout: str, labelled: list[tuple[str, Path]], split_of: dict[str, s
 
 def by_split(root: Path) -> Sources:
     """`<split>/<class>/<image>`."""
-    found = {s: labelled_in(children(f, folders=True)) for s, f in split_folders(root).items()}
+    named = split_folders(root)
+    if len(named) == 1 and all(map(own_pictures, children(root, folders=True))):
+        return {}  # A class that happens to be called "train".
+    found = {split: labelled_in(children(folder, folders=True)) for split, folder in named.items()}
     return {split: file_source("split folders", pairs) for split, pairs in found.items() if pairs}
 
 

@@ -79,7 +79,8 @@ def _table(path: Path) -> Source | None:
     ]
     for place in places:
         if (path.parent / place.format(*pairs[0])).is_file():
-            return file_source(layout, [(p[0], path.parent / place.format(*p)) for p in pairs])
+            source = file_source(layout, [(p[0], path.parent / place.format(*p)) for p in pairs])
+            return source._replace(files=[path, *source.files])
     raise InputError(
         f"{path}: its first picture, {pairs[0][1]}, is neither in images/ nor in "
         f"{pairs[0][0]}/ beside it"

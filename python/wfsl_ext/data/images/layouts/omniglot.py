@@ -54,7 +54,8 @@ def _zipped(archives: list[Path]) -> Sources:
         with reading_archive(path), zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
                 parts = entry.filename.split("/")
-                if len(parts) < 3 or entry.is_dir() or any(map(is_hidden, parts)):
+                is_picture = parts[-1].lower().endswith(".png") and not any(map(is_hidden, parts))
+                if len(parts) < 3 or not is_picture:
                     continue
                 if split := omniglot_split(*parts[-3:-1]):
                     found.setdefault(split, []).append(("/".join(parts[-3:-1]), path, entry))

@@ -10,7 +10,11 @@ from wfsl_ext.data.images.pictures import Encoded, Picture
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.storage import naming
 
-SPLIT_NAMES = {"train": ("train",), "val": ("val", "validation", "valid"), "test": ("test",)}
+SPLIT_NAMES = {
+    "train": ("base", "training", "train"),
+    "val": ("valid", "validation", "val"),
+    "test": ("novel", "testing", "test"),
+}
 
 
 class Listing(NamedTuple):
@@ -55,7 +59,7 @@ def files_by_split(root: Path, *patterns: str) -> dict[str, Path]:
 
 def file_source(layout: str, labelled: Iterable[tuple[str, Path]]) -> Source:
     """A split in which each picture is a file."""
-    ordered = sorted(labelled, key=lambda pair: (pair[0], pair[1].name))
+    ordered = sorted(labelled, key=lambda pair: (pair[0], pair[1].name, pair[1].parts))
     labels, paths = [label for label, _ in ordered], [path for _, path in ordered]
 
     def pictures(limits: Limits) -> Iterator[Picture]:
