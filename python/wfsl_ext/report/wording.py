@@ -129,7 +129,8 @@ def labels_to_collect(report: Report) -> Section:
     return Section(
         "Labels to collect",
         "shots are forecast, and ? marks a target too near the ceiling to call; held-out points "
-        f"are to certify the {report.shots:,}-shot classifier",
+        f"are to certify the {report.shots:,}-shot classifier of "
+        f"{report.certificate.classes:,} classes",
         ("target", "shots a class", "labels to add", "held-out points"),
         0,
         [_plan_row(need, report.forecast.ceiling_interval) for need in report.labels_needed],
