@@ -166,12 +166,12 @@ _CIFAR = cifar_pickles, cifar_batches, cifar_tar, cifar_train_and_test, class_fo
 COLOUR_LAYOUTS = [*IMAGENET_LAYOUTS, *(("cifar-fs", w) for w in _CIFAR), ("folder", split_folders)]
 
 
-def omniglot_files():
+def omniglot_files(test_characters=2):
     """path -> a 1-bit picture, in the layout of the two archives."""
     rng = np.random.default_rng(0)
     characters = [
         *(f"images_background/{a}/character0{n}" for a in ("Greek", "Hebrew") for n in (1, 2)),
-        *(f"images_evaluation/Gurmukhi/character{n}" for n in (41, 42, 43)),
+        *(f"images_evaluation/Gurmukhi/character{n}" for n in range(41, 42 + test_characters)),
     ]
     return {
         f"{character}/{i}.png": encoded(rng.random((105, 105)) > 0.2)

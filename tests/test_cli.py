@@ -165,7 +165,7 @@ def test_names_load_on_first_use_and_bring_no_other_library():
     script = """
 import sys, wfsl_ext, torch
 slow = {"scipy", "sklearn", "ot", "matplotlib", "pydantic", "rich", "typer", "torch._dynamo"}
-with_libraries = {"PrototypeClassifier", "protonet"}
+with_libraries = {"PrototypeClassifier", "experiments", "protonet"}
 [getattr(wfsl_ext, name) for name in set(wfsl_ext.__all__) - with_libraries]
 print(list(slow & set(sys.modules)))
 [getattr(wfsl_ext, name) for name in with_libraries]

@@ -2,19 +2,21 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 import torch
 from sklearn.feature_extraction.text import HashingVectorizer
 
+import image_files
 import wfsl_ext
 
 ROOT = Path(__file__).parent.parent
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+def examples(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def run_examples(page):
@@ -65,6 +67,46 @@ def test_the_classifier_example(tmp_path, monkeypatch):
     assert set(run_examples("docs/classifier.md")["given"]) == {-1, 0, 1, 2, 3, 4}
 
 
+def test_the_table_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("docs/files.md")
+    assert names["embeddings"].tolist() == [[0.5, 1.25], [-3, 0.75]]
+
+
+def test_the_training_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image_files.class_folders(tmp_path / "pictures", image_files.pictures_of())
+    assert run_examples("docs/training.md")["result"].accuracy > 0.8
+
+
+def test_the_experiment_examples(tmp_path):
+    names = run_examples("docs/experiments.md")
+    found = [names[key].item() for key in ("variation", "divergence", "distance")]
+    assert found == pytest.approx([0.25, 0.14, 25], abs=0.005)
+
+    (tmp_path / "grid.toml").write_text(examples("docs/experiments.md", "toml")[0])
+    shown = wfsl_ext.experiments.read_config(tmp_path / "grid.toml")
+    changed = {"datasets", "training_shots", "size", "data", "recipe"}
+    defaults = wfsl_ext.experiments.Config()
+    assert shown.model_dump(exclude=changed) == defaults.model_dump(exclude=changed)
+
+
+def test_the_training_commands_on_a_small_omniglot(wfsl, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WFSL_MIRROR", tmp_path.as_uri())  # Nothing is missing, so none is fetched.
+    files = image_files.omniglot_files(test_characters=5)
+    image_files.omniglot_zips(tmp_path / "data", files)
+    small = "training_shots = [1]", "test_shots = [1]", "pca_shots = []", "bound_tasks = 1"
+    (tmp_path / "small.toml").write_text("\n".join(small))
+    shorter = {"train": "--episodes 1", "reproduce": "--episodes 1 --config small.toml"}
+    for page in ("training", "experiments"):
+        for line in examples(f"docs/{page}.md", "sh")[0].splitlines():
+            _, command, *options = shlex.split(line)
+            status, _, err = wfsl(command, *options, *shorter.get(command, "").split())
+            assert status == 0, err
+    assert "### Omniglot, ResNet7" in (tmp_path / "results" / "results.md").read_text("utf-8")
+
+
 def test_the_sentence_example_with_word_counts_for_the_model(tmp_path, capsys):
     example = runpy.run_path(str(ROOT / "examples" / "sentences.py"))
     rows, table = example["made_up_requests"](), tmp_path / "requests.csv"
@@ -77,7 +119,9 @@ def test_the_sentence_example_with_word_counts_for_the_model(tmp_path, capsys):
     assert "Right on 285 held-out sentences" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page

@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING, Any
 from wfsl_ext.errors import FallbackWarning, InputError, NoSpreadWarning
 
 if TYPE_CHECKING:
-    from wfsl_ext import paper, protonet
+    from wfsl_ext import experiments, paper, protonet
     from wfsl_ext.analysis.certificate import Certificate, certify
     from wfsl_ext.analysis.classifier import PrototypeClassifier
     from wfsl_ext.analysis.evaluation import Evaluation, evaluate
     from wfsl_ext.analysis.evidence import EvidenceWarning
     from wfsl_ext.analysis.forecasting import Forecast, forecast
     from wfsl_ext.analysis.transport import class_distances, set_radii, wasserstein
-    from wfsl_ext.data.embeddings import load_embeddings
+    from wfsl_ext.data.embeddings import GuessWarning, load_embeddings
+    from wfsl_ext.data.limits import Limits
     from wfsl_ext.ops.bound import bound
     from wfsl_ext.ops.distances import distances
     from wfsl_ext.ops.log_probabilities import log_probabilities
@@ -37,7 +38,9 @@ __all__ = [
     "EvidenceWarning",
     "FallbackWarning",
     "Forecast",
+    "GuessWarning",
     "InputError",
+    "Limits",
     "NoSpreadWarning",
     "PrototypeClassifier",
     "Radii",
@@ -47,6 +50,7 @@ __all__ = [
     "class_distances",
     "distances",
     "evaluate",
+    "experiments",
     "forecast",
     "load_embeddings",
     "log_probabilities",
@@ -77,9 +81,12 @@ _DEFERRED_MODULE_OF = {
     "Certificate": "analysis.certificate",
     "EvidenceWarning": "analysis.evidence",
     "Forecast": "analysis.forecasting",
+    "GuessWarning": "data.embeddings",
+    "Limits": "data.limits",
     "PrototypeClassifier": "analysis.classifier",
     "certify": "analysis.certificate",
     "class_distances": "analysis.transport",
+    "experiments": "experiments",
     "forecast": "analysis.forecasting",
     "load_embeddings": "data.embeddings",
     "protonet": "protonet",
