@@ -174,19 +174,14 @@ class QueryGroup {
 
   // The same class as the argmin of `distances`. Unless a call is close, |a|^2 already tells which.
   Vector<Bits<T>> nearest(Index v, const Matrix& queries) {
-    Vector<Bits<T>> winner{};
-    V least = splat(T(INFINITY)), second = least;
-    for (Index i = 0; i < problem_.classes(); ++i) {
-      const V square = sums(i, v).square;
-      winner = square < least ? splat(Bits<T>(i)) : winner;
-      second = lesser(greater(square, least), second);
-      least = lesser(square, least);
-    }
-    const V runner_up = Math<V>::sqrt(second), lead = runner_up - Math<V>::sqrt(least);
+    Ranking<T> ranking;
+    for (Index i = 0; i < problem_.classes(); ++i) ranking.add(i, sums(i, v).square);
+    const V runner_up = Math<V>::sqrt(ranking.second);
+    const V lead = runner_up - Math<V>::sqrt(ranking.least);
     const V doubt = runner_up * (T(kSumRun + problem_.width() / 4) * Math<T>::kEpsilon) +
                     Math<V>::sqrt(query_squares_[v]) * (2 * Math<T>::kEpsilon) +
                     3 * table_.proto_error;
-    if (lane_max<T>(lead > doubt ? V{} : splat(T(1))) == 0) return winner;
+    if (!any_lane(~(lead > doubt))) return ranking.winner;
 
     RowReader<T> protos(problem_.classes(), problem_.width());
     DistanceColumns<T> squares(problem_.classes(), problem_.width());

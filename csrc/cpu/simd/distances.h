@@ -1,7 +1,7 @@
 // Distances from queries to prototypes.
 #pragma once
 
-#include "cpu/simd/pairwise.h"
+#include "cpu/simd/products.h"
 
 namespace wfsl::cpu {
 namespace {
@@ -64,9 +64,43 @@ void finish_cosines(Rows<T> rows, Index count, Rows<T> columns, const T* column_
 }
 
 template <class T>
+void take_roots(T* values, Index count) {
+  for (Index i = 0; i < count; ++i) values[i] = Math<T>::sqrt(values[i]);
+}
+
+template <class T>
+void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index end) {
+  const Index classes = problem.classes();
+  const Index block = rows_that_fit<T>(kOuterCacheBytes, problem.width(), 10);
+  RowReader<T> embeds(block, problem.width()), protos(classes, problem.width());
+  ProductDistances<T> table(block, classes, problem.width());
+
+  for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
+    const Rows<T> columns = protos.read(problem.protos[episode]);
+    table.center_on(columns, classes);
+    table.set_columns(columns, classes);
+    for (Index q = first; q < last; q += block) {
+      const Index count = lesser(block, last - q);
+      T* out = problem.out + (episode * problem.queries() + q) * classes;
+      table.set_rows(embeds.read(problem.embeds[episode].slice(q, count)), count);
+      table.estimate(out, classes, classes);
+      for (Index r = 0; r < count; ++r, out += classes) {
+        table.mend(r, out);
+        table.settle_nearest(r, out);
+        if (problem.metric == Metric::kEuclidean) take_roots(out, classes);
+      }
+    }
+  });
+}
+
+template <class T>
 Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
   const Metric metric = problem.metric;
   const bool cosine = metric == Metric::kCosine;
+  if (!cosine && metric != Metric::kManhattan && product_pays(problem)) {
+    distances_by_product(problem, begin, end);
+    return 0;
+  }
   const Index classes = problem.classes(), width = padded<T>(problem.width());
   const Index block = rows_that_fit<T>(kOuterCacheBytes, width, kLanes<T>);
   RowReader<T> embeds(block, problem.width()), protos(classes, problem.width());
@@ -84,9 +118,7 @@ Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
       T* out = problem.out + (episode * problem.queries() + q) * classes;
       measure(rows, count, columns, classes, width, {out, classes, 1});
       if (cosine) finish_cosines<T>(rows, count, columns, proto_units, classes, width, out);
-      if (metric == Metric::kEuclidean) {
-        for (Index i = 0; i < count * classes; ++i) out[i] = Math<T>::sqrt(out[i]);
-      }
+      if (metric == Metric::kEuclidean) take_roots(out, count * classes);
     }
   });
   return 0;

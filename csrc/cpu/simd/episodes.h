@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/episodes.h"
-#include "cpu/simd/pairwise.h"
+#include "cpu/simd/products.h"
 #include "cpu/simd/prototypes.h"
 
 namespace wfsl::cpu {
@@ -29,6 +29,68 @@ class Sampler {
   Buffer<Index> deck_;
 };
 
+// Finds the prototype that direct differences would, but with many ways tries a product first.
+template <class T>
+class NearestPrototypes {
+  static constexpr Index kLeastWaysForProduct = 8;
+
+ public:
+  NearestPrototypes(Rows<T> protos, Index ways, Index width)
+      : protos_(protos),
+        ways_(ways),
+        by_product_(ways >= kLeastWaysForProduct),
+        direct_(ways, width),
+        table_(by_product_ * ways, by_product_ * capacity(), width),
+        estimates_(by_product_ * ways, capacity()) {}
+
+  Index capacity() const { return direct_.capacity(); }
+
+  // Call it whenever the prototypes have changed.
+  void refresh() {
+    if (!by_product_) return;
+    table_.center_on(protos_, ways_);
+    table_.set_rows(protos_, ways_);
+  }
+
+  void find(Rows<T> queries, Index count, int32_t* out) {
+    if (by_product_) {
+      table_.set_columns(queries, count);
+      table_.estimate(estimates_, capacity(), padded<T>(count));
+    } else {
+      direct_.measure(queries, count, protos_);
+    }
+    for (Index q = 0; q < count; q += kLanes<T>) {
+      const Index lanes = lesser(count - q, Index{kLanes<T>});
+      const auto winner = by_product_ ? from_estimates(queries, q, lanes) : direct_.nearest(q);
+      for (Index lane = 0; lane < lanes; ++lane) out[q + lane] = int32_t(winner[lane]);
+    }
+  }
+
+ private:
+  Vector<Bits<T>> from_estimates(Rows<T> queries, Index q, Index lanes) {
+    Ranking<T> ranking;
+    Vector<T> poison{};
+    for (Index i = 0; i < ways_; ++i) {
+      const Vector<T> estimate = load(estimates_ + i * capacity() + q);
+      ranking.add(i, estimate);
+      poison += 0 * estimate;
+    }
+    // A prototype's squared norm is at most twice the query's plus twice their squared distance.
+    const Vector<T> doubt = (table_.column_squares(q) + ranking.second) * (8 * table_.error()) +
+                            Math<T>::kTiny / Math<T>::kEpsilon + poison;
+    if (!any_lane(~(ranking.second - ranking.least > doubt))) return ranking.winner;
+    direct_.measure(queries + q, lanes, protos_);
+    return direct_.nearest(0);
+  }
+
+  Rows<T> protos_;
+  Index ways_;
+  bool by_product_;
+  DistanceColumns<T> direct_;
+  ProductDistances<T> table_;
+  Buffer<T> estimates_;
+};
+
 template <class T>
 Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
   const Support& pool = problem.pool;
@@ -38,11 +100,11 @@ Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
 
   Sampler sampler(largest);
   Averager<T> averager(pool.width());
-  DistanceColumns<T> squares(ways, pool.width());
-  RowReader<T> reader(squares.capacity(), pool.width());
+  const Buffer<const T*> protos(ways);
+  NearestPrototypes<T> nearest(protos, ways, pool.width());
+  RowReader<T> reader(nearest.capacity(), pool.width());
   const Buffer<Index> classes(ways), drawn(shots + queries), query_picks(ways, queries);
   const Buffer<T> centers(ways, reader.width());
-  const Buffer<const T*> protos(ways);
   memset(centers, 0, size_t(ways * reader.width()) * sizeof(T));
   for (Index w = 0; w < ways; ++w) protos[w] = centers + w * reader.width();
   const auto picked = [&](const Index* picks, Index count) {
@@ -66,15 +128,10 @@ Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
     }
 
     int32_t* predictions = problem.predictions + e * ways * queries;
-    for (Index start = 0; start < ways * queries; start += squares.capacity()) {
-      const Index count = lesser(squares.capacity(), ways * queries - start);
-      squares.measure(reader.read(picked(query_picks + start, count)), count, protos);
-      for (Index q = 0; q < count; q += kLanes<T>) {
-        const auto winner = squares.nearest(q);
-        for (Index lane = 0; lane < lesser(count - q, Index{kLanes<T>}); ++lane) {
-          predictions[start + q + lane] = int32_t(winner[lane]);
-        }
-      }
+    nearest.refresh();
+    for (Index start = 0; start < ways * queries; start += nearest.capacity()) {
+      const Index count = lesser(nearest.capacity(), ways * queries - start);
+      nearest.find(reader.read(picked(query_picks + start, count)), count, predictions + start);
     }
     for (Index w = 0; w < ways; ++w) {
       int32_t hits = 0;

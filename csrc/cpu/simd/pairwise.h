@@ -124,6 +124,19 @@ __attribute__((noinline)) void pairwise(Rows<T> a, Index rows, Rows<T> b, Index 
   }
 }
 
+// The two least values in each lane, and where the least was. The lowest index wins a tie.
+template <class T>
+struct Ranking {
+  Vector<Bits<T>> winner{};
+  Vector<T> least = splat(T(INFINITY)), second = least;
+
+  WFSL_INLINE void add(Index index, Vector<T> value) {
+    winner = value < least ? splat(Bits<T>(index)) : winner;
+    second = lesser(greater(value, least), second);
+    least = lesser(value, least);
+  }
+};
+
 // Squared distances from a block of queries to each class, with a query in each lane.
 template <class T>
 class DistanceColumns {

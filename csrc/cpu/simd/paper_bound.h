@@ -3,7 +3,7 @@
 
 #include "core/paper_bound.h"
 #include "cpu/simd/balls.h"
-#include "cpu/simd/pairwise.h"
+#include "cpu/simd/products.h"
 
 namespace wfsl::cpu {
 namespace {
@@ -21,6 +21,8 @@ Findings paper_bound(const PaperBoundProblem<T>& problem, Index begin, Index end
   DistanceColumns<T> squares(problem.centered ? classes : 1, problem.width());
   RowReader<T> embeds(squares.capacity(), problem.width());
   Balls<T> balls(classes, problem.width());
+  const bool by_product = problem.centered && product_pays(problem);
+  ProductDistances<T> table(by_product * classes, by_product * squares.capacity(), problem.width());
   const Buffer<double> variances(classes), norms(squares.capacity()), products(squares.capacity());
   Findings findings = 0;
 
@@ -35,10 +37,21 @@ Findings paper_bound(const PaperBoundProblem<T>& problem, Index begin, Index end
       variances[i] = paper_variance(balls.shots[i], support_radius, balls.radii[i]);
     }
 
+    if (by_product) {
+      table.center_on(balls.protos, classes);
+      table.set_rows(balls.protos, classes);
+    }
+
     for (Index start = first; start < last; start += squares.capacity()) {
       const Index count = lesser(squares.capacity(), last - start);
       const Rows<T> rows = embeds.read(problem.embeds[episode].slice(start, count), balls.scale);
-      if (problem.centered) squares.measure(rows, count, balls.protos);
+      if (by_product) {
+        table.set_columns(rows, count);
+        table.estimate(squares.of_class(0), squares.capacity(), padded<T>(count));
+        for (Index i = 0; i < classes; ++i) table.mend(i, squares.of_class(i));
+      } else if (problem.centered) {
+        squares.measure(rows, count, balls.protos);
+      }
       for (Index q = 0; q < count; q += kLanes<T>) {
         store(products + q, splat(1.0));
         store(products + q + kLanes<T> - kLanes<double>, splat(1.0));

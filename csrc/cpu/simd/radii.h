@@ -11,6 +11,11 @@ constexpr int kRadiiPoints = 5;
 
 struct RadiiSums {
   double manhattan = 0, square = 0, largest_square = 0;
+
+  WFSL_INLINE void add_square(double value) {
+    square += value;
+    largest_square = greater(value, largest_square);
+  }
 };
 
 // `ahead` is memory that the next class will need.
@@ -38,10 +43,54 @@ WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index wid
     for (int p = 0; p < P; ++p) squares[p] += run[p];
     totals.manhattan += run[P];
   }
-  for (const double square : squares) {
-    totals.square += square;
-    totals.largest_square = greater(square, totals.largest_square);
+  for (const double square : squares) totals.add_square(square);
+}
+
+// A class of P points in one pass, with the arithmetic of Averager and add_points at a scale of 1.
+template <int P, class T>
+WFSL_INLINE RadiiSums measure_few(Rows<T> rows, Index width, const char* const* ahead, T* center) {
+  using V = Vector<T>;
+  const T* points[P];
+  for (int p = 0; p < P; ++p) points[p] = rows[p];
+  double squares[P] = {};
+  RadiiSums totals;
+  for (Index d = 0; d < width;) {
+    V sums[P + 1] = {};
+    for (const Index stop = lesser(width, d + kSumRun * kLanes<T>); d < stop; d += kLanes<T>) {
+      const V origin = load(points[0] + d);
+      V differences[P] = {}, total{}, manhattan{};
+      WFSL_UNROLL
+      for (int p = 1; p < P; ++p) {
+        differences[p] = load(points[p] + d) - origin;
+        total = p == 1 ? differences[p] : total + differences[p];
+      }
+      const V shift = total / T(P);
+      store_up_to(center + d, origin + shift, width - d);
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p) {
+        const V offset = p == 0 ? shift : differences[p] - shift;
+        sums[p] += offset * offset;
+        manhattan = p == 0 ? Math<V>::abs(offset) : manhattan + Math<V>::abs(offset);
+        prefetch(ahead[p], d * Index{sizeof(T)});
+      }
+      sums[P] += manhattan;
+    }
+    T run[P + 1 + kLanes<T>];
+    store_lane_sums<T, P + 1>(sums, run);
+    for (int p = 0; p < P; ++p) squares[p] += run[p];
+    totals.manhattan += run[P];
   }
+  for (const double square : squares) totals.add_square(square);
+  return totals;
+}
+
+template <class T>
+WFSL_INLINE void write_radii(const RadiiProblem<T>& problem, Index slot, const RadiiSums& sums,
+                             Index points, T scale) {
+  problem.w1[slot] = T(sums.manhattan / double(points)) / scale;
+  problem.w2[slot] = Math<T>::sqrt(T(sums.square / double(points))) / scale;
+  // The maximum drops a NaN, and the sum brings it back.
+  problem.winf[slot] = Math<T>::sqrt(T(sums.largest_square + 0 * sums.square)) / scale;
 }
 
 template <class T>
@@ -60,6 +109,20 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
       if (slot + 1 < end) {
         next = i + 1 < last ? support.members(episode, i + 1) : support.members(episode + 1, 0);
       }
+      if (points.rows <= kRadiiPoints) {
+        const Rows<T> rows = reader.read(points);
+        const char* ahead[kRadiiPoints];
+        for (Index r = 0; r < points.rows; ++r) ahead[r] = next.row(lesser(r, next.rows - 1));
+        RadiiSums sums;
+        with_constant<kRadiiPoints>(points.rows, [&](auto size) {
+          sums = measure_few<decltype(size)::value, T>(rows, points.width, ahead,
+                                                       problem.centers + slot * points.width);
+        });
+        if (is_moderate(sums.square)) {
+          write_radii<T>(problem, slot, sums, points.rows, 1);
+          continue;
+        }
+      }
       const T scale = scale_if_extreme(averager.template average<true>(points, high, low));
       memcpy(problem.centers + slot * points.width, high, size_t(points.width) * sizeof(T));
 
@@ -73,11 +136,7 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
           add_points<decltype(size)::value, T>(rows, high, low, width, scale, ahead, sums);
         });
       }
-      const double size = double(points.rows);
-      problem.w1[slot] = T(sums.manhattan / size) / scale;
-      problem.w2[slot] = Math<T>::sqrt(T(sums.square / size)) / scale;
-      // The maximum drops a NaN, and the sum brings it back.
-      problem.winf[slot] = Math<T>::sqrt(T(sums.largest_square + 0 * sums.square)) / scale;
+      write_radii(problem, slot, sums, points.rows, scale);
     }
   });
   return 0;

@@ -151,6 +151,19 @@ WFSL_INLINE T lane_max(Vector<T> vector) {
   return largest;
 }
 
+// Of the result of a comparison.
+template <class Mask>
+WFSL_INLINE bool any_lane(Mask mask) {
+#if defined(__AVX2__) && WFSL_VECTOR_BYTES == 32
+  return __builtin_ia32_movmskps256(Vector<float>(mask)) != 0;
+#else
+  const auto words = Vector<uint64_t>(mask);
+  uint64_t bits = 0;
+  for (int word = 0; word < kLanes<uint64_t>; ++word) bits |= words[word];
+  return bits != 0;
+#endif
+}
+
 // Calls body with `count`, from 1 to Most, as a compile-time constant.
 template <int Most, class Body>
 WFSL_INLINE void with_constant(Index count, Body body) {

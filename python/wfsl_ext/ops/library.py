@@ -34,6 +34,38 @@ def _register_backward(op: Any, backward: Backward, keep_outputs: Callable[..., 
     torch.library.register_autograd(op, run, setup_context=setup_context, lib=_library)
 
 
+def _plain_keys() -> tuple[tuple[int, int], frozenset[int]]:
+    """The thread's dispatch state with no mode or transform, and the keys of plain CPU tensors."""
+    key, keys = torch._C.DispatchKey, torch._C.DispatchKeySet
+    bare = keys(key.CPU) | keys(key.AutocastCPU)
+    usual = bare | keys(key.AutogradCPU) | keys(key.ADInplaceOrView)
+    select = keys(key.BackendSelect)
+    states = select.raw_repr(), (select | keys(key.ADInplaceOrView)).raw_repr()
+    return states, frozenset((bare.raw_repr(), usual.raw_repr()))
+
+
+_PLAIN_STATES, _PLAIN_KEYS = _plain_keys()
+
+
+def _is_plain(arguments: tuple[Any, ...]) -> bool:
+    """Whether the dispatcher would only pass the call on, at the cost of a small kernel."""
+    if (
+        torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_STATES
+        or torch._C._has_torch_function(arguments)
+        or torch.autograd._profiler_enabled()
+        or forward_ad._current_level >= 0
+        or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments))
+    ):
+        return False
+    for value in arguments:
+        if (
+            isinstance(value, Tensor)
+            and torch._C._dispatch_keys(value).raw_repr() not in _PLAIN_KEYS
+        ):
+            return False
+    return True
+
+
 def define(
     schema: str,
     *,
@@ -79,6 +111,9 @@ def define(
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             return op(*arguments)
+        if _is_plain(arguments):
+            return run_kernel(*arguments)
+
         # torch.func and forward mode cannot see through a registered backward pass.
         if backward and (
             forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
