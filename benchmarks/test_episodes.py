@@ -5,7 +5,7 @@ import torch
 
 import peers
 import wfsl_ext
-from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, SHAPES
+from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, pool_for
 
 pytestmark = pytest.mark.benchmark(max_time=1, min_rounds=3)
 
@@ -16,15 +16,11 @@ BATCH = {"cpu": 25, "cuda": POOL_EPISODES}
 @pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile", "loop"])
 @pytest.mark.parametrize("shape", POOLS)
 def test_evaluate(shape, contender, measure, compiled, device):
-    classes, size, width = POOLS[shape]
-    ways, shots = SHAPES[shape].ways, SHAPES[shape].shots
-    torch.manual_seed(0)
-    labels = torch.arange(classes).repeat_interleave(size)
-    means = torch.randn(classes, width) * 2 / width**0.25
-    pool = (means[labels] + 2 * torch.randn(len(labels), width)).to(device)
+    classes, size, _ = POOLS[shape]
+    pool, labels, task = pool_for(shape, device)
+    ways, shots = task["ways"], task["shots"]
 
     def ours():
-        task = {"ways": ways, "shots": shots, "queries": POOL_QUERIES, "episodes": POOL_EPISODES}
         return wfsl_ext.evaluate(pool, labels, **task).accuracy
 
     predict = compiled(peers.predict_episodes) if contender == "compile" else peers.predict_episodes

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from workloads import BATCHED, ON_EVERY_SHAPE, SHAPES, WORKLOADS, data_for
+from workloads import BATCHED, MAIN_OPS, SHAPES, WORKLOADS, data_for
 
 pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
 def cases():
     for shape in SHAPES:
         for op, workload in WORKLOADS.items():
-            usual = shape in BATCHED or op in ON_EVERY_SHAPE
+            usual = shape in BATCHED or op in MAIN_OPS
             faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
             for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss]:
                 yield pytest.param(op, shape, contender, marks=() if usual else pytest.mark.full)

@@ -55,6 +55,17 @@ def data_for(name: str, device: torch.device) -> Data:
     return Data(embeds, support, support.mean(-2), wfsl_ext.radii(support), shots)
 
 
+def pool_for(name: str, device: torch.device) -> tuple[Tensor, Tensor, dict[str, int]]:
+    """Embeddings sorted by class, their labels, and the settings of `evaluate`."""
+    classes, size, width = POOLS[name]
+    torch.manual_seed(0)
+    labels = torch.arange(classes).repeat_interleave(size)
+    means = torch.randn(classes, width) * 2 / width**0.25
+    pool = (means[labels] + 2 * torch.randn(len(labels), width)).to(device)
+    task = {"ways": SHAPES[name].ways, "shots": SHAPES[name].shots}
+    return pool, labels, {**task, "queries": POOL_QUERIES, "episodes": POOL_EPISODES}
+
+
 @dataclass
 class Workload:
     """Each function takes what `arguments` picks from the data."""
@@ -145,5 +156,11 @@ WORKLOADS = {
     "paper.bound, centered": _paper(centered=True),
 }
 
-# Compiling a peer takes seconds, so the other ops meet the unbatched shapes only under --full.
-ON_EVERY_SHAPE = ("distances", "radii", "prototypes, radii and bound", "paper.bound, centered")
+# The ops that meet every shape, and the least floating-point operations of one episode of each.
+# Compiling a peer takes seconds, so the others meet the unbatched shapes only under --full.
+MAIN_OPS: dict[str, Callable[[Shape], int]] = {
+    "distances": lambda s: 2 * s.queries * s.ways * s.width,
+    "radii": lambda s: 5 * s.ways * s.shots * s.width,
+    "prototypes, radii and bound": lambda s: 2 * s.queries * s.ways * (s.shots + 1) * s.width,
+    "paper.bound, centered": lambda s: 2 * s.queries * s.ways * s.width,
+}

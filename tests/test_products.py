@@ -60,7 +60,7 @@ def test_a_bad_row_spoils_only_its_own_distances(value, device):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
 @pytest.mark.parametrize("name", ["sqeuclidean", "euclidean", "paper_centered"])
-@pytest.mark.parametrize("shape", [((2,), 64, 2, 32, 32), ((), 131, 2, 141, 67)])
+@pytest.mark.parametrize("shape", [((2,), 64, 2, 32, 32), ((), 71, 2, 141, 67)])
 def test_it_matches_the_twin(name, shape, dtype, device):
     embeds, support = episode(*shape, dtype=dtype, device=device)
     assert_matches_twin(name, embeds, support.mean(-2), support)
