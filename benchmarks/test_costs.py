@@ -85,7 +85,7 @@ def test_the_bound_holds_no_table_of_queries_by_points(tables, device):
 
 
 def test_import(tables):
-    code = "import time, torch; t = time.perf_counter(); import wfsl_ext; print(time.perf_counter() - t)"
+    code = "from time import time; import torch; t = time(); import wfsl_ext; print(time() - t)"
     runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3)]
     tables["import wfsl_ext, after torch"] = [f"{statistics.median(runs):.3f} s"]
     assert statistics.median(runs) < 0.1

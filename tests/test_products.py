@@ -46,6 +46,11 @@ def test_it_is_as_accurate_and_finds_the_same_nearest_class(width, dtype, device
         assert torch.equal(found.argmin(-1), direct.argmin(-1)), name
 
 
+def test_whole_numbers_stay_exact(device):
+    embeds, protos = (torch.randint(17, (n, 64), device=device).float() for n in (QUERIES, CLASSES))
+    assert torch.equal(wfsl_ext.distances(embeds, protos), directly(embeds, protos))
+
+
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 3e38])
 def test_a_bad_row_spoils_only_its_own_distances(value, device):
     embeds, protos = (

@@ -4,6 +4,9 @@ import warnings
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import wfsl_ext
 from problems import METRICS, OPS, episode
@@ -153,3 +156,25 @@ def test_vmap_keeps_gradients():
         for function in (torch.vmap(wfsl_ext.distances), wfsl_ext.distances)
     )
     torch.testing.assert_close(found, expected)
+
+
+def test_what_watches_torch_sees_the_ops():
+    """Plain calls go round the dispatcher, and these must not."""
+    embeds, support = episode()
+    seen = []
+
+    def record(_mode, function, _types, args=(), kwargs=None):
+        seen.append(str(function))
+        return function(*args, **kwargs or {})
+
+    for base, hook in ((TorchDispatchMode, "dispatch"), (TorchFunctionMode, "function")):
+        with type("Recorder", (base,), {f"__torch_{hook}__": record})():
+            wfsl_ext.prototypes(support)
+    assert seen.count("wfsl_ext.prototypes.default") == 2
+
+    with torch.autograd.profiler.profile() as profile:
+        protos = wfsl_ext.prototypes(support)
+    assert "wfsl_ext::prototypes" in [event.name for event in profile.function_events]
+    assert torch.equal(wfsl_ext.prototypes(torch._neg_view(support)), -protos)
+    traced = make_fx(lambda a, b: wfsl_ext.distances(a, b))(embeds, protos)
+    assert torch.equal(traced(-embeds, protos), wfsl_ext.distances(-embeds, protos))

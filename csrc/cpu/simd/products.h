@@ -1,6 +1,6 @@
 // Squared distances through a matrix product, at half the operations of direct differences.
 //
-// |a|^2 + |b|^2 - 2 <a, b> cancels. So both sides are first moved to the prototypes' mean, and
+// |a|^2 + |b|^2 - 2 <a, b> cancels. So both sides are first moved near the prototypes' mean, and
 // whatever is still in doubt is measured again directly.
 #pragma once
 
@@ -19,7 +19,7 @@ template <class T>
 class ProductDistances {
   using V = Vector<T>;
   static constexpr int kVectors = 2, kRows = kRegisters == 32 ? 10 : 5;
-  static constexpr Index kPanel = kVectors * kLanes<T>, kRun = 64;
+  static constexpr Index kPanel = kVectors * kLanes<T>, kRun = 64, kCenterSample = 64;
 
  public:
   ProductDistances(Index most_rows, Index most_columns, Index width)
@@ -35,13 +35,26 @@ class ProductDistances {
 
   V column_squares(Index c) const { return load(column_squares_ + c); }
 
+  // Each coordinate is the prototypes' value nearest their mean, so whole numbers stay exact.
   void center_on(Rows<T> protos, Index count) {
-    const T share = 1 / T(count);
-    for (Index d = 0; d < width_; d += kLanes<T>) store(center_ + d, V{});
-    for (Index i = 0; i < count; ++i) {
-      for (Index d = 0; d < width_; d += kLanes<T>) {
-        store(center_ + d, load(center_ + d) + load(protos[i] + d) * share);
+    constexpr int kLine = kCacheLine / kVectorBytes;
+    for (Index first = 0; first < width_; first += kLine * kLanes<T>) {
+      const auto at = [&](int v) { return lesser(first + v * kLanes<T>, width_ - kLanes<T>); };
+      V means[kLine] = {}, nearest[kLine] = {}, least[kLine];
+      const Index step = ceil_div(count, kCenterSample);
+      const T share = 1 / T(ceil_div(count, step));
+      for (Index i = 0; i < count; i += step) {
+        for (int v = 0; v < kLine; ++v) means[v] += load(protos[i] + at(v)) * share;
       }
+      for (V& gap : least) gap = splat(T(INFINITY));
+      for (Index i = 0; i < count; i += step) {
+        for (int v = 0; v < kLine; ++v) {
+          const V value = load(protos[i] + at(v)), gap = Math<V>::abs(value - means[v]);
+          nearest[v] = gap < least[v] ? value : nearest[v];
+          least[v] = lesser(gap, least[v]);
+        }
+      }
+      for (int v = 0; v < kLine; ++v) store(center_ + at(v), nearest[v]);
     }
   }
 
@@ -91,7 +104,10 @@ class ProductDistances {
   void mend(Index r, T* values) const {
     const T* squares = column_squares_;
     const T row_square = row_squares_[r] + Math<T>::kTiny / Math<T>::kEpsilon;
-    remeasure(r, values, [&](Index c) { return (load(squares + c) + row_square) * T(0.5); });
+    remeasure(r, values, [&](Index c) {
+      // No partial sum is over twice the squares, so this overflows before any of them does.
+      return (load(squares + c) + row_square) * 4 * T(0.125);
+    });
   }
 
   // After `mend`: makes the least of row r's values the one that direct differences would find.

@@ -46,7 +46,7 @@ WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index wid
   for (const double square : squares) totals.add_square(square);
 }
 
-// A class of P points in one pass, with the arithmetic of Averager and add_points at a scale of 1.
+// A class of P points in one pass, at a scale of 1. Its mean is Averager's, bit for bit.
 template <int P, class T>
 WFSL_INLINE RadiiSums measure_few(Rows<T> rows, Index width, const char* const* ahead, T* center) {
   using V = Vector<T>;
@@ -109,7 +109,7 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
       if (slot + 1 < end) {
         next = i + 1 < last ? support.members(episode, i + 1) : support.members(episode + 1, 0);
       }
-      if (points.rows <= kRadiiPoints) {
+      if (points.rows > 1 && points.rows <= kRadiiPoints) {
         const Rows<T> rows = reader.read(points);
         const char* ahead[kRadiiPoints];
         for (Index r = 0; r < points.rows; ++r) ahead[r] = next.row(lesser(r, next.rows - 1));

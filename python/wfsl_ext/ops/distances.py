@@ -76,7 +76,7 @@ _op = define(
 def distances(embeds: TensorLike, protos: TensorLike, metric: str = "sqeuclidean") -> Tensor:
     """The distance from every query to every prototype.
 
-    They come from direct differences, so they stay accurate far from the origin.
+    They stay accurate far from the origin: no pair is left to a sum that cancels.
 
     Args:
         embeds: `[..., Q, D]`.

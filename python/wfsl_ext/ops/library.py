@@ -1,5 +1,6 @@
 """Registers ops with `torch.library`, under `torch.ops.wfsl_ext`."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -45,25 +46,19 @@ def _plain_keys() -> tuple[tuple[int, int], frozenset[int]]:
 
 
 _PLAIN_STATES, _PLAIN_KEYS = _plain_keys()
+_requires_grad = operator.attrgetter("requires_grad")
 
 
-def _is_plain(arguments: tuple[Any, ...]) -> bool:
+def _are_plain(tensors: list[Tensor]) -> bool:
     """Whether the dispatcher would only pass the call on, at the cost of a small kernel."""
     if (
         torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_STATES
-        or torch._C._has_torch_function(arguments)
+        or torch._C._has_torch_function(tensors)
         or torch.autograd._profiler_enabled()
         or forward_ad._current_level >= 0
-        or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments))
     ):
         return False
-    for value in arguments:
-        if (
-            isinstance(value, Tensor)
-            and torch._C._dispatch_keys(value).raw_repr() not in _PLAIN_KEYS
-        ):
-            return False
-    return True
+    return all(torch._C._dispatch_keys(tensor).raw_repr() in _PLAIN_KEYS for tensor in tensors)
 
 
 def define(
@@ -111,7 +106,9 @@ def define(
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             return op(*arguments)
-        if _is_plain(arguments):
+        tensors = [value for value in arguments if isinstance(value, Tensor)]
+        needs_gradient = torch.is_grad_enabled() and any(map(_requires_grad, tensors))
+        if not needs_gradient and _are_plain(tensors):
             return run_kernel(*arguments)
 
         # torch.func and forward mode cannot see through a registered backward pass.
@@ -120,7 +117,7 @@ def define(
         ):
             allocate(*arguments)
             return twin(*arguments)
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+        if needs_gradient:
             return op(*arguments)
         # Passing through the Python autograd layer would cost as much as a small kernel.
         with torch._C._AutoDispatchBelowAutograd():
