@@ -13,8 +13,8 @@ every_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64
 
 
 def directly(embeds, protos):
-    """Too few queries at a time for the product to pay."""
-    return torch.cat([wfsl_ext.distances(part, protos) for part in embeds.split(16, -2)], -2)
+    """Too few classes at a time for the product to pay."""
+    return torch.cat([wfsl_ext.distances(embeds, part) for part in protos.split(16, -2)], -1)
 
 
 def hard_cases(width, dtype):
@@ -71,7 +71,7 @@ def test_it_matches_the_twin(name, shape, dtype, device):
     assert_matches_twin(name, embeds, support.mean(-2), support)
 
 
-def test_the_thread_count_changes_no_bit(set_threads):
+def test_neither_threads_nor_other_queries_change_a_bit(set_threads):
     embeds, protos, found = torch.randn(301, 48), torch.randn(200, 48), []
     for threads in (1, 2, 5):
         set_threads(threads)
@@ -80,6 +80,7 @@ def test_the_thread_count_changes_no_bit(set_threads):
         )
         found.append((wfsl_ext.distances(embeds, protos), printed))
     torch.testing.assert_close(found[1:], found[:1] * 2, rtol=0, atol=0)
+    assert torch.equal(wfsl_ext.distances(embeds[7:8], protos), found[0][0][7:8])
 
 
 @every_precision

@@ -9,9 +9,10 @@
 namespace wfsl::cpu {
 namespace {
 
-// With fewer classes or queries, packing them costs more than the product saves.
+// With fewer classes, packing costs more than the product saves. It does with few queries too, but
+// a query's result must not depend on how many others there are.
 WFSL_INLINE bool product_pays(const Queries& problem) {
-  return problem.classes() >= 64 && problem.queries() >= 32 && problem.width() >= 32;
+  return problem.classes() >= 64 && problem.width() >= 32;
 }
 
 // A table of rows x columns. Columns are transposed into panels, one in each lane.
