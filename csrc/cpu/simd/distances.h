@@ -83,7 +83,7 @@ void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index
       const Index count = lesser(block, last - q);
       T* out = problem.out + (episode * problem.queries() + q) * classes;
       table.set_rows(embeds.read(problem.embeds[episode].slice(q, count)), count);
-      table.estimate(out, classes, classes);
+      table.estimate(out, classes, classes, [] {});
       for (Index r = 0; r < count; ++r, out += classes) {
         table.mend(r, out);
         table.settle_nearest(r, out);

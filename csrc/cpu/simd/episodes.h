@@ -29,6 +29,29 @@ class Sampler {
   Buffer<Index> deck_;
 };
 
+// Fetches scattered rows into cache, a few at each of some steps. Too many would push others out.
+class RowFetcher {
+ public:
+  RowFetcher(const Matrix& rows, Index steps) : rows_(rows) {
+    const Index element = size_of(rows.dtype);
+    bytes_ = rows.width * element;
+    const bool fits = rows.column_stride == element && rows.rows * bytes_ <= kOuterCacheBytes;
+    at_once_ = fits ? ceil_div(rows.rows, steps) : 0;
+  }
+
+  WFSL_INLINE void step() {
+    for (const Index stop = lesser(rows_.rows, next_ + at_once_); next_ < stop; ++next_) {
+      const char* row = rows_.row(next_);
+      for (Index byte = 0; byte < bytes_; byte += kCacheLine) prefetch(row, byte);
+      prefetch(row, bytes_ - 1);
+    }
+  }
+
+ private:
+  Matrix rows_;
+  Index bytes_, at_once_, next_ = 0;
+};
+
 // Finds the prototype that direct differences would, but with many ways tries a product first.
 template <class T>
 class NearestPrototypes {
@@ -52,10 +75,10 @@ class NearestPrototypes {
     table_.set_rows(protos_, ways_);
   }
 
-  void find(Rows<T> queries, Index count, int32_t* out) {
+  void find(Rows<T> queries, Index count, RowFetcher& ahead, int32_t* out) {
     if (by_product_) {
       table_.set_columns(queries, count);
-      table_.estimate(estimates_, capacity(), padded<T>(count));
+      table_.estimate(estimates_, capacity(), padded<T>(count), [&] { ahead.step(); });
     } else {
       direct_.measure(queries, count, protos_);
     }
@@ -91,53 +114,71 @@ class NearestPrototypes {
   Buffer<T> estimates_;
 };
 
+// Writes an episode's classes, and the rows of all its shots followed by those of all its queries.
+template <class T>
+void draw_episode(const EpisodesProblem<T>& problem, Index e, Sampler& sampler, Index* picks) {
+  const Support& pool = problem.pool;
+  const Index ways = problem.ways, shots = problem.shots, queries = problem.queries;
+  const Index episode = problem.first_episode + e;
+  const Buffer<Index> classes(ways), drawn(shots + queries);
+  sampler.draw(shuffle_key(problem.seed, episode, 0), pool.classes, ways, classes);
+  for (Index w = 0; w < ways; ++w) {
+    const Index start = pool.start(classes[w]), size = pool.count(classes[w]);
+    problem.classes[e * ways + w] = int32_t(classes[w]);
+    sampler.draw(shuffle_key(problem.seed, episode, 1 + w), size, shots + queries, drawn);
+    for (Index p = 0; p < shots + queries; ++p) {
+      const Index place = p < shots ? w * shots + p : ways * shots + w * queries + p - shots;
+      picks[place] = start + drawn[p];
+      prefetch<3>(pool.order + picks[place]);
+    }
+  }
+  for (Index p = 0; p < ways * (shots + queries); ++p) picks[p] = pool.order[picks[p]];
+}
+
 template <class T>
 Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
   const Support& pool = problem.pool;
   const Index ways = problem.ways, shots = problem.shots, queries = problem.queries;
+  const Index rows = ways * (shots + queries);
   Index largest = pool.classes;
   for (Index i = 0; i < pool.classes; ++i) largest = greater(pool.count(i), largest);
 
   Sampler sampler(largest);
-  Averager<T> averager(pool.width());
+  Averager<T> averager(pool.width(), false);
   const Buffer<const T*> protos(ways);
   NearestPrototypes<T> nearest(protos, ways, pool.width());
   RowReader<T> reader(nearest.capacity(), pool.width());
-  const Buffer<Index> classes(ways), drawn(shots + queries), query_picks(ways, queries);
+  const Buffer<Index> picks(2, rows);  // Each episode is drawn, and fetched, during the one before.
   const Buffer<T> centers(ways, reader.width());
   memset(centers, 0, size_t(ways * reader.width()) * sizeof(T));
   for (Index w = 0; w < ways; ++w) protos[w] = centers + w * reader.width();
-  const auto picked = [&](const Index* picks, Index count) {
-    Matrix rows = pool.points.first;
-    rows.picks = picks;
-    rows.rows = count;
-    return rows;
+  const auto picked = [&](Index e, Index first, Index count) {
+    Matrix matrix = pool.points.first;
+    matrix.picks = picks + e % 2 * rows + first;
+    matrix.rows = count;
+    return matrix;
   };
 
+  draw_episode(problem, begin, sampler, picks + begin % 2 * rows);
   for (Index e = begin; e < end; ++e) {
-    const Index episode = problem.first_episode + e;
-    sampler.draw(shuffle_key(problem.seed, episode, 0), pool.classes, ways, classes);
+    if (e + 1 < end) draw_episode(problem, e + 1, sampler, picks + (e + 1) % 2 * rows);
+    RowFetcher ahead(picked(e + 1, 0, e + 1 < end ? rows : 0),
+                     ProductDistances<T>::tiles(ways, ways * queries));
     for (Index w = 0; w < ways; ++w) {
-      const Matrix members = pool.members(0, classes[w]);
-      sampler.draw(shuffle_key(problem.seed, episode, 1 + w), members.rows, shots + queries, drawn);
-      for (Index p = 0; p < shots; ++p) drawn[p] = members.picks[drawn[p]];
-      for (Index q = 0; q < queries; ++q) {
-        query_picks[w * queries + q] = members.picks[drawn[shots + q]];
-      }
-      averager.template average<false>(picked(drawn, shots), centers + w * reader.width());
+      averager.template average<false>(picked(e, w * shots, shots), centers + w * reader.width());
     }
 
     int32_t* predictions = problem.predictions + e * ways * queries;
     nearest.refresh();
     for (Index start = 0; start < ways * queries; start += nearest.capacity()) {
       const Index count = lesser(nearest.capacity(), ways * queries - start);
-      nearest.find(reader.read(picked(query_picks + start, count)), count, predictions + start);
+      nearest.find(reader.read(picked(e, ways * shots + start, count)), count, ahead,
+                   predictions + start);
     }
     for (Index w = 0; w < ways; ++w) {
       int32_t hits = 0;
       for (Index q = 0; q < queries; ++q) hits += predictions[w * queries + q] == w;
       problem.hits[e * ways + w] = hits;
-      problem.classes[e * ways + w] = int32_t(classes[w]);
     }
   }
   return 0;

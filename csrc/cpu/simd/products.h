@@ -34,6 +34,10 @@ class ProductDistances {
   // An estimate is within this share of |a|^2 + |b|^2, and a direct sum within it of itself.
   T error() const { return T(kRun + 16 + width_ / 4) * Math<T>::kEpsilon; }
 
+  static Index tiles(Index rows, Index columns) {
+    return ceil_div(rows, kRows) * ceil_div(columns, kPanel);
+  }
+
   V column_squares(Index c) const { return load(column_squares_ + c); }
 
   // Each coordinate is the prototypes' value nearest their mean, so whole numbers stay exact.
@@ -86,12 +90,15 @@ class ProductDistances {
   }
 
   // Writes `columns` values of each row: the columns that were set, or those padded to a vector.
-  void estimate(T* out, Index stride, Index columns) const {
+  // `meanwhile` is called once for each tile.
+  template <class Meanwhile>
+  void estimate(T* out, Index stride, Index columns, Meanwhile meanwhile) const {
     const Index block = rows_that_fit<T>(kOuterCacheBytes, width_, kRows);
     for (Index first = 0; first < row_count_; first += block) {
       const Index last = lesser(row_count_, first + block);
       for (Index c = 0; c < columns; c += kPanel) {
         for (Index r = first; r < last; r += kRows) {
+          meanwhile();
           with_constant<kVectors>(ceil_div(columns - c, kLanes<T>), [&](auto vectors) {
             tile<decltype(vectors)::value>(r, last - r, c, columns - c, out + r * stride + c,
                                            stride);

@@ -30,8 +30,12 @@ class Averager {
   static constexpr Index kBlock = 16;
 
  public:
-  explicit Averager(Index width)
-      : first_(1, width), block_(kBlock, width), sums_(block_.width() / kLanes<T>) {}
+  // With `in_order`, the next class is likely to follow the present one in memory.
+  explicit Averager(Index width, bool in_order = true)
+      : lookahead_(in_order ? kPageBytes : 0),
+        first_(1, width),
+        block_(kBlock, width),
+        sums_(block_.width() / kLanes<T>) {}
 
   // Writes the mean, unpadded, to `high`. With Precise, `high` is padded, `low` takes what
   // rounding dropped from it, and the result is the largest difference in one coordinate.
@@ -63,9 +67,9 @@ class Averager {
   }
 
   template <bool Precise>
-  static WFSL_INLINE V average_few(Rows<T> rows, Index count, Index width, T* high, T* low) {
+  WFSL_INLINE V average_few(Rows<T> rows, Index count, Index width, T* high, T* low) const {
     // Short rows read side by side hide from the processor that memory is walked in order.
-    const Index ahead = count * width * Index{sizeof(T)} < kPageBytes ? kPageBytes : 0;
+    const Index ahead = count * width * Index{sizeof(T)} < kPageBytes ? lookahead_ : 0;
     V extent{};
     for (Index d = 0; d < width; d += kLanes<T>) {
       for (Index p = 0; ahead && p < count; ++p) prefetch(rows[p] + d, ahead);
@@ -95,6 +99,7 @@ class Averager {
     return extent;
   }
 
+  Index lookahead_;
   RowReader<T> first_, block_;
   Buffer<CompensatedSum<Vector<T>>> sums_;
 };
