@@ -54,7 +54,7 @@ def _are_plain(tensors: list[Tensor]) -> bool:
     if (
         torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_STATES
         or torch._C._has_torch_function(tensors)
-        or torch.autograd._profiler_enabled()
+        or torch._C._autograd._profiler_enabled()
         or forward_ad._current_level >= 0
     ):
         return False
