@@ -11,76 +11,68 @@ constexpr int kRadiiPoints = 5;
 
 struct RadiiSums {
   double manhattan = 0, square = 0, largest_square = 0;
-
-  WFSL_INLINE void add_square(double value) {
-    square += value;
-    largest_square = greater(value, largest_square);
-  }
 };
 
-// `ahead` is memory that the next class will need.
+// Adds P points, whose offsets `fill(d, offsets)` gives a vector at a time. `ahead` is memory that
+// the next class will need.
+template <int P, class T, class Fill>
+WFSL_INLINE void add_offsets(Index width, const char* const* ahead, RadiiSums& totals, Fill fill) {
+  using V = Vector<T>;
+  double squares[P] = {};
+  for (Index d = 0; d < width;) {
+    V sums[P + 1] = {};
+    for (const Index stop = lesser(width, d + kSumRun * kLanes<T>); d < stop; d += kLanes<T>) {
+      V offsets[P], manhattan{};
+      fill(d, offsets);
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p) {
+        sums[p] += offsets[p] * offsets[p];
+        manhattan = p == 0 ? Math<V>::abs(offsets[p]) : manhattan + Math<V>::abs(offsets[p]);
+        prefetch(ahead[p], d * Index{sizeof(T)});
+      }
+      sums[P] += manhattan;
+    }
+    T run[P + 1 + kLanes<T>];
+    store_lane_sums<T, P + 1>(sums, run);
+    for (int p = 0; p < P; ++p) squares[p] += run[p];
+    totals.manhattan += run[P];
+  }
+  for (const double square : squares) {
+    totals.square += square;
+    totals.largest_square = greater(square, totals.largest_square);
+  }
+}
+
+// Some points of a class whose mean is known.
 template <int P, class T>
 WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index width, T scale,
                             const char* const* ahead, RadiiSums& totals) {
-  using V = Vector<T>;
-  double squares[P] = {};
-  for (Index d = 0; d < width;) {
-    V sums[P + 1] = {};
-    for (const Index stop = lesser(width, d + kSumRun * kLanes<T>); d < stop; d += kLanes<T>) {
-      const V mean = load(high + d), rest = load(low + d) * scale;
-      V manhattan{};
-      WFSL_UNROLL
-      for (int p = 0; p < P; ++p) {
-        const V offset = (load(rows[p] + d) - mean) * scale - rest;
-        sums[p] += offset * offset;
-        manhattan = p == 0 ? Math<V>::abs(offset) : manhattan + Math<V>::abs(offset);
-        prefetch(ahead[p], d * Index{sizeof(T)});
-      }
-      sums[P] += manhattan;
-    }
-    T run[P + 1 + kLanes<T>];
-    store_lane_sums<T, P + 1>(sums, run);
-    for (int p = 0; p < P; ++p) squares[p] += run[p];
-    totals.manhattan += run[P];
-  }
-  for (const double square : squares) totals.add_square(square);
+  add_offsets<P, T>(width, ahead, totals, [&](Index d, Vector<T>* offsets) {
+    const Vector<T> mean = load(high + d), rest = load(low + d) * scale;
+    WFSL_UNROLL
+    for (int p = 0; p < P; ++p) offsets[p] = (load(rows[p] + d) - mean) * scale - rest;
+  });
 }
 
-// A class of P points in one pass, at a scale of 1. Its mean is Averager's, bit for bit.
+// A whole class of P points in one pass, at a scale of 1. Its mean is Averager's, bit for bit.
 template <int P, class T>
 WFSL_INLINE RadiiSums measure_few(Rows<T> rows, Index width, const char* const* ahead, T* center) {
-  using V = Vector<T>;
   const T* points[P];
   for (int p = 0; p < P; ++p) points[p] = rows[p];
-  double squares[P] = {};
   RadiiSums totals;
-  for (Index d = 0; d < width;) {
-    V sums[P + 1] = {};
-    for (const Index stop = lesser(width, d + kSumRun * kLanes<T>); d < stop; d += kLanes<T>) {
-      const V origin = load(points[0] + d);
-      V differences[P] = {}, total{}, manhattan{};
-      WFSL_UNROLL
-      for (int p = 1; p < P; ++p) {
-        differences[p] = load(points[p] + d) - origin;
-        total = p == 1 ? differences[p] : total + differences[p];
-      }
-      const V shift = total / T(P);
-      store_up_to(center + d, origin + shift, width - d);
-      WFSL_UNROLL
-      for (int p = 0; p < P; ++p) {
-        const V offset = p == 0 ? shift : differences[p] - shift;
-        sums[p] += offset * offset;
-        manhattan = p == 0 ? Math<V>::abs(offset) : manhattan + Math<V>::abs(offset);
-        prefetch(ahead[p], d * Index{sizeof(T)});
-      }
-      sums[P] += manhattan;
+  add_offsets<P, T>(width, ahead, totals, [&](Index d, Vector<T>* offsets) {
+    const Vector<T> origin = load(points[0] + d);
+    Vector<T> total{};
+    WFSL_UNROLL
+    for (int p = 1; p < P; ++p) {
+      offsets[p] = load(points[p] + d) - origin;
+      total = p == 1 ? offsets[p] : total + offsets[p];
     }
-    T run[P + 1 + kLanes<T>];
-    store_lane_sums<T, P + 1>(sums, run);
-    for (int p = 0; p < P; ++p) squares[p] += run[p];
-    totals.manhattan += run[P];
-  }
-  for (const double square : squares) totals.add_square(square);
+    const Vector<T> shift = total / T(P);
+    store_up_to(center + d, origin + shift, width - d);
+    WFSL_UNROLL
+    for (int p = 0; p < P; ++p) offsets[p] = p == 0 ? -shift : offsets[p] - shift;
+  });
   return totals;
 }
 
