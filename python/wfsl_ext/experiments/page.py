@@ -15,7 +15,8 @@ _NOT_RUN = "not run"
 
 _CLAIMS = """\
 Two accuracies are level when they differ by less than their episode intervals allow. Each network
-was trained once, so the variation between training seeds is not covered."""
+was trained once, so the variation between training seeds is not covered. At the `quick` budget
+every model sees the same pictures, so more training shots leave fewer queries."""
 
 _TABLES = """\
 Accuracy in percent by test shots, with the paper's figure in brackets. The paper heads its tables
