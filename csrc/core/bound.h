@@ -85,9 +85,19 @@ WFSL_INLINE V unless_tied(V gap, V tie_square) {
   return positive * positive > tie_square ? positive : V{};
 }
 
-// An upper bound on the chance that the rival's new prototype is at least as near as the own one.
+// An upper bound on the chance that a rival's new prototype is at least as near as the own one.
 template <class V>
-WFSL_INLINE V rival_chance(const Moments<V>& rival, const Moments<V>& own, V own_quadratic, V tie) {
+struct RivalBound {
+  V by_variance, by_quadratic, exponent;
+
+  WFSL_INLINE V chance() const {
+    return rounded_up_chance(lesser(by_quadratic + Math<V>::exp(exponent), by_variance));
+  }
+};
+
+template <class V>
+WFSL_INLINE RivalBound<V> rival_bound(const Moments<V>& rival, const Moments<V>& own,
+                                      V own_quadratic, V tie) {
   using T = ScalarOf<V>;
   const V level = rival.mean + own.mean;
   const V slack = level * (kSumRoundings * Math<T>::kEpsilon);
@@ -99,9 +109,8 @@ WFSL_INLINE V rival_chance(const Moments<V>& rival, const Moments<V>& own, V own
   const V third = unless_tied(rival.square - own.mean - slack, tie * level) * T(1.0 / 3);
   const V t = 2 * third;
   const V step = greater(rival.nearer, own.farther);
-  const V bernstein =
-      Math<V>::exp(T(-1.5) * t * t / (3 * (rival.linear + own.linear + noise) + step * t));
-  return rounded_up_chance(lesser(cantelli(own_quadratic + noise, third) + bernstein, by_variance));
+  return {by_variance, cantelli(own_quadratic + noise, third),
+          T(-1.5) * t * t / (3 * (rival.linear + own.linear + noise) + step * t)};
 }
 
 }  // namespace wfsl

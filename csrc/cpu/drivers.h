@@ -9,7 +9,7 @@ namespace wfsl::cpu {
 namespace detail {
 
 // Threads split queries at multiples of this, which keeps vectors of queries full.
-constexpr Index kQueryStep = 2 * kMostLanes;
+constexpr Index kQueryStep = kMostLanes / 2;
 
 template <class Kernel, class Problem>
 Findings share(Kernel kernel, const Problem& problem, Index items, Index step, double work_per_item,
@@ -53,7 +53,9 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   const Buffer<T> high(classes, stride), low(classes, stride), extents(classes);
   const Buffer<T> offsets(keep ? support.total : 0, stride), excess(support.total);
   const Buffer<ClassSpread<T>> spreads(classes);
-  ClassTable<T> table{begin, stride, high, low, extents, 1, offsets, excess, spreads, {}, 0};
+  const Buffer<bool> needs_low(classes);
+  ClassTable<T> table{begin,   stride, high,    low,       extents, 1,
+                      offsets, excess, spreads, needs_low, {},      0};
 
   const auto stage = [&](auto kernel, Index items, Index step, double work) {
     return parallel_for(items, step, work, threads, [&](Index first, Index last) {
@@ -73,7 +75,7 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
       stage(kernels.measure_classes, classes, 1, 2 * class_work(support));
     }
     findings |=
-        stage(kernels.bound_queries, problem.queries(), kMostLanes, bound_query_work(support));
+        stage(kernels.bound_queries, problem.queries(), kQueryStep, bound_query_work(support));
   }
   return findings;
 }

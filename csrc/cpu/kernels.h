@@ -20,6 +20,7 @@ struct ClassTable {
   T* offsets;     // [M, D], or null when they are too many to keep.
   T* excess;      // [M] (|c|^2 - w2^2) / k
   ClassSpread<T>* spreads;  // [N]
+  bool* needs_low;          // [N] Whether `low` outweighs the rounding of its own subtraction.
   Verdict verdict;
   T proto_error;  // No prototype is farther than this from its class mean.
 };

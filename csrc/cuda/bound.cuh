@@ -147,7 +147,7 @@ class BoundTask {
     for_each_pair([&](int r, int row) {
       const OwnClass<T>& own = memory_.own[row];
       const Moments<T> rival = moments(sums[r].square.total, sums[r].projections, spread);
-      const T chance = rival_chance(rival, own.moments, own.quadratic, own.tie);
+      const T chance = rival_bound(rival, own.moments, own.quadratic, own.tie).chance();
       tile_.at(row, own_slot()) = first + own_slot() == own.index ? 0 : chance;
     });
     __syncthreads();

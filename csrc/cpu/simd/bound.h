@@ -39,6 +39,7 @@ template <class T>
 struct OffsetChunk {
   const T *high, *low, *offsets, *excess;
   Index stride, width;
+  bool implies_last;  // The class has one more point. Offsets sum to 0, and so do projections.
 };
 
 // A vector of queries against one class.
@@ -48,10 +49,17 @@ struct ClassSums {
   Projections<Vector<T>> projections;
 };
 
+// What is fetched during the projections.
+struct Upcoming {
+  Prefetcher queries, support;
+
+  WFSL_INLINE void step() { queries.step(), support.step(); }
+};
+
 // With First, the chunk is its class's first: the sums start afresh and |a|^2 is measured.
-template <int W, int P, bool First, class T>
+template <int W, int P, bool First, bool Low, class T>
 __attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
-                                             Prefetcher& ahead, ClassSums<T>* out) {
+                                             Upcoming& ahead, ClassSums<T>* out) {
   using V = Vector<T>;
   const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
   const Index stride = chunk.stride, width = chunk.width;
@@ -62,19 +70,23 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
     if constexpr (First) ahead.step();
     const Index stop = First ? lesser(width, d + kSumRun) : width;
     do {
-      V a[W];
       WFSL_UNROLL
-      for (int w = 0; w < W; ++w) {
-        a[w] = (panel[d * kPanelVectors + w] - high[d]) - low[d];
-        if constexpr (First) run[w] += a[w] * a[w];
-      }
-      WFSL_UNROLL
-      for (int p = 0; p < P; ++p) {
-        const V offset = splat(offsets[p * stride + d]);
+      for (int step = 0; step < 2; ++step, ++d) {
+        V a[W];
         WFSL_UNROLL
-        for (int w = 0; w < W; ++w) dots[w][p] += a[w] * offset;
+        for (int w = 0; w < W; ++w) {
+          a[w] = panel[d * kPanelVectors + w] - high[d];
+          if constexpr (Low) a[w] -= low[d];
+          if constexpr (First) run[w] += a[w] * a[w];
+        }
+        WFSL_UNROLL
+        for (int p = 0; p < P; ++p) {
+          const V offset = splat(offsets[p * stride + d]);
+          WFSL_UNROLL
+          for (int w = 0; w < W; ++w) dots[w][p] += a[w] * offset;
+        }
       }
-    } while (++d < stop);
+    } while (d < stop);
     WFSL_UNROLL
     for (int w = 0; w < W; ++w) squares[w].add(run[w]);
   }
@@ -84,9 +96,32 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
     Projections<V> sums = First ? Projections<V>{} : out[w].projections;
     WFSL_UNROLL
     for (int p = 0; p < P; ++p) sums.add(dots[w][p], chunk.excess[p]);
+    if (First && chunk.implies_last) {
+      V last = -dots[w][0];
+      WFSL_UNROLL
+      for (int p = 1; p < P; ++p) last -= dots[w][p];
+      sums.add(last, chunk.excess[P]);
+    }
+
     out[w].projections = sums;
   }
 }
+
+// Every project_panel, by its template arguments.
+template <class T>
+struct Projectors {
+  decltype(&project_panel<1, 1, false, false, T>) of[kPanelVectors][kPanelPoints][2][2];
+};
+
+template <class T, int... I>
+constexpr Projectors<T> list_projectors(std::integer_sequence<int, I...>) {
+  return {{project_panel<I / 4 / kPanelPoints + 1, I / 4 % kPanelPoints + 1, I / 2 % 2 != 0,
+                         I % 2 != 0, T>...}};
+}
+
+template <class T>
+constexpr Projectors<T> kProjectors =
+    list_projectors<T>(std::make_integer_sequence<int, kPanelVectors * kPanelPoints * 4>{});
 
 // A group of queries that passes over the classes together.
 template <class T>
@@ -100,8 +135,8 @@ class QueryGroup {
         table_(table),
         reader_(kLanes<T>, problem.width()),
         // Offsets that are not kept are formed once a group, so there a large group pays.
-        capacity_(table.offsets ? kPanel
-                                : rows_that_fit<T>(kOuterCacheBytes, reader_.width(), kPanel)),
+        capacity_(rows_that_fit<T>(table.offsets ? kInnerCacheBytes / 2 : kOuterCacheBytes,
+                                   reader_.width(), kPanel)),
         vectors_(capacity_ / kLanes<T>),
         panels_(vectors_, reader_.width()),
         query_squares_(vectors_),
@@ -123,7 +158,7 @@ class QueryGroup {
     }
     const Index runs =
         problem_.classes() * ceil_div(vectors, kPanelVectors) * ceil_div(embeds.width, kSumRun);
-    Prefetcher ahead(embeds, first + count, capacity_, runs);
+    Upcoming ahead{{embeds, first + count, capacity_, runs}, next_support(first, count, runs)};
     for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead);
 
     Findings findings = 0;
@@ -144,9 +179,20 @@ class QueryGroup {
   V* panel(Index v) const { return panels_ + (v - v % kPanelVectors) * reader_.width(); }
   ClassSums<T>& sums(Index i, Index v) const { return sums_[i * vectors_ + v]; }
 
-  void project(Index i, Index vectors, Prefetcher& ahead) {
-    const Index start = problem_.support.start(i), size = problem_.support.count(i);
-    const Index stride = table_.stride;
+  // These queries' share of the next episode's points, if the cache can hold them.
+  Prefetcher next_support(Index first, Index count, Index runs) const {
+    const Index next = lesser(table_.episode + 1, problem_.episodes - 1);
+    const Matrix points = problem_.support.points[next];
+    const bool pays = points.data != problem_.support.points[table_.episode].data &&
+                      problem_.support.total * points.row_stride <= kOuterCacheBytes;
+    const Index rows = pays ? problem_.support.total : 0, queries = problem_.queries();
+    return {points, rows * first / queries, ceil_div(rows * count, queries), runs};
+  }
+
+  void project(Index i, Index vectors, Upcoming& ahead) {
+    const Index start = problem_.support.start(i), members = problem_.support.count(i);
+    const bool implies_last = members > 1 && members <= kPanelPoints + 1;
+    const Index size = members - implies_last, stride = table_.stride;
     for (Index p = 0; p < size; p += kPanelPoints) {
       const Index count = lesser(size - p, Index{kPanelPoints});
       if (!table_.offsets) {
@@ -158,16 +204,12 @@ class QueryGroup {
                                  table_.offsets ? table_.offsets + (start + p) * stride : offsets_,
                                  table_.excess + start + p,
                                  stride,
-                                 problem_.width()};
+                                 round_up(problem_.width(), 2),
+                                 implies_last};
       for (Index v = 0; v < vectors; v += kPanelVectors) {
-        with_constant<kPanelVectors>(vectors - v, [&](auto w) {
-          with_constant<kPanelPoints>(count, [&](auto points) {
-            constexpr int W = decltype(w)::value, P = decltype(points)::value;
-            const auto kernel =
-                p == 0 ? project_panel<W, P, true, T> : project_panel<W, P, false, T>;
-            kernel(panel(v), chunk, ahead, &sums(i, v));
-          });
-        });
+        const Index room = lesser(vectors - v, Index{kPanelVectors});
+        kProjectors<T>.of[room - 1][count - 1][p == 0][table_.needs_low[i]](panel(v), chunk, ahead,
+                                                                            &sums(i, v));
       }
     }
   }
@@ -192,23 +234,32 @@ class QueryGroup {
   }
 
   Survival<T> outlast_rivals(Index v, const OwnClasses<T>& own) const {
-    Moments<V> own_moments{};
-    V own_quadratic{};
-    for (Index i = 0; i < problem_.classes(); ++i) {
-      const auto is_own = own.index == splat(Bits<T>(i));
-      const Moments<V> found = moments_of(i, v);
-      own_moments.mean = is_own ? found.mean : own_moments.mean;
-      own_moments.variance = is_own ? found.variance : own_moments.variance;
-      own_moments.linear = is_own ? found.linear : own_moments.linear;
-      own_moments.farther = is_own ? found.farther : own_moments.farther;
-      own_quadratic = is_own ? splat(table_.spreads[i].quadratic) : own_quadratic;
-    }
+    const auto spread = [&](T ClassSpread<T>::* field) {
+      return from_lanes<T>([&](int lane) { return table_.spreads[own.index[lane]].*field; });
+    };
+    const auto projected = [&](V Projections<V>::* field) {
+      return from_lanes<T>(
+          [&](int lane) { return (sums(own.index[lane], v).projections.*field)[lane]; });
+    };
+    using Spread = ClassSpread<T>;
+    using Sums = Projections<V>;
+    const V own_quadratic = spread(&Spread::quadratic);
+    const Moments<V> own_moments =
+        moments(from_lanes<T>([&](int lane) { return sums(own.index[lane], v).square[lane]; }),
+                Sums{projected(&Sums::squares), projected(&Sums::deviations),
+                     projected(&Sums::highest), projected(&Sums::lowest)},
+                ClassSpread<V>{spread(&Spread::per_shot), spread(&Spread::per_point),
+                               spread(&Spread::drift), own_quadratic, spread(&Spread::cross)});
     const V tie = tie_level<V>(query_squares_[v]);
     Survival<T> survival;
-    for (Index i = 0; i < problem_.classes(); ++i) {
-      survival.survive(
-          own.unless_own(i, rival_chance(moments_of(i, v), own_moments, own_quadratic, tie)));
+    // Each rival is finished while the next is begun, so that the two long chains overlap.
+    const Index last = problem_.classes() - 1;
+    RivalBound<V> rival = rival_bound(moments_of(0, v), own_moments, own_quadratic, tie);
+    for (Index i = 0; i < last; ++i) {
+      survival.survive(own.unless_own(i, rival.chance()));
+      rival = rival_bound(moments_of(i + 1, v), own_moments, own_quadratic, tie);
     }
+    survival.survive(own.unless_own(last, rival.chance()));
     return survival;
   }
 

@@ -11,8 +11,9 @@ template <class T>
 Findings center_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
                         Index end) {
   Averager<T> averager(problem.width());
+  const Matrix support = problem.support.points[table.episode];
   for (Index i = begin; i < end; ++i) {
-    table.extents[i] = averager.template average<true>(problem.support.members(table.episode, i),
+    table.extents[i] = averager.template average<true>(problem.support.members(support, i),
                                                        table.high + i * table.stride,
                                                        table.low + i * table.stride);
   }
@@ -133,49 +134,124 @@ class PairSquares {
   double total_ = 0;
 };
 
-template <class T>
-void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, Index i,
-                   RowReader<T>& reader) {
-  const Matrix points = problem.support.members(table.episode, i);
-  const Matrix given_shots = problem.shots[table.episode];
-  const Index shots = given_shots.data ? given_shots.integer(i) : points.rows;
-  const Index start = problem.support.start(i);
-  for (Index d = i * table.stride; d < i * table.stride + reader.width(); d += kLanes<T>) {
-    store(table.high + d, load(table.high + d) * table.scale);
-    store(table.low + d, load(table.low + d) * table.scale);
-  }
+// Sums over a class's offsets.
+struct OffsetSums {
+  double squares = 0;       // |c|^2
+  double pair_squares = 0;  // <c, c'>^2, over all pairs
+};
 
+constexpr int kFewPoints = 5;
+
+// Offsets and their Gram matrix in one pass, for a class of P points.
+template <int P, class T>
+OffsetSums sum_few_offsets(const ClassTable<T>& table, Index i, Rows<T> rows, Index width,
+                           T* offsets, T* squares) {
+  using V = Vector<T>;
+  constexpr int kPairs = P * (P + 1) / 2;
+  const Index stride = table.stride;
+  const T *high = table.high + i * stride, *low = table.low + i * stride, *points[P];
+  const T scale = table.scale;
+  for (int p = 0; p < P; ++p) points[p] = rows[p];
+  CompensatedSum<double> diagonal[P];
+  double gram[kPairs] = {};
+  for (Index d = 0; d < width;) {
+    V sums[kPairs] = {};
+    for (const Index stop = lesser(width, d + kSumRun / 2 * kLanes<T>); d < stop; d += kLanes<T>) {
+      const V mean = load(high + d), rest = load(low + d);
+      V c[P];
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p) {
+        c[p] = (load(points[p] + d) * scale - mean) - rest;
+        store(offsets + p * stride + d, c[p]);
+        WFSL_UNROLL
+        for (int q = 0; q <= p; ++q) sums[q == p ? p : P + p * (p - 1) / 2 + q] += c[p] * c[q];
+      }
+    }
+    T run[kPairs + kLanes<T>];
+    store_lane_sums<T, kPairs>(sums, run);
+    for (int p = 0; p < P; ++p) diagonal[p].add(run[p]);
+    for (int pair = P; pair < kPairs; ++pair) gram[pair] += run[pair];
+  }
+  OffsetSums sums;
+  for (int pair = P; pair < kPairs; ++pair) sums.pair_squares += 2 * gram[pair] * gram[pair];
+  for (int p = 0; p < P; ++p) {
+    squares[p] = T(diagonal[p].total);
+    sums.squares += squares[p];
+    sums.pair_squares += diagonal[p].total * diagonal[p].total;
+  }
+  return sums;
+}
+
+// The same for any class. `offsets` is null if they are not kept. One shot has no pairs.
+template <class T>
+OffsetSums sum_offsets(const ClassTable<T>& table, Index i, const Matrix& points, bool with_pairs,
+                       RowReader<T>& reader, T* offsets, T* squares) {
   PairSquares<T> pairs(points.rows, points.width);
-  const Buffer<T> spare(table.offsets ? 0 : pairs.block(), table.stride);
-  T* squares = table.excess + start;
+  const Buffer<T> spare(offsets ? 0 : pairs.block(), table.stride);
   CompensatedSum<double> total;
   for (Index first = 0; first < points.rows; first += pairs.block()) {
     const Index count = lesser(pairs.block(), points.rows - first);
-    T* offsets = table.offsets ? table.offsets + (start + first) * table.stride : spare;
-    write_offsets(table, i, points.slice(first, count), reader, offsets);
+    T* block = offsets ? offsets + first * table.stride : spare;
+    write_offsets(table, i, points.slice(first, count), reader, block);
     for (Index p = 0; p < count; ++p) {
-      squares[first + p] = T(squared_norm(offsets + p * table.stride, reader.width()));
+      squares[first + p] = T(squared_norm(block + p * table.stride, reader.width()));
       total.add(squares[first + p]);
     }
-    if (shots > 1) pairs.add(offsets, table.stride, count);
+    if (with_pairs) pairs.add(block, table.stride, count);
+  }
+  return {total.total, pairs.total()};
+}
+
+template <class T>
+void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, Index i,
+                   const Matrix& points, Index shots, RowReader<T>& reader, T* spare) {
+  const Index start = problem.support.start(i), width = reader.width();
+  T *high = table.high + i * table.stride, *low = table.low + i * table.stride;
+  const T scale = table.scale;
+  const double low_square = sum_over<T>(width, [&](Index d) {
+    const Vector<T> rest = load(low + d) * scale;
+    store(high + d, load(high + d) * scale);
+    store(low + d, rest);
+    return rest * rest;
+  });
+
+  T* squares = table.excess + start;
+  T* offsets = table.offsets ? table.offsets + start * table.stride : nullptr;
+  OffsetSums sums;
+  if (points.rows <= kFewPoints) {
+    with_constant<kFewPoints>(points.rows, [&](auto size) {
+      sums = sum_few_offsets<decltype(size)::value, T>(table, i, reader.read(points), width,
+                                                       offsets ? offsets : spare, squares);
+    });
+  } else {
+    sums = sum_offsets(table, i, points, shots > 1, reader, offsets, squares);
   }
 
-  const double size = double(points.rows), mean = total.total / size, per_shot = 1 / double(shots);
+  const double size = double(points.rows), mean = sums.squares / size, per_shot = 1 / double(shots);
   double variation = 0;
   for (Index p = 0; p < points.rows; ++p) {
     const double excess = squares[p] - mean;
     variation += excess * excess;
-    table.excess[start + p] = T(excess * per_shot);
+    squares[p] = T(excess * per_shot);
   }
-  table.spreads[i] =
-      class_spread<T>(points.rows, shots, mean, variation / size, pairs.total() / (size * size));
+  table.spreads[i] = class_spread<T>(points.rows, shots, mean, variation / size,
+                                     sums.pair_squares / (size * size));
+  // Under this, leaving `low` out moves |a|^2 by at most 2 |a| |low| <= epsilon (|a|^2 + drift).
+  table.needs_low[i] = !(low_square <= Math<T>::kEpsilon * Math<T>::kEpsilon * mean * per_shot);
 }
 
 template <class T>
 Findings measure_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
                          Index end) {
-  RowReader<T> reader(1, problem.width());
-  for (Index i = begin; i < end; ++i) measure_class(problem, table, i, reader);
+  RowReader<T> reader(kFewPoints, problem.width());
+  const Buffer<T> spare(table.offsets ? 0 : kFewPoints, table.stride);
+  const Matrix support = problem.support.points[table.episode],
+               shots = problem.shots[table.episode];
+  for (Index i = begin; i < end; ++i) {
+    const Matrix points = problem.support.members(support, i);
+    measure_class<T>(problem, table, i, points, shots.data ? shots.integer(i) : points.rows, reader,
+                     spare);
+  }
   return 0;
 }
 

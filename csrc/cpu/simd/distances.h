@@ -85,8 +85,7 @@ void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index
       table.set_rows(embeds.read(problem.embeds[episode].slice(q, count)), count);
       table.estimate(out, classes, classes, [] {});
       for (Index r = 0; r < count; ++r, out += classes) {
-        table.mend(r, out);
-        table.settle_nearest(r, out);
+        table.mend_with_nearest(r, out);
         if (problem.metric == Metric::kEuclidean) take_roots(out, classes);
       }
     }

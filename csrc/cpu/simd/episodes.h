@@ -16,13 +16,16 @@ class Sampler {
   }
 
   void draw(uint64_t key, Index size, Index count, Index* out) {
+    Index* deck = deck_;
+    // Apart from the swaps, whose loads must wait until the addresses of their stores are known.
+    for (Index step = 0; step < count; ++step) out[step] = swap_partner(key, step, size);
     for (Index step = 0; step < count; ++step) {
-      const Index partner = swap_partner(key, step, size);
-      out[step] = deck_[partner];
-      deck_[partner] = deck_[step];
+      const Index partner = out[step];
+      out[step] = deck[partner];
+      deck[partner] = deck[step];
     }
     // A position that was written to first gave away its own number.
-    for (Index step = 0; step < count; ++step) deck_[out[step]] = out[step];
+    for (Index step = 0; step < count; ++step) deck[out[step]] = out[step];
   }
 
  private:
@@ -122,17 +125,16 @@ void draw_episode(const EpisodesProblem<T>& problem, Index e, Sampler& sampler, 
   const Index episode = problem.first_episode + e;
   const Buffer<Index> classes(ways), drawn(shots + queries);
   sampler.draw(shuffle_key(problem.seed, episode, 0), pool.classes, ways, classes);
+  for (Index w = 0; w < ways; ++w) prefetch<3>(pool.order + pool.start(classes[w]));
   for (Index w = 0; w < ways; ++w) {
     const Index start = pool.start(classes[w]), size = pool.count(classes[w]);
     problem.classes[e * ways + w] = int32_t(classes[w]);
     sampler.draw(shuffle_key(problem.seed, episode, 1 + w), size, shots + queries, drawn);
-    for (Index p = 0; p < shots + queries; ++p) {
-      const Index place = p < shots ? w * shots + p : ways * shots + w * queries + p - shots;
-      picks[place] = start + drawn[p];
-      prefetch<3>(pool.order + picks[place]);
-    }
+    const Index* members = pool.order + start;
+    for (Index p = 0; p < shots; ++p) picks[w * shots + p] = members[drawn[p]];
+    for (Index q = 0; q < queries; ++q)
+      picks[ways * shots + w * queries + q] = members[drawn[shots + q]];
   }
-  for (Index p = 0; p < ways * (shots + queries); ++p) picks[p] = pool.order[picks[p]];
 }
 
 template <class T>

@@ -26,8 +26,8 @@ class ProductDistances {
   ProductDistances(Index most_rows, Index most_columns, Index width)
       : width_(padded<T>(width)),
         center_(width_),
-        centered_(most_rows, width_),
-        row_squares_(most_rows),
+        centered_(round_up(most_rows, kRows), width_),
+        row_squares_(round_up(most_rows, kRows)),
         column_squares_(padded<T>(most_columns)),
         panels_(round_up(most_columns, kPanel) / kLanes<T>, width_) {}
 
@@ -63,14 +63,15 @@ class ProductDistances {
     }
   }
 
+  // A tile's rows are interleaved, a vector at a time. Spare rows repeat the last.
   void set_rows(Rows<T> rows, Index count) {
     rows_ = rows, row_count_ = count;
-    for (Index r = 0; r < count; ++r) {
-      const T *row = rows[r], *center = center_;
-      T* out = centered_ + r * width_;
+    for (Index r = 0; r < round_up(count, kRows); ++r) {
+      const T *row = rows[lesser(r, count - 1)], *center = center_;
+      T* out = centered_ + r / kRows * kRows * width_ + r % kRows * kLanes<T>;
       row_squares_[r] = T(sum_over<T>(width_, [&](Index d) {
         const V offset = load(row + d) - load(center + d);
-        store(out + d, -2 * offset);
+        store(out + d * kRows, -2 * offset);
         return offset * offset;
       }));
     }
@@ -97,34 +98,42 @@ class ProductDistances {
     for (Index first = 0; first < row_count_; first += block) {
       const Index last = lesser(row_count_, first + block);
       for (Index c = 0; c < columns; c += kPanel) {
-        for (Index r = first; r < last; r += kRows) {
-          meanwhile();
-          with_constant<kVectors>(ceil_div(columns - c, kLanes<T>), [&](auto vectors) {
-            tile<decltype(vectors)::value>(r, last - r, c, columns - c, out + r * stride + c,
-                                           stride);
-          });
-        }
+        with_constant<kVectors>(ceil_div(columns - c, kLanes<T>), [&](auto vectors) {
+          for (Index r = first; r < last; r += kRows) {
+            meanwhile();
+            tile<decltype(vectors)::value>(r, last - r, panel(c), column_squares_ + c, columns - c,
+                                           out + r * stride + c, stride);
+          }
+        });
       }
     }
   }
 
   // Measures again the pairs of row r that lost more than one bit, or left the range.
   void mend(Index r, T* values) const {
-    const T* squares = column_squares_;
-    const T row_square = row_squares_[r] + Math<T>::kTiny / Math<T>::kEpsilon;
-    remeasure(r, values, [&](Index c) {
-      // No partial sum is over twice the squares, so this overflows before any of them does.
-      return (load(squares + c) + row_square) * 4 * T(0.125);
-    });
+    Doubts doubts(*this, r, values);
+    const T floor = floor_of(r);
+    for_each_vector(values,
+                    [&](Index c, V value) { doubts.note(c, ~(value > trust_level(c, floor))); });
+    doubts.measure();
   }
 
-  // After `mend`: makes the least of row r's values the one that direct differences would find.
-  void settle_nearest(Index r, T* values) const {
-    V least = splat(T(INFINITY));
-    for (Index c = 0; c < column_count_; c += kLanes<T>)
-      least = lesser(padded_load(values, c), least);
-    const V level = splat(-lane_max<T>(-least) * (1 + 8 * error()));
-    remeasure(r, values, [&](Index) { return level; });
+  // The same, and makes the least of row r's values the one that direct differences would find.
+  void mend_with_nearest(Index r, T* values) const {
+    Doubts doubts(*this, r, values);
+    const T floor = floor_of(r);
+    V trusted = splat(T(INFINITY));
+    for_each_vector(values, [&](Index c, V value) {
+      const auto is_sound = value > trust_level(c, floor);
+      if (doubts.note(c, ~is_sound)) value = is_sound ? value : splat(T(INFINITY));
+      trusted = lesser(value, trusted);
+    });
+    doubts.measure();
+    const T nearest_trusted = -lane_max<T>(-trusted);
+    const T level = lesser(doubts.least, nearest_trusted) * (1 + 8 * error());
+    if (nearest_trusted > level) return;
+    for_each_vector(values, [&](Index c, V value) { doubts.note(c, ~(value > level)); });
+    doubts.measure();
   }
 
  private:
@@ -132,11 +141,23 @@ class ProductDistances {
     return panels_ + c / kPanel * kVectors * width_ + c / kLanes<T> % kVectors;
   }
 
-  WFSL_INLINE V padded_load(const T* values, Index c) const {
-    if (c + kLanes<T> <= column_count_) return load(values + c);
+  // Calls body(c, vector) along a row. Spare lanes hold infinity.
+  template <class Body>
+  WFSL_INLINE void for_each_vector(const T* values, Body body) const {
+    const Index count = column_count_;
+    Index c = 0;
+    for (; c + kLanes<T> <= count; c += kLanes<T>) body(c, load(values + c));
+    if (c == count) return;
     V some = splat(T(INFINITY));
-    for (Index lane = 0; c + lane < column_count_; ++lane) some[lane] = values[c + lane];
-    return some;
+    for (Index lane = 0; c + lane < count; ++lane) some[lane] = values[c + lane];
+    body(c, some);
+  }
+
+  T floor_of(Index r) const { return row_squares_[r] + Math<T>::kTiny / Math<T>::kEpsilon; }
+
+  // No partial sum is over twice the squares, so this overflows before any of them does.
+  WFSL_INLINE V trust_level(Index c, T floor) const {
+    return (column_squares(c) + floor) * 4 * T(0.125);
   }
 
   // Returns the squared norms.
@@ -166,68 +187,86 @@ class ProductDistances {
     return total;
   }
 
-  // Spare rows repeat the last.
+  // Only `count` of its rows and `room` of its columns are written.
   template <int W>
-  __attribute__((noinline)) void tile(Index r, Index count, Index c, Index room, T* out,
-                                      Index stride) const {
+  __attribute__((noinline)) void tile(Index r, Index count, const V* columns, const T* squares,
+                                      Index room, T* out, Index stride) const {
     constexpr int R = kRows;
-    const Index width = width_;
-    const T* rows[R];
-    for (Index i = 0; i < R; ++i) rows[i] = centered_ + (r + lesser(i, count - 1)) * width;
-    const V* columns = panel(c);
-    V totals[R][W];
+    const T *rows = centered_ + r * width_, *end = rows + R * width_;
+    V totals[R * W];
     WFSL_UNROLL
-    for (int i = 0; i < R * W; ++i) {
-      totals[i / W][i % W] =
-          column_squares(c + i % W * kLanes<T>) + row_squares_[r + lesser(Index{i / W}, count - 1)];
-    }
-    for (Index d = 0; d < width;) {
-      V sums[R][W] = {};
-      const Index stop = lesser(width, d + kRun);
+    for (int i = 0; i < R * W; ++i)
+      totals[i] = load(squares + i % W * kLanes<T>) + row_squares_[r + i / W];
+    do {
+      asm("" : "+m"(totals));  // The registers are for the sums.
+      V sums[R * W] = {};
+      const T* stop = rows + lesser(Index{end - rows}, kRun * R);
       do {
         WFSL_UNROLL
-        for (int step = 0; step < 2; ++step, ++d) {
+        for (int lane = 0; lane < kLanes<T>; ++lane, columns += kVectors) {
           V right[W];
           WFSL_UNROLL
-          for (int w = 0; w < W; ++w) right[w] = pinned(columns[d * kVectors + w]);
+          for (int w = 0; w < W; ++w) right[w] = pinned(columns[w]);
           WFSL_UNROLL
-          for (int i = 0; i < R; ++i) {
-            const V left = splat(rows[i][d]);
-            WFSL_UNROLL
-            for (int w = 0; w < W; ++w) sums[i][w] += left * right[w];
+          for (int i = 0; i < R * W; ++i) {
+            sums[i] = pinned(sums[i] + rows[i / W * kLanes<T> + lane] * right[i % W]);
           }
         }
-      } while (d < stop);
+        rows += R * kLanes<T>;
+      } while (rows < stop);
       WFSL_UNROLL
-      for (int i = 0; i < R * W; ++i) totals[i / W][i % W] += sums[i / W][i % W];
+      for (int i = 0; i < R * W; ++i) totals[i] += sums[i];
+    } while (rows < end);
+
+    if (count >= R && room >= W * kLanes<T>) {
+      WFSL_UNROLL
+      for (int i = 0; i < R * W; ++i) store(out + i / W * stride + i % W * kLanes<T>, totals[i]);
+      return;
     }
-    for (Index i = 0; i < lesser(count, Index{R}); ++i, out += stride) {
-      for (int w = 0; w < W; ++w) {
-        store_up_to(out + w * kLanes<T>, totals[i][w], room - w * kLanes<T>);
-      }
+    for (Index i = 0; i < lesser(count, Index{R}) * W; ++i) {
+      store_up_to(out + i / W * stride + i % W * kLanes<T>, totals[i], room - i % W * kLanes<T>);
     }
   }
 
-  // Measures directly each value of row r that is not above its level.
-  template <class Level>
-  WFSL_INLINE void remeasure(Index r, T* values, Level level) const {
-    constexpr Index kBatch = 4 * kTileColumns;
-    const T* doubted[kBatch + kLanes<T>];
-    Index places[kBatch + kLanes<T>], count = 0;
-    for (Index c = 0; c < column_count_; c += kLanes<T>) {
-      const auto doubts = ~(padded_load(values, c) > level(c));
-      if (any_lane(doubts)) {
-        for (Index lane = 0; lane < lesser(column_count_ - c, Index{kLanes<T>}); ++lane) {
-          doubted[count] = columns_[c + lane], places[count] = c + lane;
-          count += doubts[lane] & 1;
-        }
+  // Collects pairs of one row, and measures them directly.
+  class Doubts {
+   public:
+    Doubts(const ProductDistances& table, Index r, T* values)
+        : table_(table), r_(r), values_(values) {}
+
+    // Returns whether any lane was in doubt.
+    template <class Mask>
+    WFSL_INLINE bool note(Index c, Mask lanes) {
+      if (__builtin_expect(!any_lane(lanes), 1)) return false;
+      for (Index lane = 0; lane < lesser(table_.column_count_ - c, Index{kLanes<T>}); ++lane) {
+        columns_[count_] = table_.columns_[c + lane], places_[count_] = c + lane;
+        count_ += lanes[lane] & 1;
       }
-      if (count < kBatch && (count == 0 || c + kLanes<T> < column_count_)) continue;
-      T direct[kBatch + kLanes<T>];
-      pairwise<SquaredDifference, T>(rows_ + r, 1, doubted, count, width_, {direct, 0, 1});
-      for (; count > 0; --count) values[places[count - 1]] = direct[count - 1];
+      if (count_ >= kBatch) measure();
+      return true;
     }
-  }
+
+    void measure() {
+      if (count_ == 0) return;
+      T direct[kRoom];
+      pairwise<SquaredDifference, T>(table_.rows_ + r_, 1, columns_, count_, table_.width_,
+                                     {direct, 0, 1});
+      for (Index i = 0; i < count_; ++i) {
+        values_[places_[i]] = direct[i];
+        least = lesser(direct[i], least);
+      }
+      count_ = 0;
+    }
+
+    T least = T(INFINITY);  // Of those measured.
+
+   private:
+    static constexpr Index kBatch = 4 * kTileColumns, kRoom = kBatch + kLanes<T>;
+    const ProductDistances& table_;
+    Index r_, count_ = 0, places_[kRoom];
+    T* values_;
+    const T* columns_[kRoom];
+  };
 
   Index width_, row_count_ = 0, column_count_ = 0;
   Rows<T> rows_ = nullptr, columns_ = nullptr;

@@ -164,16 +164,17 @@ class Prefetcher {
   Prefetcher(const Matrix& matrix, Index first, Index count, Index steps)
       : base_(matrix.data), next_(first * matrix.row_stride) {
     const bool is_dense = matrix.row_stride == matrix.width * size_of(matrix.dtype);
-    lines_ = is_dense ? ceil_div(count * matrix.row_stride, steps * kCacheLine) : 0;
+    step_ = is_dense ? ceil_div(count * matrix.row_stride, steps * kCacheLine) * kCacheLine : 0;
   }
 
   WFSL_INLINE void step() {
-    for (Index line = 0; line < lines_; ++line, next_ += kCacheLine) prefetch(base_, next_);
+    const Index first = next_, last = next_ += step_;
+    for (Index byte = first; byte < last; byte += kCacheLine) prefetch(base_, byte);
   }
 
  private:
   const char* base_;
-  Index next_, lines_;
+  Index next_, step_;
 };
 
 // Splits items [begin, end), counted through all episodes, into body(episode, first, last) calls.

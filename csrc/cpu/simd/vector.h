@@ -57,6 +57,16 @@ WFSL_INLINE void store(T* to, Vector<T> value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
+template <class T, class Value, int... Lane>
+WFSL_INLINE Vector<T> from_lanes(Value value, std::integer_sequence<int, Lane...>) {
+  return Vector<T>{value(Lane)...};
+}
+
+template <class T, class Value>
+WFSL_INLINE Vector<T> from_lanes(Value value) {
+  return from_lanes<T>(value, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
 // For the caller's arrays, which are not padded.
 template <class T>
 WFSL_INLINE void store_up_to(T* to, Vector<T> value, Index room) {
@@ -94,17 +104,21 @@ WFSL_INLINE Vector<T> shuffle(Vector<T> a, Vector<T> b) {
   return shuffle_lanes<T, Pattern>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-// Cuts two vectors into runs of `Run` lanes, and interleaves their even runs or their odd ones.
-template <int Lanes, int Run, bool Odd>
+// One step of a transposition, in a form that processors have an instruction for. Within 16 bytes
+// it takes the even or the odd lanes of both vectors. Past that, their even or odd runs of lanes.
+template <class T, int Run, bool Odd>
 struct Interleave {
   static constexpr unsigned source(int lane) {
-    return unsigned((lane & ~Run) + (Odd ? Run : 0) + (lane & Run ? Lanes : 0));
+    constexpr int kBlock = 16 / sizeof(T), kHalf = kBlock / 2;
+    return unsigned(Run < kBlock ? lane / kBlock * kBlock + lane % kHalf * 2 + Odd +
+                                       (lane & kHalf ? kLanes<T> : 0)
+                                 : (lane & ~Run) + (Odd ? Run : 0) + (lane & Run ? kLanes<T> : 0));
   }
 };
 
 template <class T, int Run, bool Odd>
 WFSL_INLINE Vector<T> interleave(Vector<T> a, Vector<T> b) {
-  return shuffle<T, Interleave<kLanes<T>, Run, Odd>>(a, b);
+  return shuffle<T, Interleave<T, Run, Odd>>(a, b);
 }
 
 template <class T, int Run = 1>

@@ -32,7 +32,8 @@ struct VectorMath {
     constexpr T kLn2High = kSingle ? T(0x1.62ep-1) : T(0x1.62e42feep-1);  // Exact times any n.
     constexpr T kLn2Low = kSingle ? T(0x1.0bfbe8e8p-15) : T(0x1.a39ef35793c76p-33);
 
-    x = lesser(splat<T>(kSingle ? 89 : 710), greater(splat<T>(kSingle ? -80 : -700), x));
+    x = lesser(pinned(splat<T>(kSingle ? 89 : 710)),
+               greater(pinned(splat<T>(kSingle ? -80 : -700)), x));
     const V shifted = x * T(1.4426950408889634) + kToInteger;
     const V n = shifted - kToInteger;
     const V r = (x - n * kLn2High) - n * kLn2Low;
