@@ -142,6 +142,19 @@ Batch Call::optional_indices(const char* name, py::handle array, Index length) c
   return array.is_none() ? Batch{} : vectors(name, array, length, Values::kIndices);
 }
 
+Batch Call::shots(py::handle array, Index classes) const {
+  if (!PyLong_CheckExact(array.ptr()) || device() >= 0)
+    return optional_indices("shots", array, classes);
+  int overflow = 0;
+  common_shots_ = PyLong_AsLongLongAndOverflow(array.ptr(), &overflow);
+  if (overflow || common_shots_ < 1 || common_shots_ > kLargestSize)
+    throw py::value_error("shots must be from 1 to 2^31 - 1");
+  return {{reinterpret_cast<const char*>(&common_shots_), DType::kInt64, classes, 1, 0, 0, nullptr},
+          0,
+          {},
+          {}};
+}
+
 Queries Call::queries(py::handle embeds, py::handle protos, Index count,
                       Index least_classes) const {
   const Argument sizes("protos", protos, 2);

@@ -52,6 +52,7 @@ class Call {
   Batch matrices(const char* name, pybind11::handle array, Index rows, Index width) const;
   Batch vectors(const char* name, pybind11::handle array, Index length, Values values) const;
   Batch optional_indices(const char* name, pybind11::handle array, Index length) const;
+  Batch shots(pybind11::handle array, Index classes) const;  // On the CPU, one integer will do.
   Queries queries(pybind11::handle embeds, pybind11::handle protos, Index count,
                   Index least_classes = 1) const;
   Support support(pybind11::handle points, pybind11::handle order, pybind11::handle starts,
@@ -73,6 +74,7 @@ class Call {
   Argument out_;
   int trailing_dims_, episode_dims_;
   Index episodes_;  // 0 when there is nothing to write.
+  mutable Index common_shots_ = 0;
 };
 
 }  // namespace wfsl

@@ -111,7 +111,7 @@ Findings bound(Array embeds, Array protos, Array support, Array order, Array sta
     using T = decltype(zero);
     return BoundProblem<T>{queries,
                            call.support(support, order, starts, queries.classes(), queries.width()),
-                           call.optional_indices("shots", shots, queries.classes()),
+                           call.shots(shots, queries.classes()),
                            call.optional_indices("targets", targets, queries.queries()),
                            call.output<T>("out", out, {queries.queries()})};
   });
@@ -125,7 +125,7 @@ Findings ball_bound(Array embeds, Array protos, Array radii, Array shots, Array 
     using T = decltype(zero);
     return BallBoundProblem<T>{queries,
                                call.vectors("radii", radii, queries.classes(), Values::kFloats),
-                               call.optional_indices("shots", shots, queries.classes()),
+                               call.shots(shots, queries.classes()),
                                call.optional_indices("targets", targets, queries.queries()),
                                call.output<T>("out", out, {queries.queries()})};
   });
@@ -141,7 +141,7 @@ Findings paper_bound(Array embeds, Array protos, Array radii, Array shots,
     using T = decltype(zero);
     return PaperBoundProblem<T>{queries,
                                 call.vectors("radii", radii, queries.classes(), Values::kFloats),
-                                call.optional_indices("shots", shots, queries.classes()),
+                                call.shots(shots, queries.classes()),
                                 support_radius.value_or(-1),
                                 double(dim.value_or(queries.width())),
                                 centered,

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.findings import report
+from wfsl_ext.ops.findings import never_strict, report
 from wfsl_ext.ops.gradients import through_twin_by_query
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
@@ -31,10 +31,7 @@ def _kernel(out: Tensor, *arguments: Any) -> None:
         report(findings, protos.shape[-2], shots, targets, radii)
 
 
-def _twin(*arguments: Any) -> Tensor:
-    return twin(*arguments[:-1])
-
-
+_twin = never_strict(twin)
 ball_bound_op = define(
     "ball_bound(Tensor embeds, Tensor protos, Tensor radii, Tensor? shots, Tensor? targets,"
     " bool strict) -> Tensor",

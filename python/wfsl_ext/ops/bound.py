@@ -9,12 +9,13 @@ from wfsl_ext import _native
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_floats, as_indices, as_shots
 from wfsl_ext.ops.ball_bound import ball_bound_op
-from wfsl_ext.ops.findings import report
+from wfsl_ext.ops.findings import never_strict, report
 from wfsl_ext.ops.gradients import through_twin_by_query
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.radii import Radii
 from wfsl_ext.ops.shapes import broadcast, query_shape, support_shape, with_vector
+from wfsl_ext.ops.shortcut import one_for_each_query, shortcut
 from wfsl_ext.reference.bound import bound as twin
 from wfsl_ext.reference.precision import result_dtype
 
@@ -41,10 +42,7 @@ def _kernel(out: Tensor, *arguments: Any) -> None:
         report(findings, protos.shape[-2], shots, targets)
 
 
-def _twin(*arguments: Any) -> Tensor:
-    return twin(*arguments[:-1])
-
-
+_twin = never_strict(twin)
 _op = define(
     "bound(Tensor embeds, Tensor protos, Tensor support, Tensor? order, Tensor? starts,"
     " int[] sizes, Tensor? shots, Tensor? targets, bool strict) -> Tensor",
@@ -53,6 +51,8 @@ _op = define(
     twin=_twin,
     backward=through_twin_by_query(_twin, targets_at=7),
 )
+_shortcut = shortcut(_native.bound, one_for_each_query)
+_ball_shortcut = shortcut(_native.ball_bound, one_for_each_query)
 
 
 def bound(
@@ -87,8 +87,12 @@ def bound(
     """
     if isinstance(radii, Radii):
         support, *grouping = radii._points()
+        if outputs := _shortcut(embeds, protos, support, *grouping[:2], shots, targets):
+            return outputs[0]
         op, arrays = _op, [*as_floats(embeds=embeds, protos=protos, radii=support), *grouping]
     else:
+        if outputs := _ball_shortcut(embeds, protos, radii, shots, targets):
+            return outputs[0]
         op, arrays = ball_bound_op, [*as_floats(embeds=embeds, protos=protos, radii=radii)]
     centers: Any = arrays[1]
     if targets is not None:

@@ -11,6 +11,7 @@ from wfsl_ext.ops.gradients import through_twin
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.shapes import query_shape
+from wfsl_ext.ops.shortcut import one_for_each_pair, shortcut
 from wfsl_ext.reference import distances as twins
 from wfsl_ext.reference.precision import result_dtype
 
@@ -71,6 +72,7 @@ _op = define(
     backward=_backward,
     keep_outputs=lambda _embeds, _protos, metric: metric == "euclidean",
 )
+_shortcut = shortcut(_native.distances, one_for_each_pair)
 
 
 def distances(embeds: TensorLike, protos: TensorLike, metric: str = "sqeuclidean") -> Tensor:
@@ -89,4 +91,6 @@ def distances(embeds: TensorLike, protos: TensorLike, metric: str = "sqeuclidean
     """
     if not isinstance(metric, str) or metric not in METRICS:
         raise InputError(f"metric must be one of {', '.join(METRICS)}, got {metric!r}")
+    if outputs := _shortcut(embeds, protos, metric):
+        return outputs[0]
     return _op(*as_floats(embeds=embeds, protos=protos), metric)

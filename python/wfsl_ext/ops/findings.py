@@ -1,5 +1,7 @@
 """Turns a kernel's findings of bad values into errors and warnings."""
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from wfsl_ext import _native
@@ -11,6 +13,11 @@ def _first(values: Tensor | None, low: float, high: float = float("inf")) -> str
     assert values is not None
     position = ((values < low) | (values >= high)).nonzero()[0].tolist()
     return f"{values[tuple(position)].item():g} at {position}"
+
+
+def never_strict(twin: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The twin of an op whose last argument, `strict`, says whether to report. Twins do not."""
+    return lambda *arguments: twin(*arguments[:-1])
 
 
 def report(

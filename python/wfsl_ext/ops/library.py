@@ -1,6 +1,5 @@
 """Registers ops with `torch.library`, under `torch.ops.wfsl_ext`."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -33,32 +32,6 @@ def _register_backward(op: Any, backward: Backward, keep_outputs: Callable[..., 
         return (*found, *[None] * (count - len(found)))
 
     torch.library.register_autograd(op, run, setup_context=setup_context, lib=_library)
-
-
-def _plain_keys() -> tuple[tuple[int, int], frozenset[int]]:
-    """The thread's dispatch state with no mode or transform, and the keys of plain CPU tensors."""
-    key, keys = torch._C.DispatchKey, torch._C.DispatchKeySet
-    bare = keys(key.CPU) | keys(key.AutocastCPU)
-    usual = bare | keys(key.AutogradCPU) | keys(key.ADInplaceOrView)
-    select = keys(key.BackendSelect)
-    states = select.raw_repr(), (select | keys(key.ADInplaceOrView)).raw_repr()
-    return states, frozenset((bare.raw_repr(), usual.raw_repr()))
-
-
-_PLAIN_STATES, _PLAIN_KEYS = _plain_keys()
-_requires_grad = operator.attrgetter("requires_grad")
-
-
-def _are_plain(tensors: list[Tensor]) -> bool:
-    """Whether the dispatcher would only pass the call on, at the cost of a small kernel."""
-    if (
-        torch._C._dispatch_tls_local_include_set().raw_repr() not in _PLAIN_STATES
-        or torch._C._has_torch_function(tensors)
-        or torch._C._autograd._profiler_enabled()
-        or forward_ad._current_level >= 0
-    ):
-        return False
-    return all(torch._C._dispatch_keys(tensor).raw_repr() in _PLAIN_KEYS for tensor in tensors)
 
 
 def define(
@@ -106,18 +79,15 @@ def define(
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             return op(*arguments)
-        tensors = [value for value in arguments if isinstance(value, Tensor)]
-        needs_gradient = torch.is_grad_enabled() and any(map(_requires_grad, tensors))
-        if not needs_gradient and _are_plain(tensors):
-            return run_kernel(*arguments)
-
         # torch.func and forward mode cannot see through a registered backward pass.
         if backward and (
             forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
         ):
             allocate(*arguments)
             return twin(*arguments)
-        if needs_gradient:
+        if torch.is_grad_enabled() and any(
+            isinstance(value, Tensor) and value.requires_grad for value in arguments
+        ):
             return op(*arguments)
         # Passing through the Python autograd layer would cost as much as a small kernel.
         with torch._C._AutoDispatchBelowAutograd():

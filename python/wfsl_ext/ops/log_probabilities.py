@@ -9,6 +9,7 @@ from wfsl_ext.ops.arguments import TensorLike, as_floats
 from wfsl_ext.ops.distances import allocate_table, gradients
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
+from wfsl_ext.ops.shortcut import one_for_each_pair, shortcut
 from wfsl_ext.reference.log_probabilities import log_probabilities as twin
 
 
@@ -30,6 +31,7 @@ _op = define(
     backward=_backward,
     keep_outputs=lambda *_: True,
 )
+_shortcut = shortcut(_native.log_probabilities, one_for_each_pair)
 
 
 def log_probabilities(embeds: TensorLike, protos: TensorLike) -> Tensor:
@@ -42,4 +44,6 @@ def log_probabilities(embeds: TensorLike, protos: TensorLike) -> Tensor:
     Returns:
         `[..., Q, N]`.
     """
+    if outputs := _shortcut(embeds, protos):
+        return outputs[0]
     return _op(*as_floats(embeds=embeds, protos=protos))

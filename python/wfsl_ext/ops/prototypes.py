@@ -11,6 +11,7 @@ from wfsl_ext.ops.labels import group
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.shapes import support_shape
+from wfsl_ext.ops.shortcut import shortcut
 from wfsl_ext.reference.precision import result_dtype
 from wfsl_ext.reference.prototypes import prototypes as twin
 
@@ -44,6 +45,14 @@ _op = define(
 )
 
 
+def _empty_centers(support: Tensor, *_: Any) -> tuple[Tensor]:
+    *classes, _shots, width = support.shape
+    return (support.new_empty(*classes, width),)
+
+
+_shortcut = shortcut(_native.prototypes, _empty_centers)
+
+
 def prototypes(support: TensorLike, labels: Any = None) -> Tensor:
     """The mean of each class's points (Eq. 1).
 
@@ -54,6 +63,8 @@ def prototypes(support: TensorLike, labels: Any = None) -> Tensor:
     Returns:
         `[..., N, D]`, with classes in `numpy.unique(labels)` order.
     """
+    if labels is None and (outputs := _shortcut(support, None, None)):
+        return outputs[0]
     (points,) = as_floats(support=support)
     if labels is None:
         return _op(points, None, None, ())

@@ -18,6 +18,7 @@ from wfsl_ext.ops.labels import as_labels, group
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.prototypes import allocate_centers
+from wfsl_ext.ops.shortcut import shortcut
 from wfsl_ext.reference.radii import radii as twin
 
 
@@ -39,6 +40,15 @@ _op = define(
     twin=twin,
     backward=through_twin(twin),
 )
+
+
+def _empty_measures(support: Tensor, *_: Any) -> tuple[Tensor, ...]:
+    *classes, _shots, width = support.shape
+    empty = support.new_empty
+    return empty(*classes, width), empty(*classes), empty(*classes), empty(*classes)
+
+
+_shortcut = shortcut(_native.radii, _empty_measures)
 
 # How a change to the points would show: in torch's count of in-place changes, or, for memory that
 # it does not count for, only by measuring again. None is no way at all.
@@ -114,6 +124,12 @@ class Radii:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unflatten, _flatten(self)
 
+    def _shots(self) -> int | Tensor:
+        """`counts`, as one number where it is one."""
+        size = self._support.shape[-2]
+        is_traced = torch.compiler.is_compiling() or not isinstance(size, int)
+        return self.counts if is_traced or self._starts is not None else size
+
     def _measured(self) -> tuple[Tensor, ...]:
         return self.centers, self.w1, self.w2, self.winf
 
@@ -181,7 +197,8 @@ def measure(
     guard: _Guard = _version_of(points)
     if points.is_cpu and (guard is None or not counted):
         guard = "measure"
-    centers, w1, w2, winf = _op(points, order, starts, sizes)
+    outputs = _shortcut(points, None, None) if order is None else None
+    centers, w1, w2, winf = outputs or _op(points, order, starts, sizes)
     return Radii(centers, w1, w2, winf, points, order, starts, sizes, labels, guard)
 
 

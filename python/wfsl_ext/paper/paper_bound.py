@@ -10,11 +10,12 @@ from wfsl_ext import _native
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats, as_shots
 from wfsl_ext.ops.ball_bound import allocate_bounds
-from wfsl_ext.ops.findings import report
+from wfsl_ext.ops.findings import never_strict, report
 from wfsl_ext.ops.gradients import through_twin_by_query
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.radii import Radii
+from wfsl_ext.ops.shortcut import one_for_each_query, shortcut
 from wfsl_ext.reference.paper_bound import paper_bound as twin
 
 
@@ -29,10 +30,7 @@ def _kernel(out: Tensor, *arguments: Any) -> None:
         report(findings, protos.shape[-2], shots, radii=radii)
 
 
-def _twin(*arguments: Any) -> Tensor:
-    return twin(*arguments[:-1])
-
-
+_twin = never_strict(twin)
 _op = define(
     "paper_bound(Tensor embeds, Tensor protos, Tensor radii, Tensor? shots, float? support_radius,"
     " int? dim, bool centered, bool strict) -> Tensor",
@@ -41,6 +39,7 @@ _op = define(
     twin=_twin,
     backward=through_twin_by_query(_twin),
 )
+_shortcut = shortcut(_native.paper_bound, one_for_each_query)
 
 
 def _as_support_radius(value: Any) -> float:
@@ -86,16 +85,16 @@ def bound(
     """
     if isinstance(radii, Radii):
         radii._points()
-        shots = radii.counts if shots is None else shots
+        shots = radii._shots() if shots is None else shots
         radii = radii.w1
     if centered not in (True, False):
         raise TypeError(f"centered must be True or False, got {centered!r}")
-    arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
-    return _op(
-        *arrays,
-        as_shots(shots, arrays[1]),
+    options = (
         None if support_radius is None else _as_support_radius(support_radius),
         None if dim is None else as_count("dim", dim),
         bool(centered),
-        not torch.compiler.is_compiling(),
     )
+    if outputs := _shortcut(embeds, protos, radii, shots, *options):
+        return outputs[0]
+    arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
+    return _op(*arrays, as_shots(shots, arrays[1]), *options, not torch.compiler.is_compiling())
