@@ -1,5 +1,7 @@
 """Offsets, scales and ties, where rounding could raise a bound."""
 
+from fractions import Fraction
+
 import pytest
 import torch
 
@@ -88,6 +90,45 @@ def test_ties_give_zero_when_sums_round_one_way(device):
     support = torch.stack([center, -center.flip(0)])[:, None].repeat(1, 2, 1)
     support[..., 1] = torch.tensor([1e-3, -1e-3])
     assert both_bounds(center[None].expand(2, -1) * 0, support, shots=1, targets=[0, 1]).max() == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("copies", [1, 2, 4])
+@pytest.mark.parametrize("width", [64, 640, 1600, 4096])
+def test_projections_that_cancel_do_not_hide_the_spread(width, copies, dtype, device):
+    # <a, c> is 1, then many terms that are each too small to change that, then -1.
+    a = torch.full((width,), 1.25 * (torch.finfo(dtype).eps / 8) ** 0.5, dtype=dtype)
+    a[0] = a[-1] = 1
+    c = torch.cat([a[:-1], -a[-1:]])
+    own = torch.stack([c - a, -c - a])
+    near, far = (sum(Fraction(value) ** 2 for value in point) for point in own.tolist())
+    rival = torch.zeros_like(own)
+    rival[:, 1], rival[0, 2] = float(near + (far - near) * Fraction(9, 10)) ** 0.5, 1e-12
+    assert near < Fraction(rival[0, 1].item()) ** 2 < far  # So one shot wins half of the time.
+    support, embeds = torch.stack([own, rival]).repeat(1, copies, 1), torch.zeros_like(own[:1])
+    assert both_bounds(embeds.to(device), support.to(device), shots=1, targets=[0]).max() <= 0.5
+    assert bound_twin(embeds, support.mean(1), support, shots=torch.tensor([1, 1])) <= 0.5
+
+
+@pytest.mark.parametrize("points", range(2, 8))
+@pytest.mark.parametrize("width", [3, 64, 641])
+def test_rounding_does_not_raise_the_bound_of_a_near_tie(points, width, device):
+    # Equal coordinates round alike, so their errors add up. The offsets run from where a class
+    # mean fits one float to where it needs two, and half of the classes have a point at the mean.
+    spread = torch.randn(200, 2, points, 1, dtype=torch.float64)
+    if points > 2:
+        spread[::2, :, -1] = spread[::2, :, :-1].mean(-2)
+    sides = (
+        torch.tensor([-1.0, 1.0])[:, None, None] * torch.logspace(0, 3, 200)[:, None, None, None]
+    )
+    offsets = torch.logspace(-1, 4, 200)[torch.randperm(200), None, None, None]
+    support = (spread + sides + offsets).float().repeat(1, 1, 1, width)
+    embeds = support.mean((1, 2))[:, None] + torch.randn(200, 24, 1) * 2
+    exact = bound_twin(embeds.double(), support.double().mean(-2), support.double())
+    found = both_bounds(embeds.to(device), support.to(device))[0].cpu()
+    assert ((exact > 0.1) & (exact < 0.9)).float().mean() > 0.1
+    assert (found - exact).max() <= 0
+    assert (found - exact).median() > -1e-4
 
 
 def test_a_query_beyond_the_range_is_not_confident(device):

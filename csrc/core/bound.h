@@ -8,6 +8,14 @@
 
 namespace wfsl {
 
+// Kernels sum |a|^2 and s in runs of at most this many terms, which the allowances rely on.
+constexpr int kSumRun = 32;
+constexpr int kSumRoundings = 20;
+constexpr int kInputRoundings = 4;
+
+// Up to this many points, a kernel may take the last s from the others, whose errors it inherits.
+constexpr Index kMostPointsToImply = 6;
+
 // What a class contributes whatever the query.
 template <class T>
 struct ClassSpread {
@@ -16,16 +24,27 @@ struct ClassSpread {
   T drift;      // w2^2 / k, the mean of |new prototype - mu|^2
   T quadratic;  // q, its variance
   T cross;      // The part of q that comes from pairs of shots.
+  T rounding;   // Times |a|^2 drift, the most variance that errors in s can hide.
+  T outlier;    // sqrt(m / k): no shot's share of those errors is larger, beside their deviation.
 };
 
 // Takes the mean of |c|^2, its variance, and the mean of <c, c'>^2 over all pairs.
 template <class T>
-WFSL_INLINE ClassSpread<T> class_spread(Index points, Index shots, double mean_square,
+WFSL_INLINE ClassSpread<T> class_spread(Index points, Index width, Index shots, double mean_square,
                                         double square_variance, double pair_square) {
   const double k = double(shots);
-  const double cross = 2 * (k - 1) * pair_square / (k * k * k);
-  return {T(1 / k), T(1 / double(points)), T(mean_square / k),
-          T(square_variance / (k * k * k) + cross), T(cross)};
+  const double epsilon = Math<T>::kEpsilon;
+  const double cross = 2 * (k - 1) * pair_square / (k * k * k) * (1 + double(width) * epsilon);
+  // An s is within half of this, times |a| |c|: a run, the sum of the runs, and a and c themselves.
+  const double error = (kSumRun + double(width) / kSumRun + 8) * epsilon;
+  const double inherited = points <= kMostPointsToImply ? double(points) : 1;
+  return {T(1 / k),
+          T(1 / double(points)),
+          T(mean_square / k),
+          T(square_variance / (k * k * k) + cross),
+          T(cross),
+          T(error * error * inherited),
+          Math<T>::sqrt(T(double(points) / k))};
 }
 
 // Running sums over one class's points.
@@ -55,21 +74,20 @@ struct Moments {
   V farther;   // and raise it by.
 };
 
+// All but the first two are rounded up. An s that cancels has an error far beyond its own digits.
 template <class V, class T>
 WFSL_INLINE Moments<V> moments(V square, const Projections<V>& sums, const ClassSpread<T>& spread) {
   const T weight = spread.per_shot * spread.per_point;
+  const V variance = sums.deviations * weight + spread.cross, linear = sums.squares * (4 * weight);
+  const V error = Math<V>::sqrt(square * (spread.rounding * spread.drift));
+  const V hidden = error * (2 * Math<V>::sqrt(greater(variance, linear)) + error);
   return {square,
           square + spread.drift,
-          sums.deviations * weight + spread.cross,
-          sums.squares * (4 * weight),
-          sums.highest * (2 * spread.per_shot),
-          sums.lowest * (-2 * spread.per_shot)};
+          variance + hidden,
+          linear + hidden,
+          sums.highest * (2 * spread.per_shot) + error * spread.outlier,
+          sums.lowest * (-2 * spread.per_shot) + error * spread.outlier};
 }
-
-// Kernels sum |a|^2 in runs of at most this many terms, which kSumRoundings relies on.
-constexpr int kSumRun = 32;
-constexpr int kSumRoundings = 20;
-constexpr int kInputRoundings = 4;
 
 // A gap whose square is under this, times the two means, is within the inputs' own rounding.
 template <class V>

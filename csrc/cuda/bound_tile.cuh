@@ -115,7 +115,7 @@ class Projector {
   WFSL_DEVICE void add_chunk(T (&dots)[kThreadRows][kPointChunk],
                              PairSums<T> (&sums)[kThreadRows]) const {
     const int slot = shape_.column(0);
-    T squares[kThreadRows] = {}, to_proto[kThreadRows] = {};
+    T squares[kThreadRows] = {}, to_proto[kThreadRows] = {}, run[kThreadRows][kPointChunk] = {};
     for (int pack = 0; pack < kChunkPacks; ++pack) {
       const Pack<T> high = slot_pack(kHighRow, slot, pack), low = slot_pack(kLowRow, slot, pack);
       const Pack<T> proto = slot_pack(kProtoRow, slot, pack);
@@ -137,9 +137,13 @@ class Projector {
         WFSL_UNROLL
         for (int i = 0; i < kThreadRows * kPack<T>; ++i) {
           const int r = i % kThreadRows, k = i / kThreadRows;
-          dots[r][p] += a[r].at[k] * offset.at[k];
+          run[r][p] += a[r].at[k] * offset.at[k];
         }
       }
+    }
+    WFSL_UNROLL
+    for (int i = 0; i < kThreadRows * kPointChunk; ++i) {
+      dots[i / kPointChunk][i % kPointChunk] += run[i / kPointChunk][i % kPointChunk];
     }
     if constexpr (WithSquares) {
       WFSL_UNROLL

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kPanelVectors = 2;
 constexpr int kPanelPoints = 5;
+static_assert(kMostPointsToImply <= kPanelPoints + 1);
 
 // Writes a vector of scaled queries to `out`, coordinate by coordinate, and returns their squared
 // norms. Spare lanes repeat the last query.
@@ -63,12 +64,12 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
   using V = Vector<T>;
   const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
   const Index stride = chunk.stride, width = chunk.width;
-  V dots[W][P] = {};
+  V dots[W][P];
   CompensatedSum<V> squares[W];
-  for (Index d = 0; d < width;) {
-    V run[W] = {};
+  const auto add_run = [&](Index d, auto is_first) __attribute__((always_inline)) {
+    V products[W][P] = {}, run[W] = {};
     if constexpr (First) ahead.step();
-    const Index stop = First ? lesser(width, d + kSumRun) : width;
+    const Index stop = lesser(width, d + kSumRun);
     do {
       WFSL_UNROLL
       for (int step = 0; step < 2; ++step, ++d) {
@@ -77,19 +78,30 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
         for (int w = 0; w < W; ++w) {
           a[w] = panel[d * kPanelVectors + w] - high[d];
           if constexpr (Low) a[w] -= low[d];
-          if constexpr (First) run[w] += a[w] * a[w];
+          if constexpr (First) run[w] = pinned(run[w] + a[w] * a[w]);
         }
         WFSL_UNROLL
         for (int p = 0; p < P; ++p) {
           const V offset = splat(offsets[p * stride + d]);
           WFSL_UNROLL
-          for (int w = 0; w < W; ++w) dots[w][p] += a[w] * offset;
+          for (int w = 0; w < W; ++w) products[w][p] = pinned(products[w][p] + a[w] * offset);
         }
       }
     } while (d < stop);
     WFSL_UNROLL
-    for (int w = 0; w < W; ++w) squares[w].add(run[w]);
-  }
+    for (int w = 0; w < W; ++w) {
+      if constexpr (is_first)
+        squares[w].total = run[w];
+      else
+        squares[w].add(run[w]);
+      WFSL_UNROLL
+      for (int p = 0; p < P; ++p)
+        dots[w][p] = is_first ? products[w][p] : dots[w][p] + products[w][p];
+    }
+    asm("" : "+m"(dots));  // The registers are for the next run.
+  };
+  add_run(0, std::true_type{});
+  for (Index d = kSumRun; d < width; d += kSumRun) add_run(d, std::false_type{});
   WFSL_UNROLL
   for (int w = 0; w < W; ++w) {
     if constexpr (First) out[w].square = squares[w].total;
@@ -191,7 +203,7 @@ class QueryGroup {
 
   void project(Index i, Index vectors, Upcoming& ahead) {
     const Index start = problem_.support.start(i), members = problem_.support.count(i);
-    const bool implies_last = members > 1 && members <= kPanelPoints + 1;
+    const bool implies_last = members > 1 && members <= kMostPointsToImply;
     const Index size = members - implies_last, stride = table_.stride;
     for (Index p = 0; p < size; p += kPanelPoints) {
       const Index count = lesser(size - p, Index{kPanelPoints});
@@ -249,7 +261,8 @@ class QueryGroup {
                 Sums{projected(&Sums::squares), projected(&Sums::deviations),
                      projected(&Sums::highest), projected(&Sums::lowest)},
                 ClassSpread<V>{spread(&Spread::per_shot), spread(&Spread::per_point),
-                               spread(&Spread::drift), own_quadratic, spread(&Spread::cross)});
+                               spread(&Spread::drift), own_quadratic, spread(&Spread::cross),
+                               spread(&Spread::rounding), spread(&Spread::outlier)});
     const V tie = tie_level<V>(query_squares_[v]);
     Survival<T> survival;
     // Each rival is finished while the next is begun, so that the two long chains overlap.

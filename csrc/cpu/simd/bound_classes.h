@@ -234,7 +234,7 @@ void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, I
     variation += excess * excess;
     squares[p] = T(excess * per_shot);
   }
-  table.spreads[i] = class_spread<T>(points.rows, shots, mean, variation / size,
+  table.spreads[i] = class_spread<T>(points.rows, points.width, shots, mean, variation / size,
                                      sums.pair_squares / (size * size));
   // Under this, leaving `low` out moves |a|^2 by at most 2 |a| |low| <= epsilon (|a|^2 + drift).
   table.needs_low[i] = !(low_square <= Math<T>::kEpsilon * Math<T>::kEpsilon * mean * per_shot);

@@ -13,8 +13,10 @@ from wfsl_ext.reference.distances import squared_distances
 from wfsl_ext.reference.precision import matmul, result_dtype, unit_scale, widen
 
 # As in csrc/core/bound.h.
+SUM_RUN = 32
 SUM_ROUNDINGS = 20
 INPUT_ROUNDINGS = 4
+MOST_POINTS_TO_IMPLY = 6
 
 
 class Moments(NamedTuple):
@@ -61,6 +63,25 @@ class _Spread:
         )
         return Moments(*(field.mT for field in fields))
 
+    def rounded_up(self, found: Moments, epsilon: float) -> Moments:
+        """Adds what the kernels allow for errors in `s` and in the products of offsets."""
+        points, width = self.offsets.shape[-2:]
+        inherited = points if points <= MOST_POINTS_TO_IMPLY else 1
+        of_kernels = (SUM_RUN + width / SUM_RUN + 8) * epsilon * inherited**0.5
+        of_matmul = (width + 8) * torch.finfo(self.offsets.dtype).eps
+        more_cross = self.cross.mT * (width * epsilon)
+        variance = found.variance + more_cross
+        error = max(of_kernels, of_matmul) * (found.square * self.drift.mT).detach().sqrt()
+        hidden = error * (2 * torch.maximum(variance, found.linear).detach().sqrt() + error)
+        step = error * ((torch.ones_like(self.drift) * points / self.k).sqrt()).mT
+        return found._replace(
+            variance=variance + hidden,
+            linear=found.linear + hidden,
+            quadratic=found.quadratic + more_cross,
+            nearer=found.nearer + step,
+            farther=found.farther + step,
+        )
+
 
 def moments(embeds: Tensor, support: Tensor, shots: int) -> Moments:
     """For `[..., Q, D]` queries and `[..., N, K, D]` points, in their own units."""
@@ -102,6 +123,7 @@ def bound(
     targets: Tensor | None = None,
 ) -> Tensor:
     dtype = result_dtype(embeds, protos, support)
+    epsilon = torch.finfo(dtype).eps
     stacks = stack_classes(support, order, starts, sizes)
     means = class_means(stacks)
     extents = in_class_order(stacks, [stack.offsets.abs().amax((-1, -2)) for stack in stacks], -1)
@@ -116,13 +138,13 @@ def bound(
 
     def of_chunk(chunk: slice) -> Tensor:
         x = widen(embeds[..., chunk, :]) * scale
-        parts = [spread.moments(x) for spread in spreads]
+        parts = [spread.rounded_up(spread.moments(x), epsilon) for spread in spreads]
         moments = Moments(*(in_class_order(stacks, f, -1) for f in zip(*parts, strict=True)))
         if targets is None:
             is_own = own_classes(None, squared_distances(x, widen(protos) * scale), dtype)
         else:
             is_own = own_classes(targets[..., chunk], moments.square, dtype)
-        chances = _rival_chances(moments, is_own, x, torch.finfo(dtype).eps)
+        chances = _rival_chances(moments, is_own, x, epsilon)
         finite = embeds[..., chunk, :].isfinite().all(-1)
         return outlast_rivals(chances, is_own, no_spread, valid & finite, dtype)
 
