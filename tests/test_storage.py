@@ -44,8 +44,36 @@ with storage.atomic(sys.argv[1]) as draft:
 def test_a_kill(earlier):
     assert python(INTERRUPTED, earlier, "SIGKILL").returncode == -signal.SIGKILL
     assert earlier.read_text() == "earlier"
-    storage.write_text(earlier, "later")  # The draft that was left is not in the way.
+    assert list(earlier.parent.glob("*.part"))
+    storage.write_text(earlier, "later")
     assert earlier.read_text() == "later"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
+def test_a_live_writer_keeps_its_draft(earlier):
+    script = "import sys; from wfsl_ext import storage; storage.write_text(sys.argv[1], 'other')"
+    with storage.atomic(earlier) as draft:
+        draft.write_text("slow")
+        storage.write_text(earlier, "same process")
+        assert python(script, earlier).returncode == 0
+        assert earlier.read_text() == "other"
+    assert earlier.read_text() == "slow"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
+def test_a_writer_that_cannot_lock_keeps_its_draft(earlier, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with storage.atomic(earlier) as draft:
+        draft.write_text("slow")
+        monkeypatch.undo()
+        storage.write_text(earlier, "quick")
+    assert earlier.read_text() == "slow"
+    assert list(earlier.parent.iterdir()) == [earlier]
 
 
 @posix

@@ -7,6 +7,7 @@ import math
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,29 +26,68 @@ def naming(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
+def _lock_of(draft: Path) -> Path:
+    """A file of its own, since on SMB a lock on the draft would keep its writer out."""
+    return draft.with_suffix(".lock.part")
+
+
+@contextlib.contextmanager
+def _locked(lock: Path, flags: int = 0) -> Iterator[None]:
+    """Raises OSError if it is held, or cannot be. The system frees it when its holder dies."""
+    if sys.platform == "win32":
+        raise OSError("no flock")
+    import fcntl
+
+    descriptor = os.open(lock, os.O_RDWR | os.O_NOFOLLOW | flags, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _drafts(path: Path) -> Iterator[Path]:
+    return path.parent.glob(f".{glob.escape(path.name[:50])}.*.part")
+
+
+@contextlib.contextmanager
+def _new_draft(target: Path) -> Iterator[Path]:
+    """A draft exists only after its lock is taken, so one whose lock is free was abandoned."""
+    for stale in _drafts(target):
+        with contextlib.suppress(OSError), _locked(_lock_of(stale)):
+            stale.unlink()
+            _lock_of(stale).unlink()
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    with contextlib.ExitStack() as stack:
+        stack.callback(_lock_of(draft).unlink, missing_ok=True)
+        try:
+            stack.enter_context(_locked(_lock_of(draft), os.O_CREAT))
+        except OSError:  # A draft with no lock file is never cleared.
+            _lock_of(draft).unlink(missing_ok=True)
+        stack.callback(draft.unlink, missing_ok=True)
+        yield draft
+
+
 @contextlib.contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Gives a draft to write, which takes the place of `path` only if the block ends well."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     with naming(path):
         if target.exists() and not target.is_file():
             raise InputError(f"{path}: is not a regular file, so it is left alone")
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with _new_draft(target) as draft:
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
             with contextlib.suppress(OSError):  # No earlier file, or a disk with no permissions.
                 shutil.copymode(target, draft)
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def remove_drafts(path: Path) -> None:
     """Clears what killed writers left. The caller must hold a lock that keeps live ones out."""
-    for draft in path.parent.glob(f".{glob.escape(path.name[:50])}.*.part"):
+    for draft in _drafts(path):
         draft.unlink(missing_ok=True)
 
 
