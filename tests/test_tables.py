@@ -187,6 +187,10 @@ def test_labels_become_numbers_only_when_nothing_is_lost(cells, expected, tmp_pa
     ("cells", "message"),
     [
         (["cat", "Cat", "dog"], "'cat', 'Cat' are read as different classes"),
+        (["cat", "cat.", "dog"], "are read as different classes"),
+        (["cat", "\uff43\uff41\uff54", "dog"], "are read as different classes"),
+        (["cat", "\x1b[32mcat\x1b[0m", "dog"], "are read as different classes"),
+        (["1", "1\u200b", "2"], "are read as different classes"),
         (["1", "1.0", "2"], "'1', '1.0' are read as different classes"),
         (["1", "NA", "2"], "'NA' is read as a class"),
     ],
@@ -201,6 +205,17 @@ def test_doubtful_labels_are_kept_and_reported(cells, message, tmp_path):
 def test_digits_that_float32_would_lose_are_kept(value, tmp_path):
     embeddings = load_embeddings(put(tmp_path, f"label,e0,e1\na,0.5,{value!r}\nb,1.5,2.5\n"))[0]
     assert embeddings.tolist() == [[0.5, value], [1.5, 2.5]]
+
+
+@pytest.mark.parametrize("labels", [NAMES, NUMBERS])
+def test_a_row_of_totals_is_reported(labels, tmp_path):
+    with pytest.warns(GuessWarning, match="line 26 is read as a point of the class 'Total'"):
+        load_embeddings(put(tmp_path, table(labels) + "Total,1.5,2.5,3.5,4.5\n"))
+
+
+def test_a_class_may_be_called_total(tmp_path):
+    labels = np.array(["total", "mean", "sum"])[NUMBERS]
+    assert_right(load_embeddings(put(tmp_path, table(labels))), labels)
 
 
 def test_a_cut_inside_the_last_cell_is_reported(tmp_path):

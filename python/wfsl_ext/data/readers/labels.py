@@ -19,6 +19,9 @@ _NEVER_A_CLASS = {"nan", "#n/a", "<na>"}  # Among class numbers.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # How pandas and numpy.savetxt write a class number that was kept as a float.
 _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})[.,]0+|-?[0-9]([.,][0-9]+)?[eE]\+(0[0-9]|1[0-4])")
+# A terminal's colour codes, and characters of no width.
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?")
 
 
 def _missing(row: int) -> InputError:
@@ -79,10 +82,15 @@ def _number(text: str) -> int | None:
     return None
 
 
+def _look(text: str) -> str:
+    """One for labels that were probably meant to be the same."""
+    return unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).casefold().removesuffix(".")
+
+
 def _doubts(numbers: dict[str, int | None]) -> list[str]:
-    alike: dict[object, list[str]] = {}
+    alike: dict[str, list[str]] = {}
     for text, number in numbers.items():
-        alike.setdefault(text.casefold() if number is None else number, []).append(text)
+        alike.setdefault(_look(text) if number is None else str(number), []).append(text)
     doubts = [
         f"the labels {quote_all(texts)} are read as different classes; if they are one, spell "
         "them alike"
@@ -111,6 +119,12 @@ def from_cells(cells: Sequence[str], lines: Sequence[int], choices: Choices) -> 
     if len(words) == 1 < len(numbers) and words[0].casefold() in _NEVER_A_CLASS:
         raise InputError(f"line {lines[cells.index(words[0])]} has no label, only {words[0]!r}")
     choices.guesses.extend(_doubts(numbers))
+    choices.guesses.extend(
+        f"line {lines[cells.index(word)]} is read as a point of the class {quote(word)}; if it "
+        "sums up other rows, remove it"
+        for word in words
+        if _SUMMARY.fullmatch(word.casefold()) and cells.count(word) == 1
+    )
     if None not in numbers.values() and len(set(numbers.values())) == len(numbers):
         return np.array([numbers[spelling[cell]] for cell in cells], np.int64)
     return _texts([spelling[cell] for cell in cells], choices.limits)
