@@ -63,4 +63,8 @@ class Limits:
         )
 
 
+def unpacked_bytes(limits: Limits) -> float:
+    return limits.unpacked_gb * _GB
+
+
 DEFAULT_LIMITS = Limits()

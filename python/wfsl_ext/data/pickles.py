@@ -10,6 +10,7 @@ import numpy as np
 
 from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, counted
 from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
 from wfsl_ext.errors import InputError
 from wfsl_ext.storage import PathLike, naming
@@ -50,77 +51,38 @@ def refusal_of(name: str) -> InputError:
     )
 
 
-class _Source:
-    """A file whose stated lengths are checked before they are read."""
-
-    def __init__(self, file: IO[bytes], size: float, limits: Limits) -> None:
-        self._file, self._size, self._limits = file, size, limits
-        self._taken = 0
-
-    def readline(self) -> bytes:
-        line = self._file.readline()
-        if not line.endswith(b"\n"):
-            raise EOFError("it ends before its data does")
-        return line
-
-    def read(self, count: int) -> bytes:
-        self._taken += count
-        if self._taken <= self._size:
-            self._limits.check_unpacked(self._taken, "the pickle")
-            data = self._file.read(count)
-            if len(data) == count:
-                return data
-        raise EOFError("it ends before its data does")
-
-
 class _Memo(dict[int, Any]):
     def __getitem__(self, index: int) -> Any:
         return finished(super().__getitem__(index))
 
 
-class _Unpickler(pickle._Unpickler):
-    """The unpickler written in Python: the one in C lets five damaged bytes claim 64 GB."""
+def _encode(text: str, encoding: str) -> bytes:
+    if encoding != "latin1":
+        raise InputError("the pickle asks for a codec other than latin1, which could run code")
+    return text.encode("latin1")
 
-    stack: list[Any]
-    read: Callable[[int], bytes]
-    pop_mark: Callable[[], list[Any]]
-    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
 
-    def __init__(self, source: Any, limits: Limits) -> None:
-        super().__init__(source, encoding="latin1")
+class _Unpickler(BudgetedUnpickler):
+    dispatch: ClassVar[dict[int, Step]] = dict(BudgetedUnpickler.dispatch)
+
+    def __init__(self, file: IO[bytes], size: float, limits: Limits) -> None:
+        super().__init__(file, size, limits)
         self.memo = _Memo()
-        self._limits, self._built = limits, 0
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}"
         if path == "_codecs.encode":
-            return self._encode
+            return _encode
         if path not in STAND_INS:
             raise refusal_of(path)
         return STAND_INS[path]
-
-    def _count(self, nbytes: int) -> None:
-        """One stored string can be decoded any number of times."""
-        self._built += nbytes
-        self._limits.check_unpacked(self._built, "the pickle")
-
-    def _encode(self, text: str, encoding: str) -> bytes:
-        if encoding != "latin1":
-            raise InputError("the pickle asks for a codec other than latin1, which could run code")
-        self._count(len(text))
-        return text.encode("latin1")
 
     def _build(self) -> None:
         state, target = self.stack.pop(), self.stack.pop()
         if not isinstance(target, Unfinished):
             raise TypeError(f"a {type(target).__name__} has no state")
-        if isinstance(state[-1], (str, list)):
-            self._count(len(state[-1]))
         target.__setstate__(state)
         self.stack.append(target.value)
-
-    def _bytearray(self) -> None:
-        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
     def _put(self, items: list[Any]) -> None:
         # Hashing a deeply nested key would overflow the interpreter's own stack.
@@ -145,10 +107,10 @@ class _Unpickler(pickle._Unpickler):
 
     dispatch.update(dict.fromkeys(_UNUSED_OPCODES, _refuse))
     dispatch[pickle.BUILD[0]] = _build
-    dispatch[pickle.BYTEARRAY8[0]] = _bytearray
     dispatch[pickle.SETITEM[0]] = _set_item
     dispatch[pickle.SETITEMS[0]] = _set_items
     dispatch[pickle.DICT[0]] = _dict
+    dispatch = counted(dispatch)
 
 
 def _with_text_keys(content: Any) -> Any:
@@ -168,7 +130,7 @@ def unpickle(file: IO[bytes], limits: Limits, size: float = math.inf) -> Any:
     try:
         if hasattr(file, "peek") and is_web_page(file.peek(512)):
             raise InputError(WEB_PAGE)
-        return _with_text_keys(_Unpickler(_Source(file, size, limits), limits).load())
+        return _with_text_keys(_Unpickler(file, size, limits).load())
     except InputError:
         raise
     except MemoryError:

@@ -1,5 +1,6 @@
 """Picks the embeddings and the labels from a file of arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from wfsl_ext.data.readers.labels import check_class_count, from_array
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
+
+_LABEL_BYTES = 40  # Sorting them into classes takes five arrays of 8 bytes.
 
 
 def _matches(keyed: Keyed, usual: tuple[tuple[str, ...], ...]) -> list[str]:
@@ -39,7 +42,9 @@ def _without_padding(array: NDArray[Any], keyed: Stored | Keyed, choices: Choice
     """CloserLookFewShot fills its last batch with zeros, and stores the true length."""
     if isinstance(keyed, Stored) or not {"all_feats", "count"} <= keyed.keys() or not array.ndim:
         return array
-    count = keyed["count"]().read("'count'", choices.limits).ravel().tolist()
+    stored = keyed["count"]()
+    is_one = math.prod(stored.shape) == 1
+    count = stored.read("'count'", choices.limits).ravel().tolist() if is_one else []
     if len(count) != 1 or not isinstance(count[0], (int, float)):
         raise InputError("'count' must be one number: how many rows are in use")
     if not (0 <= count[0] <= len(array) and count[0] % 1 == 0):
@@ -84,6 +89,7 @@ def read_arrays(
         check_class_count(labels, choices)
     elif len(shape) == 3 and not (choices.class_range or choices.label_file):
         choices.limits.check_classes(shape[0])
+    choices.limits.check_unpacked(math.prod(shape[:-1]) * _LABEL_BYTES, "the labels")
     array = stored.read("the embeddings", choices.limits)
     if array.dtype.kind not in "fiub" or array.shape != stored.shape:
         raise InputError(
@@ -97,10 +103,11 @@ def read_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any]:
     choices.refuse("label_column", because="the file is not a table")
     if isinstance(content, Stored):
         choices.refuse("labels_key", because="the file holds one array")
-        array = content.read("the labels", choices.limits)
+        stored = content
     else:
         is_alone = len(content) == 1 and choices.labels_key is None
         key = next(iter(content)) if is_alone else _key(content, choices.labels_key, "labels")
-        array = content[key]().read("the labels", choices.limits)
-        array = _without_padding(array, content, choices)
+        stored = content[key]()
+    choices.limits.check_unpacked(math.prod(stored.shape) * _LABEL_BYTES, "the labels")
+    array = _without_padding(stored.read("the labels", choices.limits), content, choices)
     return np.reshape(from_array(array.ravel(), choices.limits), array.shape)

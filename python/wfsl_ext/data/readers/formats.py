@@ -37,15 +37,14 @@ _REFUSED = [
 ]
 
 
-def _open_zip(file: IO[bytes], choices: Choices, stack: contextlib.ExitStack) -> Content:
+def _open_zip(path: str, file: IO[bytes], choices: Choices, stack: contextlib.ExitStack) -> Content:
     with library_errors():
         archive = stack.enter_context(zipfile.ZipFile(file))
     if not any(name.endswith("/data.pkl") for name in archive.namelist()):
-        return open_npz(archive)
-    from wfsl_ext.data.readers.torch_files import check_archive, load_torch
+        return open_npz(archive, choices.limits)
+    from wfsl_ext.data.readers.torch_files import open_torch
 
-    check_archive(archive, choices.limits)
-    return open_object(load_torch(file), choices)
+    return open_torch(path, file, archive, choices)
 
 
 def _open_text(path: str, head: bytes, choices: Choices) -> TextFile:
@@ -76,7 +75,7 @@ def _open(path: str, choices: Choices, stack: contextlib.ExitStack) -> Content:
 
         return open_safetensors(path)
     if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return _open_zip(file, choices, stack)
+        return _open_zip(path, file, choices, stack)
     if head.startswith(b"\x93NUMPY"):
         return open_npy(lambda: open(path, "rb"), status.st_size)
     if head.startswith(b"PAR1\x15"):
@@ -86,12 +85,11 @@ def _open(path: str, choices: Choices, stack: contextlib.ExitStack) -> Content:
     if any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
         from wfsl_ext.data.readers.hdf5_files import open_hdf5
 
-        return stack.enter_context(open_hdf5(path))
+        return stack.enter_context(open_hdf5(path, choices.limits))
     if _OLD_TORCH.match(head):
-        from wfsl_ext.data.readers.torch_files import load_torch
+        from wfsl_ext.data.readers.torch_files import open_old_torch
 
-        choices.limits.check_unpacked(status.st_size, "the tensors")
-        return open_object(load_torch(file), choices)
+        return open_old_torch(file, status.st_size, choices)
     if _PICKLE.match(head):
         return open_object(unpickle(file, choices.limits, status.st_size), choices)
     return _open_text(path, head, choices)

@@ -7,12 +7,15 @@ from functools import partial
 from typing import Any
 
 import h5py
-import numpy as np
 
 from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.readers.hdf5_values import read_dataset
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
+
+_CACHE_BYTES = 2**25  # Strings are read a few at a time, and their chunk should be unpacked once.
 
 
 class _CheckedFile(io.BufferedReader):
@@ -42,8 +45,9 @@ class _CheckedFile(io.BufferedReader):
             place += step
 
 
-def _stored(key: str, dataset: Any) -> Stored:
+def _stored(file: Any, key: str | bytes, limits: Limits) -> Stored:
     with library_errors():
+        dataset = file[key]  # Only now: each open dataset takes far more than its bytes on disk.
         if dataset.external or dataset.is_virtual:
             raise InputError(f"{quote(key)} points into other files, which are not followed")
         if dataset.shape is None:
@@ -51,20 +55,21 @@ def _stored(key: str, dataset: Any) -> Stored:
         # libhdf5 can crash on reading one whose type is damaged.
         if dataset.dtype.hasobject and not h5py.check_string_dtype(dataset.dtype):
             raise InputError(f"{quote(key)} holds ragged rows or references, or is damaged")
-        return Stored(dataset.shape, dataset.dtype.itemsize, lambda: np.asarray(dataset[()]))
+        fetch = partial(read_dataset, dataset, quote(key), limits)
+        return Stored(dataset.shape, dataset.dtype.itemsize, fetch)
 
 
 @contextlib.contextmanager
-def open_hdf5(path: str) -> Iterator[Keyed]:
+def open_hdf5(path: str, limits: Limits) -> Iterator[Keyed]:
     keyed: Keyed = {}
 
     def add(key: str | bytes, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
-            keyed[str(key)] = partial(_stored, str(key), item)
+            keyed[str(key)] = partial(_stored, file, key, limits)
 
     with _CheckedFile(io.FileIO(path)) as source:
         with library_errors():
-            file = h5py.File(source, "r")
+            file = h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES)
         with file:
             with library_errors():
                 source.length_bytes = file.id.get_create_plist().get_sizes()[1]

@@ -15,6 +15,7 @@ from wfsl_ext.errors import InputError
 
 MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-"}
 
+_OBJECT_BYTES = 128  # A label as bytes and as text, and its places in their lists.
 _NEVER_A_CLASS = {"nan", "#n/a", "<na>"}  # Among class numbers.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # How pandas and numpy.savetxt write a class number that was kept as a float.
@@ -35,6 +36,9 @@ def _texts(labels: Sequence[str], limits: Limits) -> NDArray[Any]:
 
 
 def from_objects(labels: Sequence[Any], limits: Limits) -> NDArray[Any]:
+    # Before they are decoded: every row may point to one long label.
+    sizes = (len(x) if isinstance(x, bytes) else getattr(x, "nbytes", 0) for x in labels)
+    limits.check_unpacked(len(labels) * max(sizes, default=0), "the labels")
     values: list[Any] = []
     for row, label in enumerate(labels):
         if isinstance(label, (np.ndarray, np.generic)) and label.size == 1:
@@ -60,6 +64,7 @@ def from_objects(labels: Sequence[Any], limits: Limits) -> NDArray[Any]:
 
 def from_array(labels: NDArray[Any], limits: Limits) -> NDArray[Any]:
     if labels.dtype.kind in "OS":
+        limits.check_unpacked(labels.size * _OBJECT_BYTES, "the labels")
         labels = from_objects(labels.tolist(), limits)
     if labels.dtype.kind not in "fiubU":
         raise InputError(f"the labels must be numbers or text, got {labels.dtype}")

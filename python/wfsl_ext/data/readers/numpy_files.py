@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import checked_text, damaged
+from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
@@ -44,7 +45,13 @@ def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array"
     return Stored(shape, dtype.itemsize, fetch)
 
 
-def open_npz(archive: zipfile.ZipFile) -> Keyed:
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limits: Limits) -> Stored:
+    name = quote(member.filename.removesuffix(".npy"))
+    limits.check_unpacked(member.file_size, name)  # Its header alone could be that long.
+    return open_npy(partial(archive.open, member), member.file_size, name)
+
+
+def open_npz(archive: zipfile.ZipFile, limits: Limits) -> Keyed:
     members = {
         member.filename.removesuffix(".npy"): member
         for member in archive.infolist()
@@ -55,7 +62,4 @@ def open_npz(archive: zipfile.ZipFile) -> Keyed:
             f"a zip archive with no arrays in it ({quote(archive.namelist())}); unpack it first, "
             "or if it is a spreadsheet, save it as CSV"
         )
-    return {
-        key: partial(open_npy, partial(archive.open, member), member.file_size, quote(key))
-        for key, member in members.items()
-    }
+    return {key: partial(_open_member, archive, member, limits) for key, member in members.items()}

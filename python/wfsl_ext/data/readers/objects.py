@@ -1,12 +1,15 @@
 """Finds the arrays in what a pickle or a torch file held."""
 
+import math
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickled_numpy import finished
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import from_objects
@@ -31,11 +34,21 @@ def _is_sequence(item: Any) -> bool:
     return isinstance(item, (list, tuple))
 
 
+def _numpy_lacks_type(tensor: Any) -> bool:
+    return str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
+
+
+def _itemsize(item: Any) -> int:
+    """Once it is read."""
+    if _is_tensor(item) and _numpy_lacks_type(item):
+        return 4
+    return 8 if _is_sequence(item) else getattr(item, "itemsize", 8)
+
+
 def tensor_values(tensor: Any) -> NDArray[Any]:
     if tensor.is_sparse or tensor.is_sparse_csr or tensor.is_quantized or tensor.is_meta:
         raise InputError("holds a sparse, quantized or meta tensor; save a dense one")
-    numpy_lacks_type = str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
-    return (tensor.float() if numpy_lacks_type else tensor).numpy(force=True)
+    return (tensor.float() if _numpy_lacks_type(tensor) else tensor).numpy(force=True)
 
 
 def _shape(item: Any) -> tuple[int, ...]:
@@ -49,9 +62,12 @@ def _shape(item: Any) -> tuple[int, ...]:
     return (*outer, *(item.shape if _is_tensor(item) or isinstance(item, np.ndarray) else ()))
 
 
-def _values(item: Any, shape: tuple[int, ...], name: str) -> NDArray[Any]:
+def _values(
+    item: Any, shape: tuple[int, ...], name: str, check: Callable[[int], None]
+) -> NDArray[Any]:
     """Nested lists become one array. A flat list keeps its objects, as they may be labels."""
     item = finished(item)
+    check(_itemsize(item))  # Every row will take the type of the widest.
     if _is_tensor(item):
         return tensor_values(item)
     if not _is_sequence(item):
@@ -66,7 +82,7 @@ def _values(item: Any, shape: tuple[int, ...], name: str) -> NDArray[Any]:
             raise InputError(
                 f"{where} has shape {list(_shape(row))}, but row 0 has {list(shape[1:])}"
             )
-        rows.append(_numbers(_values(row, shape[1:], where), where))
+        rows.append(_numbers(_values(row, shape[1:], where, check), where))
     return np.stack(rows)
 
 
@@ -87,21 +103,34 @@ def _from_python_floats(item: Any) -> bool:
     return type(item) in (float, int, np.float32) or (_is_tensor(item) and item.ndim == 0)
 
 
-def _stored(item: Any, name: str) -> Stored:
+def _stored(item: Any, name: str, limits: Limits) -> Stored:
     item = finished(item)
     if not (_is_sequence(item) or _is_tensor(item) or isinstance(item, (np.ndarray, int))):
         raise InputError(f"{name} is a {type(item).__name__}, not an array or a list")
     shape = _shape(item)
 
+    def check(itemsize: int) -> None:
+        limits.check_unpacked(math.prod(shape) * itemsize, name)
+
     def fetch() -> NDArray[Any]:
-        array = _values(item, shape, name)
+        array = _values(item, shape, name, check)
         return narrowed(array) if _is_sequence(item) and _from_python_floats(item) else array
 
-    return Stored(shape, getattr(item, "itemsize", 8) if not _is_sequence(item) else 8, fetch)
+    return Stored(shape, _itemsize(item), fetch)
+
+
+def _real(array: NDArray[Any], label: Any) -> NDArray[Any]:
+    """Joined with text, every number would become text as long as the longest."""
+    if array.dtype.kind in "SU":
+        raise InputError(f"class {quote(label)} must be real numbers, got {array.dtype}")
+    return array
 
 
 def _by_class(classes: dict[Any, Any], choices: Choices) -> Keyed:
-    arrays = {label: _stored(rows, f"class {quote(label)}") for label, rows in classes.items()}
+    arrays = {
+        label: _stored(rows, f"class {quote(label)}", choices.limits)
+        for label, rows in classes.items()
+    }
     first = next(iter(arrays))
     for label, array in arrays.items():
         if len(array.shape) != 2 or not array.shape[0]:
@@ -118,7 +147,7 @@ def _by_class(classes: dict[Any, Any], choices: Choices) -> Keyed:
     embeddings = Stored(
         (sum(sizes), arrays[first].shape[1]),
         max(array.itemsize for array in arrays.values()),
-        lambda: np.concatenate([array.fetch() for array in arrays.values()]),
+        lambda: np.concatenate([_real(array.fetch(), label) for label, array in arrays.items()]),
     )
     labels = Stored((sum(sizes),), names.itemsize, lambda: np.repeat(names, sizes))
     return {"embeddings": lambda: embeddings, "labels": lambda: labels}
@@ -149,7 +178,9 @@ def _keyed(content: dict[Any, Any], choices: Choices) -> Keyed:
             item = item.get(step) if isinstance(item, dict) else None
         if item is not None:
             entries[path] = item
-    return {key: partial(_stored, item, quote(key)) for key, item in entries.items()}
+    return {
+        key: partial(_stored, item, quote(key), choices.limits) for key, item in entries.items()
+    }
 
 
 def _is_name(key: Any) -> bool:
@@ -166,4 +197,4 @@ def open_object(content: Any, choices: Choices) -> Stored | Keyed:
     is_pair = isinstance(content, (list, tuple)) and len(content) == 2
     if is_pair and [len(_shape(item)) for item in content] == [2, 1]:
         return _keyed(dict(zip(("embeddings", "labels"), content, strict=True)), choices)
-    return _stored(content, "the content")
+    return _stored(content, "the content", choices.limits)

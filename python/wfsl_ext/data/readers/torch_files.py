@@ -1,40 +1,70 @@
 """Files from `torch.save`."""
 
+import copy
+import io
+import math
 import pickle
 import re
 import warnings
 import zipfile
+from collections.abc import Callable
+from functools import cache, partial
 from typing import IO, Any
 
 import torch
 
+from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import STAND_INS, refusal_of
-from wfsl_ext.data.readers.stored import library_errors
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.objects import open_object
+from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.torch_survey import Survey
 from wfsl_ext.errors import InputError
 
+_NO_DATA = damaged("a tensor's data is not all there")
 
-def check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
+
+def _check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
     """torch unpacks every member, and verifies no checksum."""
     members = archive.infolist()
     limits.check_unpacked(sum(member.file_size for member in members), "the tensors")
     if any(member.filename.endswith("/constants.pkl") for member in members):
         raise InputError("a TorchScript model, which could run code, and not embeddings")
+    # torch ignores letter case, and must find the same members as are checked here.
+    sizes = {member.filename.lower(): member.file_size for member in members}
+    methods = {member.compress_type for member in members}
+    if len(sizes) < len(members) or not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise InputError(damaged("torch did not pack this archive"))
     for member in members:
+        name = member.filename.lower()
         if member.CRC:  # torch can be told to write none.
-            with library_errors(), archive.open(member) as file:
+            with archive.open(member) as file:
                 while file.read(2**20):
                     pass
+        if name.endswith("/data.pkl"):
+            unchecked = copy.copy(member)
+            del unchecked.CRC  # Or zipfile would refuse a member that has none.
+            with io.BufferedReader(archive.open(unchecked)) as file:  # type: ignore[type-var]
+                survey = Survey(file, member.file_size, limits)
+                survey.load()
+            folder = name.removesuffix(".pkl")
+            if any(n > sizes.get(f"{folder}/{k}".lower(), 0) for k, n in survey.storages.items()):
+                raise InputError(_NO_DATA)
+            limits.check_unpacked(sum(survey.storages.values()), "the tensors")
 
 
-def load_torch(file: IO[bytes]) -> Any:
-    """The file's content on the CPU. NumPy's arrays in it are `Unfinished`."""
-    file.seek(0)
+def _load(file: IO[bytes] | str) -> Any:
+    """The file's content on the CPU, mapped if a path is given. NumPy's arrays are `Unfinished`."""
+    if not isinstance(file, str):
+        file.seek(0)
     allowed: list[Any] = [(stand_in, name) for name, stand_in in STAND_INS.items()]
     with library_errors(), torch.serialization.safe_globals(allowed), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(
+                file, map_location="cpu", weights_only=True, mmap=isinstance(file, str)
+            )
         except pickle.UnpicklingError as error:
             # torch's own message advises turning the protection off.
             if name := re.search(r"GLOBAL (\S+)", str(error)):
@@ -43,3 +73,50 @@ def load_torch(file: IO[bytes]) -> Any:
                 "torch cannot read the file without running code: it is damaged, or was saved "
                 "with a pickle_protocol other than the default"
             ) from None
+
+
+def open_old_torch(file: IO[bytes], size: int, choices: Choices) -> Stored | Keyed:
+    """Five pickles, of which the last lists the data that follows."""
+    choices.limits.check_unpacked(size, "the tensors")
+    with library_errors():
+        survey = Survey(file, size, choices.limits)
+        listed = [survey.load() for _ in range(5)][-1]
+        # torch would give an unlisted tensor whatever was in memory.
+        if set(survey.storages) - set(listed) or sum(survey.storages.values()) > size:
+            raise InputError(_NO_DATA)
+    del survey
+    return open_object(_load(file), choices)
+
+
+def _unmapped(mapped: Callable[[], Stored], loaded: Callable[[], Stored], size: int) -> Stored:
+    """The result must outlive the file, and copying a large array would hold it twice."""
+    stored = mapped()
+    if 4 * math.prod(stored.shape) * stored.itemsize < size:
+        return stored._replace(fetch=lambda: stored.fetch().copy())
+    return stored._replace(fetch=lambda: loaded().fetch())
+
+
+def open_torch(
+    path: str, file: IO[bytes], archive: zipfile.ZipFile, choices: Choices
+) -> Stored | Keyed:
+    """Maps the tensors where it can, so that shapes and labels are known before the rest loads."""
+    with library_errors():
+        _check_archive(archive, choices.limits)
+    loaded: Callable[[], Any] = cache(lambda: open_object(_load(file), choices))
+    members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    pickled = sum(member.file_size for member in members if member.filename.endswith(".pkl"))
+    # Mapping does not unpack, and saves nothing on what the pickle itself holds.
+    if any(member.compress_type for member in members) or 50 * pickled > size:
+        return loaded()
+    try:
+        content = _load(path)
+    except InputError:  # Not every file system can map. A real fault is raised again.
+        return loaded()
+    mapped = open_object(content, choices)
+    if isinstance(mapped, Stored):
+        return _unmapped(lambda: mapped, loaded, size)
+    return {
+        key: partial(_unmapped, array, partial(lambda key: loaded()[key](), key), size)
+        for key, array in mapped.items()
+    }

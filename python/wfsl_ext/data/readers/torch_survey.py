@@ -1,0 +1,143 @@
+"""Walks a torch file's pickle without building it, to learn what torch would allocate.
+
+`weights_only` keeps code out, but still lets a file ask for `bytearray(10**12)`, or for a copy of
+a tensor that repeats one stored value.
+"""
+
+import math
+import pickle
+import sys
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, arguments_in, counted, size_of
+from wfsl_ext.errors import InputError
+
+_VIEWS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
+# Given a tensor, these would make an object of each of its rows.
+_ITERATING = ("builtins.", "__builtin__.", "collections.", "numpy.", "torch.Size")
+
+
+@dataclass(eq=False)
+class _Thing:
+    """Stands for a name, or for what a call of it would make, and has the size of a copy."""
+
+    path: str
+    nbytes: int = 0
+
+    @property
+    def last(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    def __sizeof__(self) -> int:
+        return min(max(self.nbytes, 0), sys.maxsize // 2)
+
+    def append(self, items: Any) -> None:
+        """The pickle may fill it as a list."""
+
+
+class _Tensor(_Thing):
+    pass
+
+
+@dataclass
+class _Storage:
+    nbytes: int
+    itemsize: int
+
+
+def _view(storage: _Storage, offset: int, shape: Any, strides: Any, *rest: Any) -> _Tensor:
+    if not all(type(number) is int for number in (offset, *shape, *strides)):
+        raise TypeError("a tensor has no shape")
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=False))
+    if all(shape) and (last + 1) * storage.itemsize > storage.nbytes:  # torch would enlarge it.
+        raise ValueError("a tensor reaches past its data")
+    return _Tensor("", storage.itemsize * math.prod(shape))
+
+
+def _iterates(name: _Thing, given: Any) -> bool:
+    has_tensor = any(isinstance(item, _Tensor) for item in arguments_in(given))
+    return has_tensor and name.path.startswith(_ITERATING)
+
+
+def _is_misuse(name: _Thing, arguments: tuple[Any, ...]) -> bool:
+    if name.last == "encode":  # Some codecs double their input, and can be chained.
+        return arguments[1:] != ("latin1",)
+    if name.last == "bytearray":
+        return not all(isinstance(x, str) or getattr(x, "last", "") == "encode" for x in arguments)
+    if name.path.startswith("torch.") and name.last.endswith(("Tensor", "Storage")):
+        return bool(arguments)
+    return _iterates(name, arguments)
+
+
+class Survey(BudgetedUnpickler):
+    """Calls nothing, and leaves it to torch to refuse the names that it does not allow."""
+
+    dispatch: ClassVar[dict[int, Step]] = dict(BudgetedUnpickler.dispatch)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.storages: dict[str, int] = {}  # The bytes that each key must have in the file.
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _Thing(f"{module}.{name}")
+
+    def persistent_load(self, saved: Any) -> Any:
+        if saved[0] != "storage":
+            return saved[1]  # The class of a module, in the old format.
+        kind, key, _, count = saved[1:5]
+        if not isinstance(key, str) or type(count) is not int or count < 0:
+            raise TypeError("a tensor's data has no name or no size")
+        itemsize = 1
+        if kind.last != "UntypedStorage":
+            itemsize = torch.serialization.StorageType(kind.last).dtype.itemsize
+        self.storages[key] = max(self.storages.get(key, 0), count * itemsize)
+        return _Storage(count * itemsize, itemsize)
+
+    def _result(self, name: _Thing, arguments: Any) -> Any:
+        if not isinstance(arguments, tuple):
+            raise TypeError("a call has no arguments")
+        if name.last == "_rebuild_from_type_v2":  # A tensor with attributes: it calls another.
+            self.count(size_of(arguments[2]))
+            return self._result(arguments[0], arguments[2])
+        if name.last in _VIEWS:
+            return _view(*arguments)
+        if _is_misuse(name, arguments):
+            raise InputError(
+                f"the file calls {name.path[:100]!r} as torch.save never does, which could take "
+                "any amount of memory"
+            )
+        is_rebuilt, nbytes = name.last.startswith("_rebuild"), size_of(arguments)
+        if is_rebuilt and "parameter" not in name.last:  # It may convert to a wider type.
+            self.count(7 * nbytes)
+        is_tensor = is_rebuilt or name.last.endswith(("Tensor", "Parameter"))
+        return (_Tensor if is_tensor else _Thing)(name.path, nbytes)
+
+    def _call(self) -> None:
+        arguments = self.stack.pop()
+        self.stack[-1] = self._result(self.stack[-1], arguments)
+
+    def _build(self) -> None:
+        state, target = self.stack.pop(), self.stack[-1]
+        if isinstance(state, _Tensor) or _iterates(target, state):
+            raise TypeError("a tensor is given as a state")
+        if target.last.endswith("Tensor"):  # As the first releases of torch saved one.
+            target.nbytes = _view(*state).nbytes
+
+    def _skip_item(self) -> None:
+        del self.stack[-2:]
+
+    def _skip_items(self) -> None:
+        self.pop_mark()
+
+    def _refuse(self) -> None:
+        raise pickle.UnpicklingError("it has an instruction that torch does not read")
+
+    dispatch.update(dict.fromkeys(pickle.EXT1 + pickle.EXT2 + pickle.EXT4, _refuse))
+    dispatch.update(dict.fromkeys(pickle.REDUCE + pickle.NEWOBJ, _call))
+    dispatch[pickle.BUILD[0]] = _build
+    dispatch[pickle.SETITEM[0]] = _skip_item
+    dispatch[pickle.SETITEMS[0]] = _skip_items
+    dispatch = counted(dispatch)
