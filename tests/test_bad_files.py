@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import tracemalloc
+import warnings
 import zipfile
 
 import h5py
@@ -15,7 +16,7 @@ from numpy.lib import format as npy
 
 import embedding_files as files
 from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, X, put, table
-from wfsl_ext import InputError, load_embeddings
+from wfsl_ext import GuessWarning, InputError, load_embeddings
 from wfsl_ext.data.limits import Limits
 
 BINARY = {name: w for name, w in (FORMATS | NUMBERED_FORMATS).items() if name != "numpy.savetxt"}
@@ -240,6 +241,25 @@ def test_every_format_keeps_to_each_limit(field, too_low, enough, wfsl, tmp_path
 def _claim(shape):
     header = {"descr": "<f4", "fortran_order": False, "shape": shape}
     return files.written(npy.write_array_header_1_0, header)
+
+
+@pytest.mark.parametrize(
+    ("layout", "rows"),
+    [({}, 0), ({"chunks": (5, 2)}, 20), ({"chunks": (5, 2), "compression": "gzip"}, 20)],
+)
+def test_hdf5_rows_that_were_never_written_are_reported(layout, rows, tmp_path):
+    path = tmp_path / "pool.h5"
+    with h5py.File(path, "w") as store:
+        store["y"] = NUMBERS
+        store.create_dataset("X", X.shape, X.dtype, **layout)[:rows] = X[:rows]
+    with pytest.warns(GuessWarning, match="pool.h5: part of 'X' was never written"):
+        load_embeddings(path)
+
+    with h5py.File(path, "a") as store:
+        store["X"][rows:] = X[rows:]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert np.array_equal(load_embeddings(path)[0], X)
 
 
 def _unwritten_hdf5():

@@ -85,7 +85,7 @@ def _open(path: str, choices: Choices, stack: contextlib.ExitStack) -> Content:
     if any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
         from wfsl_ext.data.readers.hdf5_files import open_hdf5
 
-        return stack.enter_context(open_hdf5(path, choices.limits))
+        return stack.enter_context(open_hdf5(path, choices))
     if _OLD_TORCH.match(head):
         from wfsl_ext.data.readers.torch_files import open_old_torch
 

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 import h5py
+from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged
-from wfsl_ext.data.limits import Limits
-from wfsl_ext.data.readers.hdf5_values import read_dataset
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.hdf5_values import is_written, read_dataset
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
@@ -45,7 +46,17 @@ class _CheckedFile(io.BufferedReader):
             place += step
 
 
-def _stored(file: Any, key: str | bytes, limits: Limits) -> Stored:
+def _fetch(dataset: Any, name: str, choices: Choices) -> NDArray[Any]:
+    array = read_dataset(dataset, name, choices.limits)
+    if not is_written(dataset) and "count" not in dataset.file:  # With a count, it is padding.
+        choices.guesses.append(
+            f"part of {name} was never written, and is read as its fill value; "
+            "was the program that wrote it cut short?"
+        )
+    return array
+
+
+def _stored(file: Any, key: str | bytes, choices: Choices) -> Stored:
     with library_errors():
         dataset = file[key]  # Only now: each open dataset takes far more than its bytes on disk.
         if dataset.external or dataset.is_virtual:
@@ -55,17 +66,17 @@ def _stored(file: Any, key: str | bytes, limits: Limits) -> Stored:
         # libhdf5 can crash on reading one whose type is damaged.
         if dataset.dtype.hasobject and not h5py.check_string_dtype(dataset.dtype):
             raise InputError(f"{quote(key)} holds ragged rows or references, or is damaged")
-        fetch = partial(read_dataset, dataset, quote(key), limits)
+        fetch = partial(_fetch, dataset, quote(key), choices)
         return Stored(dataset.shape, dataset.dtype.itemsize, fetch)
 
 
 @contextlib.contextmanager
-def open_hdf5(path: str, limits: Limits) -> Iterator[Keyed]:
+def open_hdf5(path: str, choices: Choices) -> Iterator[Keyed]:
     keyed: Keyed = {}
 
     def add(key: str | bytes, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
-            keyed[str(key)] = partial(_stored, file, key, limits)
+            keyed[str(key)] = partial(_stored, file, key, choices)
 
     with _CheckedFile(io.FileIO(path)) as source:
         with library_errors():
