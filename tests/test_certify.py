@@ -223,7 +223,7 @@ def test_six_points_give_a_weak_bound_and_a_missing_class_is_named():
     assert caught[0].filename == __file__
     assert result.lower == pytest.approx(0.05 ** (1 / 6))
     assert result.missing_classes == (1,)
-    assert "6 cannot show more than 60%" in result.notes[0]
+    assert "6 cannot show more than 61%" in result.notes[0]
     assert scored(29, 29).notes == ()
 
 

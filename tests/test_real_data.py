@@ -9,10 +9,10 @@ from wfsl_ext.analysis.baselines import pairwise_bound
 
 # data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
 EXPECTED = {
-    ("digits", 5): (0.89, 0.58, 0.25, 0.05),
-    ("banking77-minilm", 5): (0.96, 0.76, 0.58, 0.08),
+    ("digits", 5): (0.90, 0.60, 0.28, 0.06),
+    ("banking77-minilm", 5): (0.96, 0.77, 0.58, 0.09),
     ("cifarfs-dinov2", 5): (0.93, 0.59, 0.27, 0.00),
-    ("omniglot-conv4", 5): (0.99, 0.95, 0.81, 0.49),
+    ("omniglot-conv4", 5): (0.99, 0.95, 0.82, 0.50),
     ("omniglot-conv4", 20): (0.98, 0.80, 0.23, 0.07),
 }
 SHOTS, TASKS = 5, 400
@@ -41,5 +41,5 @@ def test_what_to_expect(name, ways, pool_named):
         printed.append(wfsl_ext.paper.bound(embeds, radii.centers, radii, shots=SHOTS).numpy())
     means = np.mean(figures, 0)
     print(name, ways, means.round(3))
-    assert means == pytest.approx(EXPECTED[name, ways], abs=0.03)
+    assert means == pytest.approx(EXPECTED[name, ways], abs=0.015)
     assert np.mean((np.array(printed) >= 0) & (np.array(printed) <= 1)) < 1e-3

@@ -90,8 +90,8 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             small = classes[counts < points_needed(share)].tolist()
             warn_caller(
                 f"too few points to promise reject={share:g}, so nothing will be rejected: that "
-                f"takes {points_needed(share)} points in every class, and class {name_some(small)} "
-                "has fewer. Label more points, or raise reject.",
+                f"takes {points_needed(share)} points in every class, and these have fewer: "
+                f"{name_some(small)}. Label more points, or raise reject.",
                 EvidenceWarning,
             )
         return self

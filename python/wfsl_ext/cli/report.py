@@ -82,7 +82,7 @@ def report(
     max_classes: MaxClasses = Limits.classes,
     max_width: MaxWidth = Limits.width,
 ) -> None:
-    """Measure few-shot accuracy on labelled embeddings, and bound it."""
+    """Measure, bound, forecast and certify few-shot accuracy on labelled embeddings."""
     from rich.console import Console
 
     if html is not None:
