@@ -17,27 +17,35 @@ _tables: dict[str, list[str]] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--full", action="store_true", help="add one thread, and every op and shape")
+    parser.addoption("--full", action="store_true", help="every op and shape, at one thread too")
     parser.addoption("--device", default="cpu", help="cpu, or a CUDA device")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "full: runs only under --full")
+    config.addinivalue_line("markers", "headline: runs at one thread too, even without --full")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "threads" not in metafunc.fixturenames:
         return
     counts = [torch.get_num_threads()]
-    if metafunc.config.getoption("--full", False) and counts != [1]:
+    if counts != [1] and metafunc.config.getoption("--device", "cpu") == "cpu":
         counts.append(1)
     metafunc.parametrize("threads", counts, indirect=True, ids="threads={}".format, scope="session")
 
 
+def _needs_full(item: Any) -> bool:
+    threads = item.callspec.params.get("threads") if hasattr(item, "callspec") else None
+    if threads not in (None, torch.get_num_threads()) and not item.get_closest_marker("headline"):
+        return True
+    return item.get_closest_marker("full") is not None
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if not config.getoption("--full", False):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=list(filter(_needs_full, items)))
+        items[:] = [item for item in items if not _needs_full(item)]
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,10 @@
 
 import ctypes
 import functools
+import multiprocessing
 import platform
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -11,6 +13,7 @@ import torch
 from timing import Call, in_turns
 
 _SIDE, _READ_BYTES = 1024, 2**28
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options.
 
 
 @functools.lru_cache(maxsize=1)
@@ -35,32 +38,40 @@ def floor_share(
     return floors[limit] / seconds, limit
 
 
-def thread_gain(call: Call, threads: int, device: torch.device) -> float:
-    def with_threads(count: int) -> None:
-        torch.set_num_threads(count)
-        call()
+def thread_gains(call: Call, threads: int, device: torch.device) -> tuple[float, float]:
+    """The call's speed over its speed on one thread, and the same of a matrix product."""
 
-    calls = [functools.partial(with_threads, count) for count in (1, threads)]
-    alone, together = in_turns(calls, device)
-    return alone / together
+    def with_threads(work: Call, count: int) -> None:
+        torch.set_num_threads(count)
+        work()
+
+    works = call, _yardsticks(device)[0]
+    calls = [functools.partial(with_threads, w, count) for w in works for count in (1, threads)]
+    alone, together, product_alone, product_together = in_turns(calls, device)
+    return alone / together, product_alone / product_together
 
 
 def _kilobytes(field: str) -> int:
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
 
 
-def peak_memory(call: Call, device: torch.device) -> int | None:
-    """The most bytes that a call adds, its result included. None where that cannot be seen."""
+def _map_every_block() -> None:
+    """Freed memory then leaves the process at once, and none is at hand to hide a call's peak."""
+    for option, size in (_TRIM_THRESHOLD, 0), (_MMAP_THRESHOLD, 4096):
+        ctypes.CDLL(None).mallopt(option, size)
+
+
+@functools.cache
+def _clean_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _map_every_block)
+
+
+def _resident_peak(make_call: Callable[[], Call], threads: int) -> int:
+    call = make_call()
     call()
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        call()
-        return torch.cuda.max_memory_allocated(device) - before
-    if platform.libc_ver()[0] != "glibc":
-        return None
 
     def measure() -> int:
+        torch.set_num_threads(threads)
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before = _kilobytes("VmRSS")
@@ -70,3 +81,20 @@ def peak_memory(call: Call, device: torch.device) -> int | None:
     # A new thread has none of the working memory that the kernels keep between calls.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(measure).result()
+
+
+def peak_memory(make_call: Callable[[], Call], device: torch.device) -> int | None:
+    """The most bytes that a call adds, its result included. None where that cannot be seen.
+
+    `make_call` may be sent to another process.
+    """
+    if device.type == "cuda":
+        call = make_call()
+        call()
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        call()
+        return torch.cuda.max_memory_allocated(device) - before
+    if platform.libc_ver()[0] != "glibc":
+        return None
+    return _clean_process().submit(_resident_peak, make_call, torch.get_num_threads()).result()

@@ -116,7 +116,9 @@ def paper_bound(embeds: Tensor, protos: Tensor, sizes: Tensor, k: int, centered:
     )
     squares = (norms - r).square()
     spread = 6 * (1 + 1 / k) * (reach + r) - r.amax(1, keepdim=True) * squares
-    return (1 - (1 + embeds.shape[-1]) * torch.exp(-1.5 * squares / spread)).prod(1).float()
+    return (
+        (1 - (1 + embeds.shape[-1]) * torch.exp(-1.5 * squares / spread)).prod(1).to(embeds.dtype)
+    )
 
 
 def predict_episodes(pool: Tensor, rows: Tensor, shots: int) -> Tensor:

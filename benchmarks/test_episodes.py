@@ -7,7 +7,7 @@ import peers
 import wfsl_ext
 from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, pool_for
 
-pytestmark = pytest.mark.benchmark(max_time=1, min_rounds=3)
+pytestmark = [pytest.mark.benchmark(max_time=1, min_rounds=3), pytest.mark.headline]
 
 # Episodes at a time. On the CPU a batch should stay in cache: 25 is the fastest from 10 to 400.
 BATCH = {"cpu": 25, "cuda": POOL_EPISODES}

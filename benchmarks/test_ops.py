@@ -13,10 +13,13 @@ pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
 def cases():
     for shape in SHAPES:
         for op, workload in WORKLOADS.items():
-            usual = shape in BATCHED or op in MAIN_OPS
+            is_batched = shape in BATCHED
+            marks = () if is_batched else pytest.mark.full
+            if op in MAIN_OPS or (is_batched and op == "distances and backward"):
+                marks = pytest.mark.headline
             faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
             for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss]:
-                yield pytest.param(op, shape, contender, marks=() if usual else pytest.mark.full)
+                yield pytest.param(op, shape, contender, marks=marks)
 
 
 def faiss_distances(data, threads):

@@ -164,3 +164,18 @@ MAIN_OPS: dict[str, Callable[[Shape], int]] = {
     "prototypes, radii and bound": lambda s: 2 * s.queries * s.ways * (s.shots + 1) * s.width,
     "paper.bound, centered": lambda s: 2 * s.queries * s.ways * s.width,
 }
+
+
+def op_call(op: str, shape: str, device: torch.device) -> Callable[[], Any]:
+    return functools.partial(WORKLOADS[op].ours, data_for(shape, device))
+
+
+def evaluate_call(shape: str, device: torch.device) -> Callable[[], Any]:
+    pool, labels, task = pool_for(shape, device)
+    return functools.partial(wfsl_ext.evaluate, pool, labels, **task)
+
+
+def bound_call(queries: int, points: int, device: torch.device) -> Callable[[], Any]:
+    radii = wfsl_ext.radii(torch.randn(10, points // 10, 64, device=device))
+    embeds = torch.randn(queries, 64, device=device)
+    return functools.partial(wfsl_ext.bound, embeds, radii.centers, radii)
