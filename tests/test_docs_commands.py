@@ -3,7 +3,7 @@
 The product's own run on tiny generated data. Those that install, build or test are only parsed.
 """
 
-import importlib.util
+import importlib.metadata
 import os
 import pickle
 import re
@@ -108,9 +108,9 @@ def check_pip(arguments):
     project = text_of("pyproject.toml")
     for extras in re.findall(r"\.\[(.*?)\]", " ".join(arguments)):
         assert all(f"\n{extra} = [" in project for extra in extras.split(","))
-    if importlib.util.find_spec("pip") is None:
+    # Importing pip here, or only looking for the module, breaks a later import of setuptools.
+    if not list(importlib.metadata.distributions(name="pip")):
         pytest.skip("needs pip")
-    # In a process of its own, since importing pip breaks a later import of setuptools.
     parse = "from pip._internal.commands import create_command as named; "
     parse += f"named({action!r}).parse_args({arguments!r})"
     subprocess.run([sys.executable, "-c", parse], check=True)

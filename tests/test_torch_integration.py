@@ -14,6 +14,7 @@ from wfsl_ext.ops import library
 from wfsl_ext.ops.devices import Devices
 from wfsl_ext.ops.labels import group
 
+wfsl_ext.build_info()  # Registers the ops: pytest's warning filters import us before torch.
 ops = torch.ops.wfsl_ext
 
 
