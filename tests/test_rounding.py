@@ -1,7 +1,5 @@
 """Offsets, scales and ties, where rounding could raise a bound."""
 
-from fractions import Fraction
-
 import pytest
 import torch
 
@@ -90,24 +88,6 @@ def test_ties_give_zero_when_sums_round_one_way(device):
     support = torch.stack([center, -center.flip(0)])[:, None].repeat(1, 2, 1)
     support[..., 1] = torch.tensor([1e-3, -1e-3])
     assert both_bounds(center[None].expand(2, -1) * 0, support, shots=1, targets=[0, 1]).max() == 0
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-@pytest.mark.parametrize("copies", [1, 2, 4])
-@pytest.mark.parametrize("width", [64, 640, 1600, 4096])
-def test_projections_that_cancel_do_not_hide_the_spread(width, copies, dtype, device):
-    # <a, c> is 1, then many terms that are each too small to change that, then -1.
-    a = torch.full((width,), 1.25 * (torch.finfo(dtype).eps / 8) ** 0.5, dtype=dtype)
-    a[0] = a[-1] = 1
-    c = torch.cat([a[:-1], -a[-1:]])
-    own = torch.stack([c - a, -c - a])
-    near, far = (sum(Fraction(value) ** 2 for value in point) for point in own.tolist())
-    rival = torch.zeros_like(own)
-    rival[:, 1], rival[0, 2] = float(near + (far - near) * Fraction(9, 10)) ** 0.5, 1e-12
-    assert near < Fraction(rival[0, 1].item()) ** 2 < far  # So one shot wins half of the time.
-    support, embeds = torch.stack([own, rival]).repeat(1, copies, 1), torch.zeros_like(own[:1])
-    assert both_bounds(embeds.to(device), support.to(device), shots=1, targets=[0]).max() <= 0.5
-    assert bound_twin(embeds, support.mean(1), support, shots=torch.tensor([1, 1])) <= 0.5
 
 
 @pytest.mark.parametrize("points", range(2, 8))

@@ -7,6 +7,10 @@ namespace wfsl {
 
 constexpr int kMaxEpisodeDims = 8;
 
+// A mean is taken over differences from the class's first point, in plain sums of at most this
+// many. A larger class is averaged again, about that mean: its first point can be a far outlier.
+constexpr Index kMeanBlock = 16;
+
 // The rows of one episode, or of one class. A vector is a matrix of width 1.
 struct Matrix {
   const char* data;  // Null for an optional argument that was left out.

@@ -6,15 +6,27 @@
 
 namespace wfsl {
 
+// One class, in the episode's unit.
+template <class T>
+struct Ball {
+  T variance;  // v
+  T blur;      // The part of its mean's rounding that does not follow the mean's own size.
+};
+
+// A mean is within this many epsilons of the radius, besides its last rounding.
+constexpr int kMeanRoundings = 32;
+
 template <class T>
 struct BallRounding {
-  T of_distance;   // A sum of D squares, taken in 16 bytes of lanes or more.
-  T of_prototype;  // The caller's class means are rounded, in their own type,
-  T of_radius;     // and so are the radii.
+  T of_distance;                    // A sum of D squares, taken in 16 bytes of lanes or more.
+  T of_prototype;                   // The caller's class means are rounded, in their own type,
+  T of_radius;                      // and so are the radii.
+  T of_sum;                         // The sum behind a mean, as a share of the radius.
+  T least_prototype, least_radius;  // What underflow can take from each.
 
-  WFSL_INLINE T variance(T radius, Index shots) const {
-    const T rounded_up = radius * (1 + of_radius);
-    return rounded_up * rounded_up / T(shots);
+  WFSL_INLINE Ball<T> ball(T radius, Index shots, T scale) const {
+    const T rounded_up = (radius * scale + least_radius * scale) * (1 + of_radius);
+    return {rounded_up * rounded_up / T(shots), rounded_up * of_sum + least_prototype * scale};
   }
 };
 
@@ -25,20 +37,32 @@ WFSL_INLINE double rounding_of(DType dtype) {
   return dtype == DType::kFloat16 ? 0x1p-10 : 0x1p-7;
 }
 
-template <class T>
-WFSL_INLINE BallRounding<T> ball_rounding(const BallBoundProblem<T>& problem) {
-  return {(4 + T(problem.width()) * T(sizeof(T)) / 64) * Math<T>::kEpsilon,
-          T(rounding_of(problem.protos.first.dtype)), T(rounding_of(problem.radii.first.dtype))};
+// At least the step between the type's subnormal numbers, and normal in float32.
+WFSL_INLINE double underflow_of(DType dtype) {
+  return dtype == DType::kFloat64 ? 0x1p-1022 : dtype == DType::kFloat16 ? 0x1p-24 : 0x1p-126;
 }
 
-// `reach` is sqrt(d_j^2 + v_j), and `variance` is v_i + v_j.
+template <class T>
+WFSL_INLINE BallRounding<T> ball_rounding(const BallBoundProblem<T>& problem) {
+  const DType protos = problem.protos.first.dtype, radii = problem.radii.first.dtype;
+  const double of_sums = protos == DType::kFloat64 ? Math<double>::kEpsilon : Math<float>::kEpsilon;
+  return {(4 + T(problem.width()) * T(sizeof(T)) / 64) * Math<T>::kEpsilon,
+          T(rounding_of(protos)),
+          T(rounding_of(radii)),
+          T(kMeanRoundings * of_sums),
+          T(underflow_of(protos) * ::sqrt(double(problem.width()))),
+          T(underflow_of(radii))};
+}
+
+// `reach` is sqrt(d_j^2 + v_j) plus class j's blur.
 template <class V, class T>
-WFSL_INLINE V ball_rival_chance(V rival_distance, V reach, V variance, V query_norm,
-                                const BallRounding<T>& rounding) {
+WFSL_INLINE V ball_rival_chance(V rival_distance, const Ball<T>& rival, V reach, V own_variance,
+                                V query_norm, const BallRounding<T>& rounding) {
   const V both = rival_distance + reach;
-  const V slack = both * rounding.of_distance + (both + query_norm) * rounding.of_prototype;
+  const V slack =
+      both * rounding.of_distance + (both + query_norm) * rounding.of_prototype + rival.blur;
   const V gap = greater(rival_distance - reach - slack, V{});
-  return rounded_up_chance(cantelli(variance + Math<T>::kTiny, gap));
+  return rounded_up_chance(cantelli(own_variance + rival.variance + Math<T>::kTiny, gap));
 }
 
 }  // namespace wfsl

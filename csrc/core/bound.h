@@ -16,38 +16,54 @@ constexpr int kInputRoundings = 4;
 // Up to this many points, a kernel may take the last s from the others, whose errors it inherits.
 constexpr Index kMostPointsToImply = 6;
 
+// Points that differ by less have a mean that underflows, and count as equal.
+template <class T>
+constexpr T kLeastSpread = Math<T>::kTiny * 1024;
+
+// Of a class's offsets.
+struct ClassStatistics {
+  Index points, width;
+  double mean_square, square_variance;  // Of |c|^2.
+  double first_square;                  // The first point's.
+  double pair_square;                   // The mean of <c, c'>^2 over all pairs.
+};
+
 // What a class contributes whatever the query.
 template <class T>
 struct ClassSpread {
+  T weight;     // 1 / (k m)
   T per_shot;   // 1 / k
-  T per_point;  // 1 / m
   T drift;      // w2^2 / k, the mean of |new prototype - mu|^2
   T quadratic;  // q, its variance
   T cross;      // The part of q that comes from pairs of shots.
-  T rounding;   // Times |a|^2 drift, the most variance that errors in s can hide.
-  T outlier;    // sqrt(m / k): no shot's share of those errors is larger, beside their deviation.
+  T blur;       // The most that rounding has moved mu by.
+  T rounding;   // Times |a|, the most that errors in s can take from the root of a variance.
+  T outlier;    // sqrt(m / k): times that, the most that they can take from one shot's step.
 };
 
-// Takes the mean of |c|^2, its variance, and the mean of <c, c'>^2 over all pairs.
 template <class T>
-WFSL_INLINE ClassSpread<T> class_spread(Index points, Index width, Index shots, double mean_square,
-                                        double square_variance, double pair_square) {
-  const double k = double(shots);
-  const double epsilon = Math<T>::kEpsilon;
-  const double cross = 2 * (k - 1) * pair_square / (k * k * k) * (1 + double(width) * epsilon);
-  // An s is within half of this, times |a| |c|: a run, the sum of the runs, and a and c themselves.
-  const double error = (kSumRun + double(width) / kSumRun + 8) * epsilon;
-  const double inherited = points <= kMostPointsToImply ? double(points) : 1;
-  return {T(1 / k),
-          T(1 / double(points)),
-          T(mean_square / k),
-          T(square_variance / (k * k * k) + cross),
-          T(cross),
-          T(error * error * inherited),
-          Math<T>::sqrt(T(double(points) / k))};
+WFSL_INLINE ClassSpread<T> class_spread(const ClassStatistics& of, Index shots) {
+  const double per_shot = 1 / double(shots), cube = per_shot * per_shot * per_shot;
+  const T epsilon = Math<T>::kEpsilon, m = T(of.points), width = T(of.width);
+  const double cross = 2 * double(shots - 1) * of.pair_square * (1 + width * epsilon);
+  const T blur = lesser(m, T(kMeanBlock + 4)) / 2 * epsilon *
+                 Math<T>::sqrt(T(of.mean_square + of.first_square));
+  // Twice the error of an s, over |a|: a run, the sum of the runs, a and c themselves, and mu.
+  const T error =
+      (kSumRun + width / kSumRun + 4) * epsilon * Math<T>::sqrt(T(of.mean_square)) + 2 * blur;
+  const T outlier = Math<T>::sqrt(m * T(per_shot));
+  const T inherited = of.points <= kMostPointsToImply ? outlier : Math<T>::sqrt(T(per_shot));
+  return {T(per_shot / double(of.points)),
+          T(per_shot),
+          T(of.mean_square * per_shot),
+          T((of.square_variance + cross) * cube),
+          T(cross * cube),
+          blur,
+          error * inherited,
+          outlier};
 }
 
-// Running sums over one class's points.
+// Sums over a few of one class's points.
 template <class V>
 struct Projections {
   V squares{};     // s^2
@@ -64,26 +80,45 @@ struct Projections {
   }
 };
 
+// The same over any number of points, with an error that does not grow with it.
+template <class V>
+struct ProjectionTotals {
+  CompensatedSum<V> squares, deviations;
+  V highest{}, lowest{};
+
+  WFSL_INLINE void add(const Projections<V>& few) {
+    squares.add(few.squares);
+    deviations.add(few.deviations);
+    highest = greater(few.highest, highest);
+    lowest = lesser(few.lowest, lowest);
+  }
+
+  WFSL_INLINE Projections<V> total() const {
+    return {squares.total, deviations.total, highest, lowest};
+  }
+};
+
 template <class V>
 struct Moments {
   V square;    // |a|^2
   V mean;      // E D
+  V doubt;     // The most that the rounding of mu has moved either by.
   V variance;  // Var D
   V linear;    // The variance of the part of D that is linear in the shots.
   V nearer;    // The most that one shot can lower that part by,
   V farther;   // and raise it by.
 };
 
-// All but the first two are rounded up. An s that cancels has an error far beyond its own digits.
+// The last four are rounded up: an s whose terms cancel has an error far beyond its own digits.
 template <class V, class T>
 WFSL_INLINE Moments<V> moments(V square, const Projections<V>& sums, const ClassSpread<T>& spread) {
-  const T weight = spread.per_shot * spread.per_point;
-  const V variance = sums.deviations * weight + spread.cross, linear = sums.squares * (4 * weight);
-  const V error = Math<V>::sqrt(square * (spread.rounding * spread.drift));
-  const V hidden = error * (2 * Math<V>::sqrt(greater(variance, linear)) + error);
+  const V direct = sums.deviations * spread.weight, linear = sums.squares * (4 * spread.weight);
+  const V length = Math<V>::sqrt(square), error = length * spread.rounding;
+  const V hidden = error * (2 * Math<V>::sqrt(greater(direct, linear)) + error);
   return {square,
           square + spread.drift,
-          variance + hidden,
+          (length + spread.blur) * (2 * spread.blur),
+          direct + hidden + spread.cross,
           linear + hidden,
           sums.highest * (2 * spread.per_shot) + error * spread.outlier,
           sums.lowest * (-2 * spread.per_shot) + error * spread.outlier};
@@ -118,7 +153,7 @@ WFSL_INLINE RivalBound<V> rival_bound(const Moments<V>& rival, const Moments<V>&
                                       V own_quadratic, V tie) {
   using T = ScalarOf<V>;
   const V level = rival.mean + own.mean;
-  const V slack = level * (kSumRoundings * Math<T>::kEpsilon);
+  const V slack = level * (kSumRoundings * Math<T>::kEpsilon) + (rival.doubt + own.doubt);
   const V noise = slack * slack + Math<T>::kTiny;
 
   const V gap = unless_tied(rival.mean - own.mean - slack, tie * level);

@@ -11,11 +11,12 @@ WFSL_INLINE V cantelli(V variance, V gap) {
   return variance / (variance + gap * gap);
 }
 
-// Rounds a rival's chance of winning up. The NaN that an overflow leaves becomes 1.
+// Rounds a rival's chance of winning up, by enough for the float64 product too. The NaN that an
+// overflow leaves becomes 1.
 template <class V>
 WFSL_INLINE V rounded_up_chance(V chance) {
   using T = ScalarOf<V>;
-  return lesser(chance * (1 + 4 * Math<T>::kEpsilon), V{} + 1);
+  return lesser(chance * (1 + 4 * Math<T>::kEpsilon) + T(Math<double>::kEpsilon), V{} + 1);
 }
 
 // The product is taken in float64, and narrowing must not round it up.

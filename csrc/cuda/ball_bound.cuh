@@ -19,8 +19,8 @@ ball_bound_kernel(WFSL_ARGUMENT BallBoundProblem<T> problem, TileShape shape) {
   WFSL_FOR_EACH_TASK (task, QueryTask::count(problem, shape.rows())) {
     const QueryTask queries(problem, shape.rows(), task);
     const Balls<T> balls(problem, queries.episode, memory.reduce);
-    const auto variance = [&](Index i) {
-      return rounding.variance(balls.radii.template value<T>(i) * balls.scale, balls.shots(i));
+    const auto ball = [&](Index i) {
+      return rounding.ball(balls.radii.template value<T>(i), balls.shots(i), balls.scale);
     };
     Nearest<T> own;
     if (has_targets && queries.has_query()) {
@@ -40,11 +40,12 @@ ball_bound_kernel(WFSL_ARGUMENT BallBoundProblem<T> problem, TileShape shape) {
         }
         return;
       }
-      const T own_variance = variance(own.index), norm = Math<T>::sqrt(tile.squares[thread_id()]);
-      const T reach = Math<T>::sqrt(own.square + own_variance);
+      const Ball<T> own_ball = ball(own.index);
+      const T norm = Math<T>::sqrt(tile.squares[thread_id()]);
+      const T reach = Math<T>::sqrt(own.square + own_ball.variance) + own_ball.blur;
       for (int c = 0; c < count; ++c) {
-        const T chance = ball_rival_chance(Math<T>::sqrt(tile.at(thread_id(), c)), reach,
-                                           own_variance + variance(first + c), norm, rounding);
+        const T chance = ball_rival_chance(Math<T>::sqrt(tile.at(thread_id(), c)), ball(first + c),
+                                           reach, own_ball.variance, norm, rounding);
         if (first + c != own.index) product *= 1 - double{chance};
       }
     });

@@ -135,7 +135,7 @@ class BoundTask {
       OwnClass<T>& own = memory_.own[row];
       if (own_slot() != (one_tile ? own.index : row - first)) return;
       const ClassSpread<T> spread = projector_.spread(own.index);
-      own.moments = moments(sums[r].square.total, sums[r].projections, spread);
+      own.moments = moments(sums[r].square.total, sums[r].projections.total(), spread);
       own.quadratic = spread.quadratic;
     });
     if (queries_.has_query()) memory_.own[thread_id()].tie = tie_level(query_square);
@@ -146,7 +146,7 @@ class BoundTask {
     const ClassSpread<T> spread = projector_.spread(memory_.classes[own_slot()]);
     for_each_pair([&](int r, int row) {
       const OwnClass<T>& own = memory_.own[row];
-      const Moments<T> rival = moments(sums[r].square.total, sums[r].projections, spread);
+      const Moments<T> rival = moments(sums[r].square.total, sums[r].projections.total(), spread);
       const T chance = rival_bound(rival, own.moments, own.quadratic, own.tie).chance();
       tile_.at(row, own_slot()) = first + own_slot() == own.index ? 0 : chance;
     });

@@ -161,12 +161,14 @@ WFSL_KERNEL measure_classes_kernel(WFSL_ARGUMENT BoundProblem<T> problem,
     }
     if (thread_id() == 0) {
       const bool valid = is_finite(largest[kDistance]) && is_finite(largest[kProto]) && shots >= 1;
-      workspace.records[slot] = {class_spread<T>(own.points.rows, width, shots, mean_square,
-                                                 variation / size, pairs / (size * size)),
-                                 scale, greater(largest[kSpread], largest[kDistance]),
-                                 !valid                  ? Verdict::kInvalid
-                                 : largest[kSpread] == 0 ? Verdict::kVacuous
-                                                         : Verdict::kSound};
+      workspace.records[slot] = {
+          class_spread<T>({own.points.rows, width, mean_square, variation / size,
+                           excess[0] + mean_square, pairs / (size * size)},
+                          shots),
+          scale, greater(largest[kSpread], largest[kDistance]),
+          !valid                               ? Verdict::kInvalid
+          : largest[kSpread] < kLeastSpread<T> ? Verdict::kVacuous
+                                               : Verdict::kSound};
     }
   }
 }

@@ -19,7 +19,7 @@ template <class T>
 struct PairSums {
   CompensatedSum<T> square;  // |a|^2
   T to_proto{};              // The squared distance to the prototype, as `distances` has it.
-  Projections<T> projections;
+  ProjectionTotals<T> projections;
 };
 
 template <class T>
@@ -47,6 +47,8 @@ class Projector {
     moved.drift *= ratio;
     moved.quadratic *= ratio * ratio;
     moved.cross *= ratio * ratio;
+    moved.blur *= scale_ / record(i).scale;
+    moved.rounding *= scale_ / record(i).scale;
     return moved;
   }
 
@@ -111,18 +113,20 @@ class Projector {
     }
   }
 
-  template <bool WithSquares>
+  // Takes rows from Top on. In float64 all of them at once would spill registers.
+  template <bool WithSquares, int Top = 0>
   WFSL_DEVICE void add_chunk(T (&dots)[kThreadRows][kPointChunk],
                              PairSums<T> (&sums)[kThreadRows]) const {
+    constexpr int R = sizeof(T) == 8 ? kThreadRows / 2 : kThreadRows;
     const int slot = shape_.column(0);
-    T squares[kThreadRows] = {}, to_proto[kThreadRows] = {}, run[kThreadRows][kPointChunk] = {};
+    T squares[R] = {}, to_proto[R] = {}, run[R][kPointChunk] = {};
     for (int pack = 0; pack < kChunkPacks; ++pack) {
       const Pack<T> high = slot_pack(kHighRow, slot, pack), low = slot_pack(kLowRow, slot, pack);
       const Pack<T> proto = slot_pack(kProtoRow, slot, pack);
-      Pack<T> a[kThreadRows];
+      Pack<T> a[R];
       WFSL_UNROLL
-      for (int r = 0; r < kThreadRows; ++r) {
-        const Pack<T> x = rows_[shape_.row(r) * kPitch + pack];
+      for (int r = 0; r < R; ++r) {
+        const Pack<T> x = rows_[shape_.row(Top + r) * kPitch + pack];
         a[r] = make_pack<T>([&](int k) { return (x.at[k] - high.at[k]) - low.at[k]; });
         WFSL_UNROLL
         for (int k = 0; k < kPack<T>; ++k) {
@@ -135,23 +139,22 @@ class Projector {
       for (int p = 0; p < kPointChunk; ++p) {
         const Pack<T> offset = slot_pack(kOffsetRow + p, slot, pack);
         WFSL_UNROLL
-        for (int i = 0; i < kThreadRows * kPack<T>; ++i) {
-          const int r = i % kThreadRows, k = i / kThreadRows;
+        for (int i = 0; i < R * kPack<T>; ++i) {
+          const int r = i % R, k = i / R;
           run[r][p] += a[r].at[k] * offset.at[k];
         }
       }
     }
     WFSL_UNROLL
-    for (int i = 0; i < kThreadRows * kPointChunk; ++i) {
-      dots[i / kPointChunk][i % kPointChunk] += run[i / kPointChunk][i % kPointChunk];
-    }
-    if constexpr (WithSquares) {
+    for (int r = 0; r < R; ++r) {
       WFSL_UNROLL
-      for (int r = 0; r < kThreadRows; ++r) {
-        sums[r].square.add(squares[r]);
-        sums[r].to_proto += to_proto[r];
+      for (int p = 0; p < kPointChunk; ++p) dots[Top + r][p] += run[r][p];
+      if constexpr (WithSquares) {
+        sums[Top + r].square.add(squares[r]);
+        sums[Top + r].to_proto += to_proto[r];
       }
     }
+    if constexpr (Top + R < kThreadRows) add_chunk<WithSquares, Top + R>(dots, sums);
   }
 
   WFSL_DEVICE void add_projections(Index first, const T (&dots)[kThreadRows][kPointChunk],
@@ -160,13 +163,16 @@ class Projector {
     const Index i = classes_[shape_.column(0)], points = support.count(i);
     const T* excess = workspace_.excess + queries_.episode * support.total + support.start(i);
     const T factor = square_ratio(i) * record(i).spread.per_shot;
+    Projections<T> few[kThreadRows];
     WFSL_UNROLL
     for (int p = 0; p < kPointChunk; ++p) {
       if (first + p >= points) continue;
       const T of_point = excess[first + p] * factor;
       WFSL_UNROLL
-      for (int r = 0; r < kThreadRows; ++r) sums[r].projections.add(dots[r][p], of_point);
+      for (int r = 0; r < kThreadRows; ++r) few[r].add(dots[r][p], of_point);
     }
+    WFSL_UNROLL
+    for (int r = 0; r < kThreadRows; ++r) sums[r].projections.add(few[r]);
   }
 
   const BoundProblem<T>& problem_;

@@ -25,10 +25,10 @@ struct MeanPack {
 
 // Raises `extent` to the largest difference from the anchor in one coordinate.
 template <class T>
-WFSL_DEVICE MeanPack<T> average(const Matrix& points, Index d, T& extent) {
-  const Pack<T> anchor = load_pack<T>(points, 0, d);
+WFSL_DEVICE MeanPack<T> average_about(const Pack<T>& anchor, Index skipped, const Matrix& points,
+                                      Index d, T& extent) {
   CompensatedSum<T> sums[kPack<T>];
-  for (Index first = 1; first < points.rows; first += kPointsInFlight) {
+  for (Index first = skipped; first < points.rows; first += kPointsInFlight) {
     Pack<T> fetched[kPointsInFlight];
     WFSL_UNROLL
     for (int p = 0; p < kPointsInFlight; ++p) {
@@ -50,9 +50,22 @@ WFSL_DEVICE MeanPack<T> average(const Matrix& points, Index d, T& extent) {
 }
 
 template <class T>
+WFSL_DEVICE MeanPack<T> average(const Matrix& points, Index d, T& extent) {
+  return average_about<T>(load_pack<T>(points, 0, d), 1, points, d, extent);
+}
+
+// The mean that users get. `rough` is what `average` gave.
+template <class T>
+WFSL_DEVICE Pack<T> refined(const MeanPack<T>& rough, const Matrix& points, Index d) {
+  T extent = 0;
+  if (points.rows <= kMeanBlock) return rough.rounded();
+  return average_about<T>(rough.rounded(), 0, points, d, extent).rounded();
+}
+
+template <class T>
 WFSL_DEVICE Pack<T> class_mean(const Matrix& points, Index d) {
   T extent = 0;
-  return average<T>(points, d, extent).rounded();
+  return refined(average<T>(points, d, extent), points, d);
 }
 
 // A thread for each pack of each mean.

@@ -59,7 +59,8 @@ WFSL_KERNEL radii_kernel(WFSL_ARGUMENT RadiiProblem<T> problem) {
     }
     const T scale = scale_if_extreme(reduce.one<Max>(extent));
 
-    double manhattan = 0, square = 0;
+    double manhattan = 0;
+    CompensatedSum<double> square;
     T largest_square = 0;
     for (Index first = 0; first < own.points.rows; first += kPointChunk) {
       T sums[kPointChunk + 1] = {};
@@ -74,21 +75,21 @@ WFSL_KERNEL radii_kernel(WFSL_ARGUMENT RadiiProblem<T> problem) {
           sums[kPointChunk] += Math<T>::abs(offset);
         }
         if (first + kPointChunk >= own.points.rows) {
-          store_pack(own.shifts, d, width, center.rounded());
+          store_pack(own.shifts, d, width, refined(center, own.points, d));
         }
       }
       reduce.all<Sum>(sums);
       manhattan += sums[kPointChunk];
       WFSL_UNROLL
       for (int p = 0; p < kPointChunk; ++p) {
-        square += sums[p];
+        square.add(sums[p]);
         largest_square = Max::of(sums[p], largest_square);
       }
     }
     if (thread_id() == 0) {
       const double size = double(own.points.rows);
       problem.w1[slot] = T(manhattan / size) / scale;
-      problem.w2[slot] = Math<T>::sqrt(T(square / size)) / scale;
+      problem.w2[slot] = Math<T>::sqrt(T(square.total / size)) / scale;
       problem.winf[slot] = Math<T>::sqrt(largest_square) / scale;
     }
   }

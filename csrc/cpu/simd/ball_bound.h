@@ -11,20 +11,21 @@ namespace {
 
 template <class T>
 Survival<T> outlast_balls(const DistanceColumns<T>& squares, Index q, const OwnClasses<T>& own,
-                          const T* variances, Index classes, Vector<T> norms,
+                          const Ball<T>* balls, Index classes, Vector<T> norms,
                           const BallRounding<T>& rounding) {
   using V = Vector<T>;
-  V own_square{}, own_variance{};
+  V own_square{}, own_variance{}, own_blur{};
   for (int lane = 0; lane < kLanes<T>; ++lane) {
     own_square[lane] = squares.of_class(Index(own.index[lane]))[q + lane];
-    own_variance[lane] = variances[own.index[lane]];
+    own_variance[lane] = balls[own.index[lane]].variance;
+    own_blur[lane] = balls[own.index[lane]].blur;
   }
-  const V reach = Math<V>::sqrt(own_square + own_variance);
+  const V reach = Math<V>::sqrt(own_square + own_variance) + own_blur;
   Survival<T> survival;
   for (Index i = 0; i < classes; ++i) {
     const V distance = Math<V>::sqrt(load(squares.of_class(i) + q));
     survival.survive(own.unless_own(
-        i, ball_rival_chance(distance, reach, own_variance + variances[i], norms, rounding)));
+        i, ball_rival_chance(distance, balls[i], reach, own_variance, norms, rounding)));
   }
   return survival;
 }
@@ -36,13 +37,13 @@ Findings ball_bound(const BallBoundProblem<T>& problem, Index begin, Index end) 
   DistanceColumns<T> squares(classes, problem.width());
   RowReader<T> embeds(squares.capacity(), problem.width());
   Balls<T> balls(classes, problem.width());
-  const Buffer<T> variances(classes);
+  const Buffer<Ball<T>> scaled(classes);
   Findings findings = 0;
 
   for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
     findings |= balls.read(problem, episode);
     for (Index i = 0; i < classes; ++i) {
-      variances[i] = rounding.variance(balls.radii[i] * balls.scale, balls.shots[i]);
+      scaled[i] = rounding.ball(balls.radii[i], balls.shots[i], balls.scale);
     }
     const Matrix targets = problem.targets[episode];
     for (Index start = first; start < last; start += squares.capacity()) {
@@ -57,7 +58,7 @@ Findings ball_bound(const BallBoundProblem<T>& problem, Index begin, Index end) 
                              ? OwnClasses<T>::from_targets(targets, start + q, lanes, classes)
                              : OwnClasses<T>{squares.nearest(q)};
         findings |=
-            own.write_bounds(outlast_balls<T>(squares, q, own, variances, classes, norms, rounding),
+            own.write_bounds(outlast_balls<T>(squares, q, own, scaled, classes, norms, rounding),
                              balls.verdict, norms, problem.embeds[episode].slice(start + q, lanes),
                              problem.out + episode * problem.queries() + start + q);
       }

@@ -57,7 +57,7 @@ struct Upcoming {
   WFSL_INLINE void step() { queries.step(), support.step(); }
 };
 
-// With First, the chunk is its class's first: the sums start afresh and |a|^2 is measured.
+// With First, the chunk is its class's first: |a|^2 is measured too.
 template <int W, int P, bool First, bool Low, class T>
 __attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
                                              Upcoming& ahead, ClassSums<T>* out) {
@@ -105,7 +105,7 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
   WFSL_UNROLL
   for (int w = 0; w < W; ++w) {
     if constexpr (First) out[w].square = squares[w].total;
-    Projections<V> sums = First ? Projections<V>{} : out[w].projections;
+    Projections<V> sums;
     WFSL_UNROLL
     for (int p = 0; p < P; ++p) sums.add(dots[w][p], chunk.excess[p]);
     if (First && chunk.implies_last) {
@@ -153,6 +153,7 @@ class QueryGroup {
         panels_(vectors_, reader_.width()),
         query_squares_(vectors_),
         sums_(problem.classes(), vectors_),
+        totals_(vectors_),
         offsets_(table.offsets ? 0 : kPanelPoints, table.stride) {}
 
   Index capacity() const { return capacity_; }
@@ -223,7 +224,13 @@ class QueryGroup {
         kProjectors<T>.of[room - 1][count - 1][p == 0][table_.needs_low[i]](panel(v), chunk, ahead,
                                                                             &sums(i, v));
       }
+      for (Index v = 0; size > kPanelPoints && v < vectors; ++v) {
+        if (p == 0) totals_[v] = {};
+        totals_[v].add(sums(i, v).projections);
+      }
     }
+    for (Index v = 0; size > kPanelPoints && v < vectors; ++v)
+      sums(i, v).projections = totals_[v].total();
   }
 
   // The same class as the argmin of `distances`. Unless a call is close, |a|^2 already tells which.
@@ -256,13 +263,13 @@ class QueryGroup {
     using Spread = ClassSpread<T>;
     using Sums = Projections<V>;
     const V own_quadratic = spread(&Spread::quadratic);
-    const Moments<V> own_moments =
-        moments(from_lanes<T>([&](int lane) { return sums(own.index[lane], v).square[lane]; }),
-                Sums{projected(&Sums::squares), projected(&Sums::deviations),
-                     projected(&Sums::highest), projected(&Sums::lowest)},
-                ClassSpread<V>{spread(&Spread::per_shot), spread(&Spread::per_point),
-                               spread(&Spread::drift), own_quadratic, spread(&Spread::cross),
-                               spread(&Spread::rounding), spread(&Spread::outlier)});
+    const Moments<V> own_moments = moments(
+        from_lanes<T>([&](int lane) { return sums(own.index[lane], v).square[lane]; }),
+        Sums{projected(&Sums::squares), projected(&Sums::deviations), projected(&Sums::highest),
+             projected(&Sums::lowest)},
+        ClassSpread<V>{spread(&Spread::weight), spread(&Spread::per_shot), spread(&Spread::drift),
+                       own_quadratic, spread(&Spread::cross), spread(&Spread::blur),
+                       spread(&Spread::rounding), spread(&Spread::outlier)});
     const V tie = tie_level<V>(query_squares_[v]);
     Survival<T> survival;
     // Each rival is finished while the next is begun, so that the two long chains overlap.
@@ -286,6 +293,7 @@ class QueryGroup {
   Index capacity_, vectors_;
   Buffer<V> panels_, query_squares_;
   Buffer<ClassSums<T>> sums_;
+  Buffer<ProjectionTotals<V>> totals_;
   Buffer<T> offsets_;
 };
 

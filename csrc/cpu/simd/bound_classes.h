@@ -37,7 +37,7 @@ Findings survey_episode(const BoundProblem<T>& problem, ClassTable<T>& table) {
       poison += 0 * difference;
     }
     extent = greater(splat(table.extents[i]), extent);
-    if (table.extents[i] == 0) findings |= kNoSpread;
+    if (table.extents[i] < kLeastSpread<T>) findings |= kNoSpread;
     if (shots.data && shots.integer(i) < 1) findings |= kBadShots;
   }
   table.scale = unit_scale(lane_max<T>(extent));
@@ -228,14 +228,16 @@ void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, I
   }
 
   const double size = double(points.rows), mean = sums.squares / size, per_shot = 1 / double(shots);
-  double variation = 0;
+  const double first_square = squares[0];
+  CompensatedSum<double> variation;
   for (Index p = 0; p < points.rows; ++p) {
     const double excess = squares[p] - mean;
-    variation += excess * excess;
+    variation.add(excess * excess);
     squares[p] = T(excess * per_shot);
   }
-  table.spreads[i] = class_spread<T>(points.rows, points.width, shots, mean, variation / size,
-                                     sums.pair_squares / (size * size));
+  table.spreads[i] = class_spread<T>({points.rows, points.width, mean, variation.total / size,
+                                      first_square, sums.pair_squares / (size * size)},
+                                     shots);
   // Under this, leaving `low` out moves |a|^2 by at most 2 |a| |low| <= epsilon (|a|^2 + drift).
   table.needs_low[i] = !(low_square <= Math<T>::kEpsilon * Math<T>::kEpsilon * mean * per_shot);
 }

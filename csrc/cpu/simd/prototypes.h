@@ -27,7 +27,7 @@ WFSL_INLINE V sum_differences(Rows<T> rows, Index count, Index d, V origin, V& e
 template <class T>
 class Averager {
   using V = Vector<T>;
-  static constexpr Index kBlock = 16;
+  static constexpr Index kBlock = kMeanBlock;
 
  public:
   // With `in_order`, the next class is likely to follow the present one in memory.
@@ -35,7 +35,8 @@ class Averager {
       : lookahead_(in_order ? kPageBytes : 0),
         first_(1, width),
         block_(kBlock, width),
-        sums_(block_.width() / kLanes<T>) {}
+        sums_(block_.width() / kLanes<T>),
+        rough_(block_.width()) {}
 
   // Writes the mean, unpadded, to `high`. With Precise, `high` is padded, `low` takes what
   // rounding dropped from it, and the result is the largest difference in one coordinate.
@@ -82,19 +83,29 @@ class Averager {
 
   template <bool Precise>
   __attribute__((noinline)) V average_many(Matrix points, T* high, T* low) {
-    const T* anchor = first_.read(points.slice(0, 1))[0];
+    const T* first = first_.read(points.slice(0, 1))[0];
+    const V extent = sum_about(first, points);
+    for (Index d = 0; d < points.width; d += kLanes<T>) {
+      store(rough_ + d, load(first + d) + sums_[d / kLanes<T>].total / T(points.rows));
+    }
+    sum_about(rough_, points);
+    for (Index d = 0; d < points.width; d += kLanes<T>) {
+      const V shift = sums_[d / kLanes<T>].total / T(points.rows);
+      write_mean<Precise>(load(rough_ + d), shift, d, points.width, high, low);
+    }
+    return extent;
+  }
+
+  // Fills sums_, and returns the largest differences.
+  WFSL_INLINE V sum_about(const T* anchor, const Matrix& points) {
     V extent{};
     for (Index d = 0; d < points.width; d += kLanes<T>) sums_[d / kLanes<T>] = {};
-    for (Index first = 1; first < points.rows; first += kBlock) {
+    for (Index first = 0; first < points.rows; first += kBlock) {
       const Index count = lesser(kBlock, points.rows - first);
       const Rows<T> rows = block_.read(points.slice(first, count));
       for (Index d = 0; d < points.width; d += kLanes<T>) {
         sums_[d / kLanes<T>].add(sum_differences<T>(rows, count, d, load(anchor + d), extent));
       }
-    }
-    for (Index d = 0; d < points.width; d += kLanes<T>) {
-      const V shift = sums_[d / kLanes<T>].total / T(points.rows);
-      write_mean<Precise>(load(anchor + d), shift, d, points.width, high, low);
     }
     return extent;
   }
@@ -102,6 +113,7 @@ class Averager {
   Index lookahead_;
   RowReader<T> first_, block_;
   Buffer<CompensatedSum<Vector<T>>> sums_;
+  Buffer<T> rough_;
 };
 
 // The same means for evenly spaced classes of K rows that need no conversion. With so little

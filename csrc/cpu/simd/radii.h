@@ -119,7 +119,9 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
       memcpy(problem.centers + slot * points.width, high, size_t(points.width) * sizeof(T));
 
       RadiiSums sums;
+      CompensatedSum<double> square;
       for (Index p = 0; p < points.rows; p += kRadiiPoints) {
+        sums.square = 0;
         const Index count = lesser(Index{kRadiiPoints}, points.rows - p);
         const Rows<T> rows = reader.read(points.slice(p, count));
         const char* ahead[kRadiiPoints];
@@ -127,7 +129,9 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
         with_constant<kRadiiPoints>(count, [&](auto size) {
           add_points<decltype(size)::value, T>(rows, high, low, width, scale, ahead, sums);
         });
+        square.add(sums.square);
       }
+      sums.square = square.total;
       write_radii(problem, slot, sums, points.rows, scale);
     }
   });

@@ -72,7 +72,7 @@ def shortcut(
         try:
             outputs = allocate(*inputs)
             findings = kernel(*arguments, *map(to_dlpack, outputs), torch.get_num_threads(), 0)
-        except (AttributeError, IndexError, TypeError, ValueError):
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
             return None
         return None if findings else outputs
 

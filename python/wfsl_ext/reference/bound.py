@@ -17,6 +17,8 @@ SUM_RUN = 32
 SUM_ROUNDINGS = 20
 INPUT_ROUNDINGS = 4
 MOST_POINTS_TO_IMPLY = 6
+MEAN_BLOCK = 16
+LEAST_SPREAD = 2**16  # Times the least normal number.
 
 
 class Moments(NamedTuple):
@@ -29,6 +31,7 @@ class Moments(NamedTuple):
     quadratic: Tensor  # The variance of the rest, q.
     nearer: Tensor  # The most that one shot can lower the linear part by,
     farther: Tensor  # and raise it by.
+    doubt: Tensor  # The most that the rounding of the class mean has moved `mean` by.
 
 
 class _Spread:
@@ -60,22 +63,28 @@ class _Spread:
             self.quadratic,
             2 * s.amax(-1).clamp(min=0) / self.k,
             -2 * s.amin(-1).clamp(max=0) / self.k,
+            square.new_zeros(()),
         )
         return Moments(*(field.mT for field in fields))
 
     def rounded_up(self, found: Moments, epsilon: float) -> Moments:
-        """Adds what the kernels allow for errors in `s` and in the products of offsets."""
+        """Adds what the kernels allow for errors in the mean, in `s` and in products of offsets."""
         points, width = self.offsets.shape[-2:]
+        k = (torch.ones_like(self.drift) * self.k).mT
+        mean_square, length = self.drift.detach().mT * k, found.square.detach().sqrt()
+        first_square = self.offsets[..., None, :, 0, :].detach().square().sum(-1)
+        blur = min(points, MEAN_BLOCK + 4) / 2 * epsilon * (mean_square + first_square).sqrt()
+        of_kernels = (SUM_RUN + width / SUM_RUN + 4) * epsilon
+        of_matmul = (width + 4) * torch.finfo(k.dtype).eps
         inherited = points if points <= MOST_POINTS_TO_IMPLY else 1
-        of_kernels = (SUM_RUN + width / SUM_RUN + 8) * epsilon * inherited**0.5
-        of_matmul = (width + 8) * torch.finfo(self.offsets.dtype).eps
-        more_cross = self.cross.mT * (width * epsilon)
-        variance = found.variance + more_cross
-        error = max(of_kernels, of_matmul) * (found.square * self.drift.mT).detach().sqrt()
-        hidden = error * (2 * torch.maximum(variance, found.linear).detach().sqrt() + error)
-        step = error * ((torch.ones_like(self.drift) * points / self.k).sqrt()).mT
+        rounding = max(of_kernels, of_matmul) * mean_square.sqrt() + 2 * blur
+        error = length * rounding * (inherited / k).sqrt()
+        direct = (found.variance - self.cross.mT).maximum(found.linear).detach()
+        hidden = error * (2 * direct.sqrt() + error)
+        more_cross, step = self.cross.mT * (width * epsilon), error * (points / k).sqrt()
         return found._replace(
-            variance=variance + hidden,
+            doubt=2 * blur * (length + blur),
+            variance=found.variance + hidden + more_cross,
             linear=found.linear + hidden,
             quadratic=found.quadratic + more_cross,
             nearer=found.nearer + step,
@@ -93,7 +102,7 @@ def moments(embeds: Tensor, support: Tensor, shots: int) -> Moments:
 def _rival_chances(rival: Moments, is_own: Tensor, x: Tensor, epsilon: float) -> Tensor:
     own = Moments(*(of_own(field, is_own) for field in rival))
     level = rival.mean + own.mean
-    slack = level * (SUM_ROUNDINGS * epsilon)
+    slack = level * (SUM_ROUNDINGS * epsilon) + rival.doubt + own.doubt
     noise = slack * slack + tiny(x)
     tie_square = x.square().sum(-1, keepdim=True) * (2 * (INPUT_ROUNDINGS * epsilon) ** 2) * level
 
@@ -131,7 +140,7 @@ def bound(
     scale = unit_scale(extent)[..., None, None]
     spreads = [_Spread(stack, shots, scale) for stack in stacks]
 
-    no_spread = (extents == 0).any(-1, keepdim=True)
+    no_spread = (extents < LEAST_SPREAD * torch.finfo(dtype).tiny).any(-1, keepdim=True)
     valid = (extent.isfinite() & protos.isfinite().all(-1).all(-1))[..., None]
     if shots is not None:
         valid = valid & (shots >= 1).all(-1, keepdim=True)

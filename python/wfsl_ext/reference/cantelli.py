@@ -31,7 +31,7 @@ def outlast_rivals(
 ) -> Tensor:
     """The product over rivals, rounded down into `dtype`, or 0 or NaN where the masks say."""
     epsilon = torch.finfo(dtype).eps
-    chances = chances * (1 + 4 * epsilon)
+    chances = chances * (1 + 4 * epsilon) + torch.finfo(chances.dtype).eps
     product = torch.where(is_own, 1, 1 - torch.where(chances < 1, chances, 1)).prod(-1)
     narrow = product.to(dtype)
     narrow = torch.where(narrow > product, narrow * (1 - epsilon / 2), narrow)

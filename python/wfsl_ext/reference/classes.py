@@ -23,7 +23,9 @@ class Stack(NamedTuple):
 
 def _center(classes: list[int] | None, points: Tensor) -> Stack:
     points = widen(points)
-    anchor = points[..., 0, :].detach()
+    # About the first point, equal points average exactly. But it can be a far outlier.
+    first = points[..., :1, :].detach()
+    anchor = first[..., 0, :] + (points.detach() - first).mean(-2)
     differences = points - anchor[..., None, :]
     shift = differences.mean(-2)
     return Stack(classes, anchor, shift, differences - shift[..., None, :])
