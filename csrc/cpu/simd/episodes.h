@@ -95,15 +95,15 @@ class NearestPrototypes {
  private:
   Vector<Bits<T>> from_estimates(Rows<T> queries, Index q, Index lanes) {
     Ranking<T> ranking;
-    Vector<T> poison{};
+    Vector<T> total{};
     for (Index i = 0; i < ways_; ++i) {
       const Vector<T> estimate = load(estimates_ + i * capacity() + q);
       ranking.add(i, estimate);
-      poison += 0 * estimate;
+      total += estimate;
     }
     // A prototype's squared norm is at most twice the query's plus twice their squared distance.
     const Vector<T> doubt = (table_.column_squares(q) + ranking.second) * (8 * table_.error()) +
-                            Math<T>::kTiny / Math<T>::kEpsilon + poison;
+                            Math<T>::kTiny / Math<T>::kEpsilon + 0 * total;
     if (!any_lane(~(ranking.second - ranking.least > doubt))) return ranking.winner;
     direct_.measure(queries + q, lanes, protos_);
     return direct_.nearest(0);

@@ -13,10 +13,15 @@ struct RadiiSums {
   double manhattan = 0, square = 0, largest_square = 0;
 };
 
-// Adds P points, whose offsets `fill(d, offsets)` gives a vector at a time. `ahead` is memory that
-// the next class will need.
+// Memory that a later class will need: `lead` bytes past each of these rows.
+struct RowsAhead {
+  const char* const* rows;
+  Index lead;
+};
+
+// Adds P points, whose offsets `fill(d, offsets)` gives a vector at a time.
 template <int P, class T, class Fill>
-WFSL_INLINE void add_offsets(Index width, const char* const* ahead, RadiiSums& totals, Fill fill) {
+WFSL_INLINE void add_offsets(Index width, RowsAhead ahead, RadiiSums& totals, Fill fill) {
   using V = Vector<T>;
   double squares[P] = {};
   for (Index d = 0; d < width;) {
@@ -28,7 +33,7 @@ WFSL_INLINE void add_offsets(Index width, const char* const* ahead, RadiiSums& t
       for (int p = 0; p < P; ++p) {
         sums[p] += offsets[p] * offsets[p];
         manhattan = p == 0 ? Math<V>::abs(offsets[p]) : manhattan + Math<V>::abs(offsets[p]);
-        prefetch(ahead[p], d * Index{sizeof(T)});
+        prefetch(ahead.rows[p], ahead.lead + d * Index{sizeof(T)});
       }
       sums[P] += manhattan;
     }
@@ -46,7 +51,7 @@ WFSL_INLINE void add_offsets(Index width, const char* const* ahead, RadiiSums& t
 // Some points of a class whose mean is known.
 template <int P, class T>
 WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index width, T scale,
-                            const char* const* ahead, RadiiSums& totals) {
+                            RowsAhead ahead, RadiiSums& totals) {
   add_offsets<P, T>(width, ahead, totals, [&](Index d, Vector<T>* offsets) {
     const Vector<T> mean = load(high + d), rest = load(low + d) * scale;
     WFSL_UNROLL
@@ -56,7 +61,7 @@ WFSL_INLINE void add_points(Rows<T> rows, const T* high, const T* low, Index wid
 
 // A whole class of P points in one pass, at a scale of 1. Its mean is Averager's, bit for bit.
 template <int P, class T>
-WFSL_INLINE RadiiSums measure_few(Rows<T> rows, Index width, const char* const* ahead, T* center) {
+WFSL_INLINE RadiiSums measure_few(Rows<T> rows, Index width, RowsAhead ahead, T* center) {
   const T* points[P];
   for (int p = 0; p < P; ++p) points[p] = rows[p];
   RadiiSums totals;
@@ -93,6 +98,10 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
   const Index width = reader.width();
   const Buffer<T> high(width), low(width);
 
+  // A small class is done before memory can answer, so fetching runs some classes further ahead.
+  const Index stride = support.order ? 0 : support.class_stride;
+  const Index lead = stride > 0 ? kPageBytes / stride * stride : 0;
+
   Matrix next = support.members(begin / support.classes, begin % support.classes);
   for_each_episode(begin, end, support.classes, [&](Index episode, Index first, Index last) {
     for (Index i = first; i < last; ++i) {
@@ -107,7 +116,7 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
         for (Index r = 0; r < points.rows; ++r) ahead[r] = next.row(lesser(r, next.rows - 1));
         RadiiSums sums;
         with_constant<kRadiiPoints>(points.rows, [&](auto size) {
-          sums = measure_few<decltype(size)::value, T>(rows, points.width, ahead,
+          sums = measure_few<decltype(size)::value, T>(rows, points.width, {ahead, lead},
                                                        problem.centers + slot * points.width);
         });
         if (is_moderate(sums.square)) {
@@ -127,7 +136,7 @@ Findings radii(const RadiiProblem<T>& problem, Index begin, Index end) {
         const char* ahead[kRadiiPoints];
         for (Index r = 0; r < count; ++r) ahead[r] = next.row(lesser(p + r, next.rows - 1));
         with_constant<kRadiiPoints>(count, [&](auto size) {
-          add_points<decltype(size)::value, T>(rows, high, low, width, scale, ahead, sums);
+          add_points<decltype(size)::value, T>(rows, high, low, width, scale, {ahead, lead}, sums);
         });
         square.add(sums.square);
       }

@@ -170,6 +170,8 @@ template <class Mask>
 WFSL_INLINE bool any_lane(Mask mask) {
 #if defined(__AVX2__) && WFSL_VECTOR_BYTES == 32
   return __builtin_ia32_movmskps256(Vector<float>(mask)) != 0;
+#elif defined(__AVX512DQ__) && WFSL_VECTOR_BYTES == 64
+  return __builtin_ia32_cvtd2mask512(Vector<int>(mask)) != 0;
 #else
   const auto words = Vector<uint64_t>(mask);
   uint64_t bits = 0;
