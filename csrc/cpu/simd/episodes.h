@@ -71,6 +71,11 @@ class NearestPrototypes {
 
   Index capacity() const { return direct_.capacity(); }
 
+  // How often `find` lets rows be fetched, over this many queries.
+  Index steps(Index queries) const {
+    return by_product_ * ProductDistances<T>::tiles(ways_, queries) + ceil_div(queries, kLanes<T>);
+  }
+
   // Call it whenever the prototypes have changed.
   void refresh() {
     if (!by_product_) return;
@@ -86,6 +91,7 @@ class NearestPrototypes {
       direct_.measure(queries, count, protos_);
     }
     for (Index q = 0; q < count; q += kLanes<T>) {
+      ahead.step();
       const Index lanes = lesser(count - q, Index{kLanes<T>});
       const auto winner = by_product_ ? from_estimates(queries, q, lanes) : direct_.nearest(q);
       for (Index lane = 0; lane < lanes; ++lane) out[q + lane] = int32_t(winner[lane]);
@@ -165,8 +171,9 @@ Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
   for (Index e = begin; e < end; ++e) {
     if (e + 1 < end) draw_episode(problem, e + 1, sampler, picks + (e + 1) % 2 * rows);
     RowFetcher ahead(picked(e + 1, 0, e + 1 < end ? rows : 0),
-                     ProductDistances<T>::tiles(ways, ways * queries));
+                     ways + nearest.steps(ways * queries));
     for (Index w = 0; w < ways; ++w) {
+      ahead.step();
       averager.template average<false>(picked(e, w * shots, shots), centers + w * reader.width());
     }
 
