@@ -193,6 +193,7 @@ class ProductDistances {
                                       Index room, T* out, Index stride) const {
     constexpr int R = kRows;
     const T *rows = centered_ + r * width_, *end = rows + R * width_;
+    for (int i = 0; i < R * W; ++i) prefetch(out + i / W * stride + i % W * kLanes<T>);
     V totals[R * W];
     WFSL_UNROLL
     for (int i = 0; i < R * W; ++i)
@@ -209,7 +210,7 @@ class ProductDistances {
           for (int w = 0; w < W; ++w) right[w] = pinned(columns[w]);
           WFSL_UNROLL
           for (int i = 0; i < R * W; ++i) {
-            sums[i] = pinned(sums[i] + rows[i / W * kLanes<T> + lane] * right[i % W]);
+            add_product(sums[i], splat(rows[i / W * kLanes<T> + lane]), right[i % W]);
           }
         }
         rows += R * kLanes<T>;

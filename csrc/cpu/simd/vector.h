@@ -90,6 +90,20 @@ WFSL_INLINE V pinned(V value) {
   return value;
 }
 
+// In an unrolled loop, the compiler would move each sum from register to register.
+template <class V>
+WFSL_INLINE void add_product(V& sum, V a, V b) {
+#if defined(__FMA__) && (defined(__AVX512F__) || WFSL_VECTOR_BYTES < 64)
+  if constexpr (sizeof(a[0]) == 4) {
+    asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
+  } else {
+    asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
+  }
+#else
+  sum = pinned(sum + a * b);
+#endif
+}
+
 template <class T, class Pattern, int... Lane>
 WFSL_INLINE Vector<T> shuffle_lanes(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
 #ifdef __clang__
