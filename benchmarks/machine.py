@@ -16,12 +16,22 @@ _SIDE, _READ_BYTES = 1024, 2**28
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options.
 
 
+def has_onednn(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.mkldnn.is_available()
+
+
 @functools.lru_cache(maxsize=1)
 def _yardsticks(device: torch.device) -> tuple[Call, Call, int]:
     side = _SIDE * (8 if device.type == "cuda" else 1)
     square, product = torch.randn(2, side, side, device=device)
     stream = torch.ones(_READ_BYTES // 4, device=device)
-    return functools.partial(torch.mm, square, square, out=product), stream.sum, 2 * side**3
+    multiply: Call = functools.partial(torch.mm, square, square, out=product)
+    if has_onednn(device):
+        operand = square.to_mkldnn()
+        by_onednn = functools.partial(torch.nn.functional.linear, operand, operand)
+        usual_seconds, onednn_seconds = in_turns([multiply, by_onednn], device)
+        multiply = by_onednn if onednn_seconds < usual_seconds else multiply
+    return multiply, stream.sum, 2 * side**3
 
 
 def floor_share(

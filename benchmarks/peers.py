@@ -24,8 +24,34 @@ def _squared_norms(rows: Tensor) -> Tensor:
     return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square()
 
 
+def product_by_blas(a: Tensor, b: Tensor, scale: int, of_a: Tensor, of_b: Tensor | None) -> Tensor:
+    """`scale * a @ b.mT`, plus a term for each row of `a` and of `b`."""
+    return torch.baddbmm(of_a if of_b is None else of_a + of_b.mT, a, b.mT, alpha=scale)
+
+
+# An op of its own, since torch.compile takes oneDNN's only with a constant weight.
+@torch.library.custom_op("peers::linear", mutates_args=())
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+_linear.register_fake(torch.nn.functional.linear)
+
+
+def product_by_onednn(
+    a: Tensor, b: Tensor, scale: int, of_a: Tensor, of_b: Tensor | None
+) -> Tensor:
+    """The same for one episode. On some processors oneDNN uses wider vectors than MKL does."""
+    if scale != 1:
+        a, b = (a * scale, b) if a.numel() < b.numel() else (a, b * scale)
+    return _linear(a, b[0], None if of_b is None else of_b.flatten()).add_(of_a)
+
+
+product = product_by_blas
+
+
 def sqeuclidean(a: Tensor, b: Tensor) -> Tensor:
-    return torch.baddbmm(_squared_norms(a) + _squared_norms(b).mT, a, b.mT, alpha=-2)
+    return product(a, b, -2, _squared_norms(a), _squared_norms(b))
 
 
 def sqeuclidean_by_cdist(a: Tensor, b: Tensor) -> Tensor:
@@ -77,7 +103,7 @@ def bound(embeds: Tensor, protos: Tensor, support: Tensor) -> Tensor:
     quadratic = excess.square().mean(-1, keepdim=True) / k + cross
 
     start = -(c @ protos[..., None]).flatten(1, 2)
-    s = torch.baddbmm(start, c.flatten(1, 2), embeds.mT).view(episodes, ways, k, -1)
+    s = product(c.flatten(1, 2), embeds, 1, start, None).view(episodes, ways, k, -1)
     square = sqeuclidean(protos, embeds)
     mean = square + w2_squared / k
     linear = s.square().sum(2) * (4 / k**2)

@@ -5,9 +5,14 @@ from functools import partial
 import pytest
 import torch
 
+import peers
+from machine import has_onednn
 from workloads import BATCHED, MAIN_OPS, SHAPES, WORKLOADS, data_for
 
 pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
+
+# The ops whose peers spend their time on the wide shape in a matrix product.
+PRODUCTS = ("distances", "prototypes, radii and bound", "paper.bound, centered")
 
 
 def cases():
@@ -18,7 +23,10 @@ def cases():
             if op in MAIN_OPS or (is_batched and op == "distances and backward"):
                 marks = pytest.mark.headline
             faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
-            for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss]:
+            onednn = (
+                ["eager oneDNN", "compile oneDNN"] if shape == "wide" and op in PRODUCTS else []
+            )
+            for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss, *onednn]:
                 yield pytest.param(op, shape, contender, marks=marks)
 
 
@@ -40,17 +48,21 @@ def assert_same_work(found, expected):
 
 
 @pytest.mark.parametrize(("op", "shape", "contender"), list(cases()))
-def test_op(op, shape, contender, measure, compiled, threads, device):
+def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatch):
     workload, data = WORKLOADS[op], data_for(shape, device)
     ours = partial(workload.ours, data)
     if contender == "wfsl_ext":
         values = measure(op, shape, contender, ours)
         torch.testing.assert_close(values, ours(), rtol=0, atol=0, equal_nan=True)
         return
+    if contender.endswith("oneDNN"):
+        if not has_onednn(device):
+            pytest.skip("oneDNN is a peer on the CPU only, where torch has it")
+        monkeypatch.setattr(peers, "product", peers.product_by_onednn)
     if contender == "faiss":
         theirs = faiss_distances(data, threads)
     else:
-        if contender == "compile":
+        if contender.startswith("compile"):
             peer = compiled(workload.to_compile or workload.eager)
         else:
             peer = workload.others.get(contender, workload.eager)
