@@ -122,7 +122,11 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
 // Every project_panel, by its template arguments.
 template <class T>
 struct Projectors {
-  decltype(&project_panel<1, 1, false, false, T>) of[kPanelVectors][kPanelPoints][2][2];
+  decltype(&project_panel<1, 1, false, false, T>) all[kPanelVectors * kPanelPoints * 4];
+
+  auto of(Index vectors, Index points, bool is_first, bool needs_low) const {
+    return all[((vectors - 1) * kPanelPoints + points - 1) * 4 + is_first * 2 + needs_low];
+  }
 };
 
 template <class T, int... I>
@@ -221,8 +225,8 @@ class QueryGroup {
                                  implies_last};
       for (Index v = 0; v < vectors; v += kPanelVectors) {
         const Index room = lesser(vectors - v, Index{kPanelVectors});
-        kProjectors<T>.of[room - 1][count - 1][p == 0][table_.needs_low[i]](panel(v), chunk, ahead,
-                                                                            &sums(i, v));
+        kProjectors<T>.of(room, count, p == 0, table_.needs_low[i])(panel(v), chunk, ahead,
+                                                                    &sums(i, v));
       }
       for (Index v = 0; size > kPanelPoints && v < vectors; ++v) {
         if (p == 0) totals_[v] = {};
