@@ -121,7 +121,8 @@ class Averager {
 template <int K, class T>
 void average_dense(const Matrix& points, Index class_stride, Index first, Index last, T* out) {
   const Index width = points.width, row_stride = points.row_stride;
-  const Index ahead = ceil_div(kPageBytes / 2, greater(class_stride, Index{1})) * class_stride;
+  const bool is_small = class_stride < kPageBytes;
+  const Index ahead = is_small ? 2 * kPageBytes : class_stride;
   const char* start = points.data + first * class_stride;
   for (Index i = first; i < last; ++i, start += class_stride, out += width) {
     const T* rows[K];
@@ -129,7 +130,7 @@ void average_dense(const Matrix& points, Index class_stride, Index first, Index 
     for (Index line = 0; line < width; line += kCacheLine / Index{sizeof(T)}) {
       // A small class is fetched in the order of memory. A large one would flush the inner cache.
       for (int p = 0; p < K; ++p) {
-        if (class_stride < kPageBytes) {
+        if (is_small) {
           prefetch<3>(start, ahead + line * K * Index{sizeof(T)} + p * kCacheLine);
         } else {
           prefetch(rows[p] + line, ahead);
