@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <chrono>
 #include <optional>
 
 #include "bindings/call.h"
@@ -103,17 +104,53 @@ Findings log_probabilities(Array embeds, Array protos, Array out, int threads, u
   });
 }
 
+template <class T>
+BoundProblem<T> redrawn_classes(const Call& call, Array embeds, Array protos, Array support,
+                                Array order, Array starts, Array shots, Array targets, Array out) {
+  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  return {queries, call.support(support, order, starts, queries.classes(), queries.width()),
+          call.shots(shots, queries.classes()),
+          call.optional_indices("targets", targets, queries.queries()),
+          call.output<T>("out", out, {queries.queries()})};
+}
+
 Findings bound(Array embeds, Array protos, Array support, Array order, Array starts, Array shots,
                Array targets, Array out, int threads, uintptr_t stream) {
   const Call call("out", out, 1);
-  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  return run(call, {threads, stream}, [&](auto zero) {
+    return redrawn_classes<decltype(zero)>(call, embeds, protos, support, order, starts, shots,
+                                           targets, out);
+  });
+}
+
+// Lets Ctrl-C through. Taking the GIL can mean a wait, so it looks only a few times a second.
+void check_interrupt() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point last_look;
+  if (Clock::now() - last_look < std::chrono::milliseconds(100)) return;
+  const py::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  last_look = Clock::now();
+}
+
+Findings stability(Array embeds, Array protos, Array support, Array order, Array starts,
+                   Array shots, Array targets, bool exact, Index draws, double risk, int64_t seed,
+                   Array out, Array estimate, Array upper, int threads, uintptr_t stream) {
+  const Call call("out", out, 1);
+  const Index count = call.out().size(1);
+  require(draws >= 1 && draws <= INT32_MAX, "draws must be from 1 to 2^31 - 1");
+  require(risk > 0 && risk <= 0.5, "risk must be above 0 and at most 0.5");
   return run(call, {threads, stream}, [&](auto zero) {
     using T = decltype(zero);
-    return BoundProblem<T>{queries,
-                           call.support(support, order, starts, queries.classes(), queries.width()),
-                           call.shots(shots, queries.classes()),
-                           call.optional_indices("targets", targets, queries.queries()),
-                           call.output<T>("out", out, {queries.queries()})};
+    return StabilityProblem<T>{
+        redrawn_classes<T>(call, embeds, protos, support, order, starts, shots, targets, out),
+        exact,
+        draws,
+        risk,
+        uint64_t(seed),
+        check_interrupt,
+        call.output<T>("estimate", estimate, {count}),
+        call.output<T>("upper", upper, {count})};
   });
 }
 
@@ -193,6 +230,8 @@ void define(py::module_& m) {
   define_op(m, "log_probabilities", log_probabilities, "embeds", "protos", "out");
   define_op(m, "bound", bound, "embeds", "protos", "support", "order", "starts", "shots", "targets",
             "out");
+  define_op(m, "stability", stability, "embeds", "protos", "support", "order", "starts", "shots",
+            "targets", "exact", "draws", "risk", "seed", "out", "estimate", "upper");
   define_op(m, "ball_bound", ball_bound, "embeds", "protos", "radii", "shots", "targets", "out");
   define_op(m, "paper_bound", paper_bound, "embeds", "protos", "radii", "shots", "support_radius",
             "dim", "centered", "out");

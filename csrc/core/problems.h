@@ -65,6 +65,17 @@ struct BoundProblem : Queries {
   T* out;         // [Q]
 };
 
+// `out` takes the lower end.
+template <class T>
+struct StabilityProblem : BoundProblem<T> {
+  bool exact;
+  Index draws;  // Of each class. When exact, the most distinct redraws that a class has.
+  double risk;
+  uint64_t seed;
+  void (*check_interrupt)();  // Called between pieces of work on the CPU. It may throw.
+  T *estimate, *upper;        // [Q]
+};
+
 template <class T>
 struct BallBoundProblem : Queries {
   Batch radii;    // [N]

@@ -40,12 +40,21 @@ Findings share_queries(Kernel kernel, const Problem& problem, int threads) {
 // Offsets past this size are formed again for each group of queries, and never stored.
 constexpr double kMostOffsetBytes = 1 << 20;
 
+// Reading the points twice, and the products of their offsets.
+inline double measure_work(const Support& support) {
+  const Index size = lesser(support.total / support.classes, support.width());
+  return class_work(support) * (2 + double(size) / (2 * kReadCost));
+}
+
 inline double bound_query_work(const Support& support) {
   return double(support.total + support.classes) * double(support.width() + 16);
 }
 
-template <class T>
-Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, int threads) {
+// Measures the classes of each episode, and calls finish(table, whether they are the last one's).
+// share(items, step, work, body) runs a stage.
+template <class T, class Share, class Finish>
+Findings measure_episodes(const BoundProblem<T>& problem, Index begin, Index end, Share share,
+                          Finish finish) {
   const Kernels<T>& kernels = active_kernels<T>();
   const Support& support = problem.support;
   const Index classes = support.classes, stride = round_up(support.width(), kMostLanes);
@@ -57,10 +66,9 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   ClassTable<T> table{begin,   stride, high,    low,       extents, 1,
                       offsets, excess, spreads, needs_low, {},      0};
 
-  const auto stage = [&](auto kernel, Index items, Index step, double work) {
-    return parallel_for(items, step, work, threads, [&](Index first, Index last) {
-      return kernel(problem, table, first, last);
-    });
+  const auto stage = [&](auto kernel, double work) {
+    return share(classes, 1, work,
+                 [&](Index first, Index last) { return kernel(problem, table, first, last); });
   };
   const auto repeats = [&](const Batch& batch) {
     return batch[table.episode].data == batch[table.episode - 1].data;
@@ -70,14 +78,31 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
     const bool same_classes = table.episode > begin && repeats(support.points) &&
                               repeats(problem.protos) && repeats(problem.shots);
     if (!same_classes) {
-      stage(kernels.center_classes, classes, 1, class_work(support));
+      stage(kernels.center_classes, class_work(support));
       findings |= kernels.survey_episode(problem, table);
-      stage(kernels.measure_classes, classes, 1, 2 * class_work(support));
+      stage(kernels.measure_classes, measure_work(support));
     }
-    findings |=
-        stage(kernels.bound_queries, problem.queries(), kQueryStep, bound_query_work(support));
+    findings |= finish(table, same_classes);
   }
   return findings;
+}
+
+template <class T>
+Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, int threads) {
+  const auto share = [&](Index items, Index step, double work, auto body) {
+    return parallel_for(items, step, work, threads, body);
+  };
+  return measure_episodes(problem, begin, end, share, [&](const ClassTable<T>& table, bool) {
+    return share(problem.queries(), kQueryStep, bound_query_work(problem.support),
+                 [&](Index first, Index last) {
+                   return active_kernels<T>().bound_queries(problem, table, first, last);
+                 });
+  });
+}
+
+// Threads take whole episodes when there are enough, and otherwise share each one.
+inline bool splits_by_episode(Index episodes, int threads) {
+  return episodes >= 4 * Index{threads} || episodes % threads == 0;
 }
 
 }  // namespace detail
@@ -124,11 +149,10 @@ Findings run(const EpisodesProblem<T>& problem, int threads) {
   return detail::share(active_kernels<T>().episodes, problem, problem.episodes, 1, work, threads);
 }
 
-// Threads take whole episodes when there are enough, and otherwise share each one.
 template <class T>
 Findings run(const BoundProblem<T>& problem, int threads) {
   if (problem.queries() == 0) return 0;
-  const bool by_episode = problem.episodes >= 4 * Index{threads} || problem.episodes % threads == 0;
+  const bool by_episode = detail::splits_by_episode(problem.episodes, threads);
   const double work = detail::bound_query_work(problem.support) * double(problem.queries() + 16);
   return parallel_for(
       problem.episodes, 1, work, by_episode ? threads : 1, [&](Index begin, Index end) {

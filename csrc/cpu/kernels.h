@@ -1,8 +1,7 @@
 // The single-threaded kernels of one instruction set, as the drivers see them.
 #pragma once
 
-#include "core/bound.h"
-#include "core/problems.h"
+#include "core/stability.h"
 
 namespace wfsl::cpu {
 
@@ -23,6 +22,50 @@ struct ClassTable {
   bool* needs_low;          // [N] Whether `low` outweighs the rounding of its own subtraction.
   Verdict verdict;
   T proto_error;  // No prototype is farther than this from its class mean.
+};
+
+// Some redraws of one class.
+template <class T>
+struct Redraws {
+  Index count;
+  uint32_t* picks;          // [count, k] Positions among the class's points.
+  T* squares;               // [count] |c'|^2
+  T least_square, longest;  // The least |c'|^2, and the largest |c'|.
+};
+
+template <class T>
+struct RedrawnClass {
+  Index points, shots;
+  ClassRounding<T> rounding;
+  T* gram;                // [m, m], or null where averaging the points is the better way.
+  Redraws<T> listed;      // When exact, all of them,
+  const double* chances;  // and the chance of each.
+};
+
+struct Tally {
+  Index possible_losses, certain_losses;  // Over the sampled draws.
+  bool is_measured;
+};
+
+// A vector of queries takes a row of `terms` for each point, and these for itself and each class.
+constexpr Index kHeaderRows = 3, kApproachRows = 3;
+constexpr Index kMostRunDraws = 64;
+
+// One episode of `stability`, and the batch of its queries that is in hand.
+template <class T>
+struct StabilityTable {
+  const ClassTable<T>* measured;
+  RedrawnClass<T>* classes;  // [N]
+  Index most_redraws, all_shots;
+  Index run_draws, block_draws;  // Sampled draws are taken in blocks, which hold whole runs.
+  Index* guesses;                // [Q] Each query's likely class.
+
+  Matrix embeds, targets;  // The batch.
+  Index rows;              // Of each vector of queries.
+  T* terms;                // [vectors, rows, lanes], or null if the episode has no answer.
+  T* bounds;               // [batch]
+  Tally* tallies;          // [batch]
+  Losses* losses;          // [batch], when exact.
 };
 
 template <class T>
@@ -46,6 +89,15 @@ struct Kernels {
   Findings (*survey_episode)(const BoundProblem<T>&, ClassTable<T>&);
   Stage measure_classes;
   Stage bound_queries;
+
+  // The stages of `stability`, which follow measure_classes. Queries start at whole vectors.
+  using Step = Findings (*)(const StabilityProblem<T>&, const StabilityTable<T>&, Index begin,
+                            Index end);
+  Step prepare_redraws;  // Classes.
+  Step guess_classes;    // The episode's queries.
+  Step project_queries;  // The batch's queries.
+  Step tally_exact;      // The batch's queries.
+  Step tally_sampled;    // Blocks of draws.
 };
 
 struct KernelSet {

@@ -61,6 +61,12 @@ size_t bytes_of(const Arguments&... arguments) {
   return arena.used;
 }
 
+template <class Layout, class Launcher, class... Arguments>
+Layout in_workspace(Launcher& launcher, const Arguments&... arguments) {
+  Arena arena{launcher.workspace(bytes_of<Layout>(arguments...)), 0};
+  return Layout(arena, arguments...);
+}
+
 WFSL_DEVICE Arena shared_arena() {
 #ifdef __CUDACC__
   extern __shared__ __align__(16) char shared_bytes[];

@@ -56,7 +56,7 @@ class BoundTask {
         projector_(problem, workspace, queries, tile_.shape, tile_.staged, memory.classes, scale),
         scale_(scale) {}
 
-  WFSL_DEVICE void run(Verdict verdict) {
+  WFSL_DEVICE void run(Verdict verdict, const KeptSums<T>& kept) {
     const int slots = tile_.shape.columns();
     const Index last = problem_.classes() - 1;
     const bool one_tile = last < slots;
@@ -74,7 +74,12 @@ class BoundTask {
                       : memory_.own[lesser(place, queries_.embeds.rows - 1)].index;
       }
       PairSums<T> sums[kThreadRows];
-      projector_.project(sums, query_square);
+      const bool keeps = kept.projections && of_rivals && first + own_slot() <= last;
+      projector_.project(sums, query_square, keeps ? &kept : nullptr);
+      for_each_pair([&](int r, int row) {
+        const Index query = queries_.slot + row - kept.first_slot;
+        if (keeps) kept.squares[query * (last + 1) + first + own_slot()] = sums[r].square.total;
+      });
       if (one_tile && !problem_.targets.given()) choose_nearest(sums);
       if (one_tile || !of_rivals) keep_own_moments(sums, first, one_tile, query_square);
       if (of_rivals) outlast_rivals(sums, first, int(lesser<Index>(slots, last + 1 - first)));
@@ -82,6 +87,10 @@ class BoundTask {
     if (queries_.has_query()) {
       const bool valid = in_range && is_finite_query(queries_.embeds, thread_id(), query_square);
       problem_.out[queries_.slot + thread_id()] = final_bound<T>(product_, verdict, valid);
+      if (!kept.projections) return;
+      const Index query = queries_.slot + thread_id() - kept.first_slot;
+      kept.query_squares[query] = query_square;
+      kept.own_classes[query] = memory_.own[thread_id()].index;
     }
   }
 
@@ -168,26 +177,35 @@ class BoundTask {
 template <class T>
 WFSL_SIZED_KERNEL(true)
 bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem, WFSL_ARGUMENT ClassWorkspace<T> workspace,
-             TileShape shape) {
+             TileShape shape, Index first_task, Index tasks, WFSL_ARGUMENT KeptSums<T> kept) {
   Arena arena = shared_arena();
   const BoundMemory<T> memory(arena, shape);
-  WFSL_FOR_EACH_TASK (task, QueryTask::count(problem, shape.rows())) {
-    const QueryTask queries(problem, shape.rows(), task);
+  WFSL_FOR_EACH_TASK (task, tasks) {
+    const QueryTask queries(problem, shape.rows(), first_task + task);
     T scale;
     const Verdict verdict = survey_episode(workspace.records + queries.episode * problem.classes(),
                                            problem.classes(), memory.reduce, scale);
-    BoundTask<T>(problem, workspace, memory, queries, scale).run(verdict);
+    BoundTask<T>(problem, workspace, memory, queries, scale).run(verdict, kept);
   }
+}
+
+inline TileShape bound_tile(const Queries& problem) {
+  return fit_tile(problem.queries(), problem.classes(), 1, kMostClassSlots);
+}
+
+template <class T, class Launcher>
+void bound_tasks(Launcher& launcher, const BoundProblem<T>& problem,
+                 const ClassWorkspace<T>& workspace, Index first, Index count,
+                 const KeptSums<T>& kept) {
+  const TileShape shape = bound_tile(problem);
+  launcher.run(bound_kernel<T>, count, shape.threads(), bytes_of<BoundMemory<T>>(shape), problem,
+               workspace, shape, first, count, kept);
 }
 
 template <class Launcher, class T>
 void launch(Launcher& launcher, const BoundProblem<T>& problem) {
-  Arena arena{launcher.workspace(bytes_of<ClassWorkspace<T>>(problem)), 0};
-  const ClassWorkspace<T> workspace(arena, problem);
-  measure_classes(launcher, problem, workspace);
-  const TileShape shape = fit_tile(problem.queries(), problem.classes(), 1, kMostClassSlots);
-  launcher.run(bound_kernel<T>, QueryTask::count(problem, shape.rows()), shape.threads(),
-               bytes_of<BoundMemory<T>>(shape), problem, workspace, shape);
+  bound_tasks<T>(launcher, problem, measure_classes<T>(launcher, problem), 0,
+                 QueryTask::count(problem, bound_tile(problem).rows()), {});
 }
 
 }  // namespace

@@ -15,6 +15,17 @@ struct ClassRecord {
   T scale;
   T extent;  // How far its points, or its mean, lie from the episode's first point.
   Verdict verdict;
+
+  WFSL_DEVICE ClassSpread<T> spread_at(T episode_scale) const {
+    ClassSpread<T> moved = spread;
+    const T ratio = episode_scale / scale, square = ratio * ratio;
+    moved.drift *= square;
+    moved.quadratic *= square * square;
+    moved.cross *= square * square;
+    moved.blur *= ratio;
+    moved.rounding *= ratio;
+    return moved;
+  }
 };
 
 template <class T>
@@ -173,9 +184,9 @@ WFSL_KERNEL measure_classes_kernel(WFSL_ARGUMENT BoundProblem<T> problem,
   }
 }
 
-template <class Launcher, class T>
-void measure_classes(Launcher& launcher, const BoundProblem<T>& problem,
-                     const ClassWorkspace<T>& workspace) {
+template <class T, class Launcher>
+ClassWorkspace<T> measure_classes(Launcher& launcher, const BoundProblem<T>& problem) {
+  const auto workspace = in_workspace<ClassWorkspace<T>>(launcher, problem);
   const Support& support = problem.support;
   const bool few = !support.order && support.count(0) <= kPointChunk;
   const Index typical = lesser(ceil_div(support.total, support.classes), support.width());
@@ -185,6 +196,7 @@ void measure_classes(Launcher& launcher, const BoundProblem<T>& problem,
   launcher.run(kernel, problem.episodes * support.classes,
                greater(threads_for_width<T>(support.width()), shape.threads()),
                bytes_of<ReducerAndTile<T>>(shape), problem, workspace, shape);
+  return workspace;
 }
 
 }  // namespace

@@ -22,6 +22,16 @@ struct PairSums {
   ProjectionTotals<T> projections;
 };
 
+// What `stability` keeps of the queries from `first_slot` on. Null for the bound alone.
+template <class T>
+struct KeptSums {
+  Index first_slot;
+  T* projections;    // [queries, M] s
+  T* squares;        // [queries, N] |a|^2
+  T* query_squares;  // [queries]
+  int* own_classes;  // [queries]
+};
+
 template <class T>
 class Projector {
   static_assert(kChunk<T> <= kSumRun);
@@ -40,20 +50,12 @@ class Projector {
         classes_(classes),
         scale_(scale) {}
 
-  // The class's record, moved from its own scale to the episode's.
-  WFSL_DEVICE ClassSpread<T> spread(Index i) const {
-    ClassSpread<T> moved = record(i).spread;
-    const T ratio = square_ratio(i);
-    moved.drift *= ratio;
-    moved.quadratic *= ratio * ratio;
-    moved.cross *= ratio * ratio;
-    moved.blur *= scale_ / record(i).scale;
-    moved.rounding *= scale_ / record(i).scale;
-    return moved;
-  }
+  WFSL_DEVICE ClassSpread<T> spread(Index i) const { return record(i).spread_at(scale_); }
 
-  // Starts and ends with a barrier. `query_square` gets |x|^2 of this thread's own row.
-  WFSL_DEVICE void project(PairSums<T> (&sums)[kThreadRows], T& query_square) const {
+  // Starts and ends with a barrier. `query_square` gets |x|^2 of this thread's own row. `kept`, if
+  // not null, gets the projections.
+  WFSL_DEVICE void project(PairSums<T> (&sums)[kThreadRows], T& query_square,
+                           const KeptSums<T>* kept) const {
     __syncthreads();
     Index most_points = 0;
     for (int slot = 0; slot < shape_.columns(); ++slot) {
@@ -74,6 +76,7 @@ class Projector {
         __syncthreads();
       }
       if (shape_.is_worker()) add_projections(first, dots, sums);
+      if (shape_.is_worker() && kept) keep_projections(first, dots, *kept);
     }
   }
 
@@ -173,6 +176,20 @@ class Projector {
     }
     WFSL_UNROLL
     for (int r = 0; r < kThreadRows; ++r) sums[r].projections.add(few[r]);
+  }
+
+  WFSL_DEVICE void keep_projections(Index first, const T (&dots)[kThreadRows][kPointChunk],
+                                    const KeptSums<T>& kept) const {
+    const Support& support = problem_.support;
+    const Index i = classes_[shape_.column(0)], points = support.count(i);
+    T* out =
+        kept.projections + (queries_.slot - kept.first_slot) * support.total + support.start(i);
+    WFSL_UNROLL
+    for (int n = 0; n < kThreadRows * kPointChunk; ++n) {
+      const int r = n / kPointChunk, p = n % kPointChunk;
+      if (shape_.row(r) >= queries_.embeds.rows || first + p >= points) continue;
+      out[shape_.row(r) * support.total + first + p] = dots[r][p];
+    }
   }
 
   const BoundProblem<T>& problem_;

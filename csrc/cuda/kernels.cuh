@@ -13,3 +13,4 @@
 #include "cuda/paper_bound.cuh"
 #include "cuda/prototypes.cuh"
 #include "cuda/radii.cuh"
+#include "cuda/stability.cuh"

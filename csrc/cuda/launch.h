@@ -11,9 +11,10 @@ namespace wfsl::cuda {
 template <template <class> class... Problems>
 using InBothPrecisions = std::variant<Problems<float>..., Problems<double>...>;
 
-using AnyProblem = InBothPrecisions<PrototypesProblem, RadiiProblem, DistancesProblem,
-                                    DistancesBackwardProblem, LogProbabilitiesProblem, BoundProblem,
-                                    BallBoundProblem, PaperBoundProblem, EpisodesProblem>;
+using AnyProblem =
+    InBothPrecisions<PrototypesProblem, RadiiProblem, DistancesProblem, DistancesBackwardProblem,
+                     LogProbabilitiesProblem, BoundProblem, StabilityProblem, BallBoundProblem,
+                     PaperBoundProblem, EpisodesProblem>;
 
 // Gives device memory that stays valid for work queued on the stream during the call.
 using Allocate = std::function<char*(size_t bytes)>;

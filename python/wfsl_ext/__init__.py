@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wfsl_ext.ops.native import build_info
     from wfsl_ext.ops.prototypes import prototypes
     from wfsl_ext.ops.radii import Radii, radii
+    from wfsl_ext.ops.stability import Stability, stability
 
 __version__ = "0.1.0"
 
@@ -44,6 +45,7 @@ __all__ = [
     "NoSpreadWarning",
     "PrototypeClassifier",
     "Radii",
+    "Stability",
     "bound",
     "build_info",
     "certify",
@@ -59,6 +61,7 @@ __all__ = [
     "prototypes",
     "radii",
     "set_radii",
+    "stability",
     "wasserstein",
 ]
 
@@ -66,6 +69,7 @@ __all__ = [
 _MODULE_OF = {
     "Evaluation": "analysis.evaluation",
     "Radii": "ops.radii",
+    "Stability": "ops.stability",
     "bound": "ops.bound",
     "build_info": "ops.native",
     "distances": "ops.distances",
@@ -74,6 +78,7 @@ _MODULE_OF = {
     "paper": "paper",
     "prototypes": "ops.prototypes",
     "radii": "ops.radii",
+    "stability": "ops.stability",
 }
 
 # These load one at a time, even beside torch: some bring libraries that are slow to import.

@@ -50,6 +50,17 @@ struct ClassSums {
   Projections<Vector<T>> projections;
 };
 
+// Where `stability` wants the projections: a row for each point, for each vector of queries.
+template <class T>
+struct KeptProjections {
+  Vector<T>* rows = nullptr;  // Null if they are not wanted.
+  Index vector_stride = 0;
+
+  WFSL_INLINE KeptProjections from(Index vector, Index point) const {
+    return {rows ? rows + vector * vector_stride + point : nullptr, vector_stride};
+  }
+};
+
 // What is fetched during the projections.
 struct Upcoming {
   Prefetcher queries, support;
@@ -60,7 +71,8 @@ struct Upcoming {
 // With First, the chunk is its class's first: |a|^2 is measured too.
 template <int W, int P, bool First, bool Low, class T>
 __attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
-                                             Upcoming& ahead, ClassSums<T>* out) {
+                                             Upcoming& ahead, ClassSums<T>* out,
+                                             KeptProjections<T> kept) {
   using V = Vector<T>;
   const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
   const Index stride = chunk.stride, width = chunk.width;
@@ -108,11 +120,13 @@ __attribute__((noinline)) void project_panel(const Vector<T>* panel, const Offse
     Projections<V> sums;
     WFSL_UNROLL
     for (int p = 0; p < P; ++p) sums.add(dots[w][p], chunk.excess[p]);
+    for (int p = 0; kept.rows && p < P; ++p) *kept.from(w, p).rows = dots[w][p];
     if (First && chunk.implies_last) {
       V last = -dots[w][0];
       WFSL_UNROLL
       for (int p = 1; p < P; ++p) last -= dots[w][p];
       sums.add(last, chunk.excess[P]);
+      if (kept.rows) *kept.from(w, P).rows = last;
     }
 
     out[w].projections = sums;
@@ -156,14 +170,21 @@ class QueryGroup {
         vectors_(capacity_ / kLanes<T>),
         panels_(vectors_, reader_.width()),
         query_squares_(vectors_),
+        own_classes_(vectors_),
         sums_(problem.classes(), vectors_),
         totals_(vectors_),
         offsets_(table.offsets ? 0 : kPanelPoints, table.stride) {}
 
   Index capacity() const { return capacity_; }
 
-  Findings bound(Index first, Index count) {
-    const Matrix embeds = problem_.embeds[table_.episode];
+  // Of vector v of the last queries that were bounded.
+  V square(Index i, Index v) const { return sums(i, v).square; }
+  V query_square(Index v) const { return query_squares_[v]; }
+  Vector<Bits<T>> own_classes(Index v) const { return own_classes_[v]; }
+
+  // Takes `count` rows of `embeds` from `first` on. `targets` and `out` have an entry for each row.
+  Findings bound(const Matrix& embeds, const Matrix& targets, Index first, Index count, T* out,
+                 KeptProjections<T> kept = {}) {
     const Index vectors = ceil_div(count, kLanes<T>);
     const auto queries_of = [&](Index v) {
       return embeds.slice(first + v * kLanes<T>, lesser(count - v * kLanes<T>, Index{kLanes<T>}));
@@ -176,18 +197,18 @@ class QueryGroup {
     const Index runs =
         problem_.classes() * ceil_div(vectors, kPanelVectors) * ceil_div(embeds.width, kSumRun);
     Upcoming ahead{{embeds, first + count, capacity_, runs}, next_support(first, count, runs)};
-    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead);
+    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead, kept);
 
     Findings findings = 0;
     for (Index v = 0; v < vectors; ++v) {
       const Matrix queries = queries_of(v);
       const Index q = first + v * kLanes<T>;
-      const auto own = problem_.targets.given()
-                           ? OwnClasses<T>::from_targets(problem_.targets[table_.episode], q,
-                                                         queries.rows, problem_.classes())
-                           : OwnClasses<T>{nearest(v, queries)};
+      const auto own =
+          targets.data ? OwnClasses<T>::from_targets(targets, q, queries.rows, problem_.classes())
+                       : OwnClasses<T>{nearest(v, queries)};
+      own_classes_[v] = own.index;
       findings |= own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v],
-                                   queries, problem_.out + table_.episode * problem_.queries() + q);
+                                   queries, out + q);
     }
     return findings;
   }
@@ -206,7 +227,7 @@ class QueryGroup {
     return {points, rows * first / queries, ceil_div(rows * count, queries), runs};
   }
 
-  void project(Index i, Index vectors, Upcoming& ahead) {
+  void project(Index i, Index vectors, Upcoming& ahead, KeptProjections<T> kept) {
     const Index start = problem_.support.start(i), members = problem_.support.count(i);
     const bool implies_last = members > 1 && members <= kMostPointsToImply;
     const Index size = members - implies_last, stride = table_.stride;
@@ -225,8 +246,8 @@ class QueryGroup {
                                  implies_last};
       for (Index v = 0; v < vectors; v += kPanelVectors) {
         const Index room = lesser(vectors - v, Index{kPanelVectors});
-        kProjectors<T>.of(room, count, p == 0, table_.needs_low[i])(panel(v), chunk, ahead,
-                                                                    &sums(i, v));
+        kProjectors<T>.of(room, count, p == 0, table_.needs_low[i])(
+            panel(v), chunk, ahead, &sums(i, v), kept.from(v, start + p));
       }
       for (Index v = 0; size > kPanelPoints && v < vectors; ++v) {
         if (p == 0) totals_[v] = {};
@@ -296,6 +317,7 @@ class QueryGroup {
   RowReader<T> reader_;
   Index capacity_, vectors_;
   Buffer<V> panels_, query_squares_;
+  Buffer<Vector<Bits<T>>> own_classes_;
   Buffer<ClassSums<T>> sums_;
   Buffer<ProjectionTotals<V>> totals_;
   Buffer<T> offsets_;
@@ -305,9 +327,11 @@ template <class T>
 Findings bound_queries(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
                        Index end) {
   QueryGroup<T> group(problem, table);
+  const Matrix embeds = problem.embeds[table.episode], targets = problem.targets[table.episode];
+  T* out = problem.out + table.episode * problem.queries();
   Findings findings = 0;
   for (Index q = begin; q < end; q += group.capacity()) {
-    findings |= group.bound(q, lesser(group.capacity(), end - q));
+    findings |= group.bound(embeds, targets, q, lesser(group.capacity(), end - q), out);
   }
   return findings;
 }

@@ -8,6 +8,8 @@
 #include "cpu/simd/paper_bound.h"
 #include "cpu/simd/prototypes.h"
 #include "cpu/simd/radii.h"
+#include "cpu/simd/stability_exact.h"
+#include "cpu/simd/stability_sampled.h"
 
 namespace wfsl::cpu {
 namespace {
@@ -16,7 +18,9 @@ template <class T>
 constexpr Kernels<T> kKernels = {
     prototypes<T>,        radii<T>,          distances<T>,       distances_backward<T>,
     log_probabilities<T>, ball_bound<T>,     paper_bound<T>,     episodes<T>,
-    center_classes<T>,    survey_episode<T>, measure_classes<T>, bound_queries<T>};
+    center_classes<T>,    survey_episode<T>, measure_classes<T>, bound_queries<T>,
+    prepare_redraws<T>,   guess_classes<T>,  project_queries<T>, tally_exact<T>,
+    tally_sampled<T>};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 """Turns what users pass into tensors and numbers, or says which argument is wrong."""
 
+import numbers
 import operator
 import warnings
 from typing import Any
@@ -110,6 +111,18 @@ def as_integer(name: str, value: Any) -> int:
         return value if isinstance(value, int) else operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, got {value!r}") from None
+
+
+def as_real(name: str, value: Any) -> float:
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(number, bool) or not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be one number, got {value!r}")
+    return float(number)
+
+
+def as_seed(value: Any) -> int:
+    """Any integer, as the signed 64 bits that an op takes."""
+    return (as_integer("seed", value) + 2**63) % 2**64 - 2**63
 
 
 def as_count(name: str, value: Any, least: int = 1) -> int:

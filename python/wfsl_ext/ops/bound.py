@@ -1,12 +1,11 @@
 """The sound bound: the repaired form of the paper's Theorem 2."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_floats, as_indices, as_shots
 from wfsl_ext.ops.ball_bound import ball_bound_op
 from wfsl_ext.ops.findings import never_strict, report
@@ -14,25 +13,17 @@ from wfsl_ext.ops.gradients import through_twin_by_query
 from wfsl_ext.ops.library import define
 from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.radii import Radii
-from wfsl_ext.ops.shapes import broadcast, query_shape, support_shape, with_vector
+from wfsl_ext.ops.shapes import redraw_shape
 from wfsl_ext.ops.shortcut import one_for_each_query, shortcut
+from wfsl_ext.ops.stability import stability
 from wfsl_ext.reference.bound import bound as twin
 from wfsl_ext.reference.precision import result_dtype
 
 
 def _allocate(*arguments: Any) -> Tensor:
     embeds, protos, support, order, _starts, sizes, shots, targets, _strict = arguments
-    episodes, queries, classes = query_shape(embeds, protos)
-    leading, measured_classes, width = support_shape(support, order, sizes)
-    if measured_classes != classes or width != protos.shape[-1]:
-        raise InputError(
-            f"radii describes {measured_classes} classes of width {width}, but protos has "
-            f"{classes} of width {protos.shape[-1]}"
-        )
-    episodes = broadcast(episodes, "radii", leading)
-    episodes = with_vector(episodes, "shots", shots, classes, "class")
-    episodes = with_vector(episodes, "targets", targets, queries, "query")
-    return embeds.new_empty((*episodes, queries), dtype=result_dtype(embeds, protos, support))
+    shape = redraw_shape(embeds, protos, support, order, sizes, shots, targets)
+    return embeds.new_empty(shape, dtype=result_dtype(embeds, protos, support))
 
 
 def _kernel(out: Tensor, *arguments: Any) -> None:
@@ -62,6 +53,7 @@ def bound(
     *,
     shots: int | TensorLike | None = None,
     targets: TensorLike | None = None,
+    tight: bool = False,
 ) -> Tensor:
     """A lower bound on the chance that each query gets its class from redrawn shots.
 
@@ -81,10 +73,15 @@ def bound(
         shots: one count, or `[..., N]` of them. By default each class's size with a `Radii`, and
             1 with a tensor.
         targets: `[..., Q]`, positions in the class order.
+        tight: gives `stability(...).lower`, which is within rounding of the chance itself, or
+            within 0.024 of it where redraws must be sampled. It needs a `Radii`, takes longer and
+            has no gradient. A sampled value is wrong with probability at most 1e-9.
 
     Returns:
         `[..., Q]`, in [0, 1]. An episode in which a class has no spread gets 0, with a warning.
     """
+    if tight:
+        return stability(embeds, protos, cast(Radii, radii), shots=shots, targets=targets).lower
     if isinstance(radii, Radii):
         support, *grouping = radii._points()
         if outputs := _shortcut(embeds, protos, support, *grouping[:2], shots, targets):

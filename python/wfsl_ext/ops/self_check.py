@@ -13,6 +13,7 @@ def _sample_arguments(op: str) -> tuple[Any, ...]:
     support = noise + 2 * torch.arange(3, device="cpu")[:, None, None]
     embeds, protos, sizes = support[:, 0], support.mean(1), support.std((1, 2))
     rows = torch.arange(13, device="cpu")
+    exactly = True, 35, 0.5, 0  # Four shots of four points have 35 distinct redraws.
     samples = {
         "prototypes": (support, None, None, ()),
         "radii": (support, None, None, ()),
@@ -20,6 +21,7 @@ def _sample_arguments(op: str) -> tuple[Any, ...]:
         "distances_backward": (embeds[:, :3], embeds, protos, embeds[:, :3], "sqeuclidean"),
         "log_probabilities": (embeds, protos),
         "bound": (embeds, protos, support, None, None, (), None, None, False),
+        "stability": (embeds, protos, support, None, None, (), None, None, *exactly, False),
         "ball_bound": (embeds, protos, sizes, None, None, False),
         "paper_bound": (embeds, protos, sizes, None, 100.0, 1, True, False),
         "episodes": (support.view(12, 6), rows[:12], rows[::4].contiguous(), 2, 2, 2, 0, 0, 4),

@@ -67,3 +67,25 @@ def with_vector(episodes: Shape, name: str, vector: Tensor | None, length: int, 
     if len(shape) == 0 or shape[-1] != length:
         raise _wrong_shape(name, vector, f"[..., {length}], one value for each {of}")
     return broadcast(episodes, name, shape[:-1])
+
+
+def redraw_shape(
+    embeds: Tensor,
+    protos: Tensor,
+    support: Tensor,
+    order: Tensor | None,
+    sizes: Sequence[int],
+    shots: Tensor | None,
+    targets: Tensor | None,
+) -> Shape:
+    """The result's shape, `[..., Q]`, for an op that redraws the classes' points."""
+    episodes, queries, classes = query_shape(embeds, protos)
+    leading, measured_classes, width = support_shape(support, order, sizes)
+    if measured_classes != classes or width != protos.shape[-1]:
+        raise InputError(
+            f"radii describes {measured_classes} classes of width {width}, but protos has "
+            f"{classes} of width {protos.shape[-1]}"
+        )
+    episodes = broadcast(episodes, "radii", leading)
+    episodes = with_vector(episodes, "shots", shots, classes, "class")
+    return *with_vector(episodes, "targets", targets, queries, "query"), queries

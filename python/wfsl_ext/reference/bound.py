@@ -34,6 +34,20 @@ class Moments(NamedTuple):
     doubt: Tensor  # The most that the rounding of the class mean has moved `mean` by.
 
 
+def mean_blur(points: int, mean_square: Tensor, first_square: Tensor, epsilon: float) -> Tensor:
+    """The most that rounding has moved a kernel's class mean by."""
+    return min(points, MEAN_BLOCK + 4) / 2 * epsilon * (mean_square + first_square).sqrt()
+
+
+def survey(stacks: list[Stack], dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """Each episode's scale, whether a class of it has no spread, and whether it is finite."""
+    means = class_means(stacks)
+    extents = in_class_order(stacks, [stack.offsets.abs().amax((-1, -2)) for stack in stacks], -1)
+    extent = torch.maximum(extents.amax(-1), (means - means[..., :1, :]).abs().amax((-1, -2)))
+    no_spread = (extents < LEAST_SPREAD * torch.finfo(dtype).tiny).any(-1, keepdim=True)
+    return unit_scale(extent)[..., None, None], no_spread, extent.isfinite()
+
+
 class _Spread:
     """What a stack of classes contributes whatever the query, in units of `1 / scale`."""
 
@@ -73,7 +87,7 @@ class _Spread:
         k = (torch.ones_like(self.drift) * self.k).mT
         mean_square, length = self.drift.detach().mT * k, found.square.detach().sqrt()
         first_square = self.offsets[..., None, :, 0, :].detach().square().sum(-1)
-        blur = min(points, MEAN_BLOCK + 4) / 2 * epsilon * (mean_square + first_square).sqrt()
+        blur = mean_blur(points, mean_square, first_square, epsilon)
         of_kernels = (SUM_RUN + width / SUM_RUN + 4) * epsilon
         of_matmul = (width + 4) * torch.finfo(k.dtype).eps
         inherited = points if points <= MOST_POINTS_TO_IMPLY else 1
@@ -134,14 +148,10 @@ def bound(
     dtype = result_dtype(embeds, protos, support)
     epsilon = torch.finfo(dtype).eps
     stacks = stack_classes(support, order, starts, sizes)
-    means = class_means(stacks)
-    extents = in_class_order(stacks, [stack.offsets.abs().amax((-1, -2)) for stack in stacks], -1)
-    extent = torch.maximum(extents.amax(-1), (means - means[..., :1, :]).abs().amax((-1, -2)))
-    scale = unit_scale(extent)[..., None, None]
+    scale, no_spread, is_finite = survey(stacks, dtype)
     spreads = [_Spread(stack, shots, scale) for stack in stacks]
 
-    no_spread = (extents < LEAST_SPREAD * torch.finfo(dtype).tiny).any(-1, keepdim=True)
-    valid = (extent.isfinite() & protos.isfinite().all(-1).all(-1))[..., None]
+    valid = (is_finite & protos.isfinite().all(-1).all(-1))[..., None]
     if shots is not None:
         valid = valid & (shots >= 1).all(-1, keepdim=True)
 

@@ -26,6 +26,11 @@ def of_own(values: Tensor, is_own: Tensor) -> Tensor:
     return torch.where(is_own, values, 0).sum(-1, keepdim=True)
 
 
+def rounded_down(probability: Tensor, dtype: torch.dtype) -> Tensor:
+    narrow = probability.to(dtype)
+    return torch.where(narrow > probability, narrow * (1 - torch.finfo(dtype).eps / 2), narrow)
+
+
 def outlast_rivals(
     chances: Tensor, is_own: Tensor, no_spread: Tensor, valid: Tensor, dtype: torch.dtype
 ) -> Tensor:
@@ -33,6 +38,5 @@ def outlast_rivals(
     epsilon = torch.finfo(dtype).eps
     chances = chances * (1 + 4 * epsilon) + torch.finfo(chances.dtype).eps
     product = torch.where(is_own, 1, 1 - torch.where(chances < 1, chances, 1)).prod(-1)
-    narrow = product.to(dtype)
-    narrow = torch.where(narrow > product, narrow * (1 - epsilon / 2), narrow)
+    narrow = rounded_down(product, dtype)
     return torch.where(valid & is_own.any(-1), torch.where(no_spread, 0, narrow), torch.nan)

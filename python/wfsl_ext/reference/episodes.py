@@ -15,7 +15,7 @@ from wfsl_ext.reference.prototypes import prototypes
 Indices = NDArray[np.int64]
 
 
-def _random_bits(keys: NDArray[np.uint64], counters: Indices) -> NDArray[np.uint64]:
+def random_bits(keys: NDArray[np.uint64], counters: Indices) -> NDArray[np.uint64]:
     z = keys + (counters.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -25,7 +25,7 @@ def _random_bits(keys: NDArray[np.uint64], counters: Indices) -> NDArray[np.uint
 def _shuffled(keys: NDArray[np.uint64], sizes: Indices | int, count: int) -> Indices:
     """The first `count` items of a Fisher-Yates shuffle for each key."""
     steps = np.arange(count, dtype=np.int64)
-    fractions = (_random_bits(keys[..., None], steps) >> np.uint64(32)).astype(np.int64)
+    fractions = (random_bits(keys[..., None], steps) >> np.uint64(32)).astype(np.int64)
     partners = steps + (fractions * (np.asarray(sizes)[..., None] - steps) >> 32)
     # Follows each item back through the earlier swaps, so that no deck is needed.
     items = partners.copy()
@@ -39,9 +39,9 @@ def sample(
     starts: Indices, ways: int, points: int, seed: int, first_episode: int, count: int
 ) -> tuple[Indices, Indices]:
     """The classes `[count, ways]`, and their points `[count, ways, points]` within `order`."""
-    root = _random_bits(np.array([seed % 2**64], dtype=np.uint64), np.zeros(1, dtype=np.int64))
-    episode_keys = _random_bits(root, np.arange(first_episode, first_episode + count))
-    keys = _random_bits(episode_keys[:, None], np.arange(1 + ways))
+    root = random_bits(np.array([seed % 2**64], dtype=np.uint64), np.zeros(1, dtype=np.int64))
+    episode_keys = random_bits(root, np.arange(first_episode, first_episode + count))
+    keys = random_bits(episode_keys[:, None], np.arange(1 + ways))
     classes = _shuffled(keys[:, 0], len(starts) - 1, ways)
     members = _shuffled(keys[:, 1:], np.diff(starts)[classes], points)
     return classes, starts[classes][..., None] + members
