@@ -139,7 +139,9 @@ WFSL_INLINE void for_each_distance(const Vector<T>* const* terms, const Redraws<
     for (int w = 0; w < W; ++w) totals[w] = splat(squares[r]);
     if constexpr (K > 0) {
       WFSL_UNROLL
-      for (int i = 0; i < K * W; ++i) totals[i % W] += tables[i % W][picks[i / W]];
+      for (int i = 0; i < K * W; ++i) {
+        totals[i % W] = pinned(totals[i % W] + tables[i % W][picks[i / W]]);
+      }
     }
     for (Index first = 0; K == 0 && first < length; first += kShotRun) {
       V run[W] = {};

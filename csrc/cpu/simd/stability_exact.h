@@ -28,9 +28,44 @@ void sort_lanes(V* __restrict keys, V* __restrict values, Index count) {
   }
 }
 
+// Visits the redraws of K shots from points First to M - 1, in their listed order. Those that begin
+// alike share their additions, and the terms stay in registers.
+template <int M, int K, int First, class V, class Visit>
+WFSL_INLINE void walk_redraws(const V (&terms)[M], V sum, Index& r, Visit& visit) {
+  if constexpr (K == 0) {
+    visit(r++, sum);
+  } else if constexpr (First < M) {
+    walk_redraws<M, K - 1, First>(terms, pinned(sum + terms[First]), r, visit);
+    walk_redraws<M, K, First + 1>(terms, sum, r, visit);
+  }
+}
+
+// Writes D of every redraw, and returns the least. Five shots of five points is the usual case.
+template <class T, class V>
+__attribute__((noinline)) V list_distances(const V* terms, const RedrawnClass<T>& of,
+                                           V* __restrict out) {
+  V least[2] = {splat(T(INFINITY)), splat(T(INFINITY))};
+  if (of.points == 5 && of.shots == 5) {
+    const V five[] = {terms[0], terms[1], terms[2], terms[3], terms[4]};
+    const T* squares = of.listed.squares;
+    auto visit = [&](Index r, V sum) __attribute__((always_inline)) {
+      least[r % 2] = pinned(lesser(out[r] = sum + squares[r], least[r % 2]));
+    };
+    Index r = 0;
+    walk_redraws<5, 5, 0>(five, V{}, r, visit);
+  } else {
+    for_each_distance<T>(terms, of.listed, of.shots,
+                         [&](Index r, V distance) __attribute__((always_inline)) {
+                           least[0] = lesser(out[r] = distance, least[0]);
+                         });
+  }
+  return lesser(least[0], least[1]);
+}
+
 template <class T>
 class ExactTally {
   using V = Vector<T>;
+  using Marks = Vector<Bits<T>>;
   using Pair = Vector<double, 2>;  // With close calls as losses, and as wins.
 
  public:
@@ -40,10 +75,10 @@ class ExactTally {
         most_(table.most_redraws),
         own_(most_),
         own_chances_(most_),
-        rival_(most_),
+        listed_(most_),
         survival_(kLanes<T>, most_),
         beaten_(most_ + 1),
-        threats_(most_ + 1) {
+        marks_(ceil_div(most_, kMarks)) {
     for (Index r = 0; r <= most_; ++r) beaten_[r] = Pair{};
   }
 
@@ -56,15 +91,11 @@ class ExactTally {
       const V floor = queries.approach(i).floor(rival.listed.least_square, rival.listed.longest);
       const auto is_rival = queries.live() & ~queries.owns(i);
       if (!any_lane((floor <= farthest) & is_rival)) continue;
-      V nearest = splat(T(INFINITY));
-      V* distances = rival_;
-      for_each_distance<T>(queries.terms(i), rival.listed, rival.shots,
-                           [&](Index r, V distance) __attribute__((always_inline)) {
-                             nearest = lesser(distances[r] = distance, nearest);
-                           });
+      const V nearest = list_distances<T, V>(queries.terms(i), rival, listed_);
       const auto can_win = (nearest <= farthest) & is_rival;
       if (!any_lane(can_win)) continue;
       if (!is_sorted) sort_lanes<V>(own_, own_chances_, own_count_), is_sorted = true;
+      mark_threats(rival.listed.count, farthest);
       const V allowance = 2 * (queries.approach(i).allowance + queries.own_allowance());
       unsigned lanes = 0;
       for (int lane = 0; lane < kLanes<T>; ++lane) lanes |= unsigned(can_win[lane] & 1) << lane;
@@ -83,15 +114,13 @@ class ExactTally {
   }
 
  private:
-  struct Threat {
-    T distance;
-    uint32_t redraw;
-  };
+  static constexpr Index kMarks = 8 * sizeof(T);
 
   // Returns the largest distance in each lane.
   V measure_own_classes(const QueryTerms<T>& queries) {
     V *own = own_, *chances = own_chances_;
     V farthest = splat(T(-INFINITY));
+    const double* common_chances = nullptr;
     own_count_ = 0;
     for (auto waiting = queries.live(); any_lane(waiting);) {
       int lane = 0;
@@ -102,16 +131,34 @@ class ExactTally {
         own[own_count_] = splat(T(-INFINITY)), chances[own_count_] = V{};
       }
       const auto is_own = queries.owns(i);
-      const double* listed_chances = of.chances;
-      for_each_distance<T>(queries.terms(i), of.listed, of.shots,
-                           [&](Index r, V distance) __attribute__((always_inline)) {
-                             own[r] = is_own ? distance : own[r];
-                             chances[r] = is_own ? splat(T(listed_chances[r])) : chances[r];
-                           });
+      const V* distances = listed_;
+      list_distances<T, V>(queries.terms(i), of, listed_);
+      for (Index r = 0, count = of.listed.count; r < count; ++r) {
+        own[r] = is_own ? distances[r] : own[r];
+      }
+      // The first class fills every lane, which serves all classes of its size and shots.
+      const bool is_first = common_chances == nullptr;
+      const auto filled = is_first ? queries.live() : is_own;
+      for (Index r = 0; of.chances != common_chances && r < of.listed.count; ++r) {
+        chances[r] = filled ? splat(T(of.chances[r])) : chances[r];
+      }
+      if (is_first) common_chances = of.chances;
       waiting &= ~is_own;
     }
     for (Index r = 0; r < own_count_; ++r) farthest = greater(own[r], farthest);
     return farthest;
+  }
+
+  // Sets a bit for each listed redraw that is no farther than the farthest own one.
+  void mark_threats(Index count, V farthest) {
+    const V* distances = listed_;
+    for (Index first = 0; first < count; first += kMarks) {
+      Marks marks{}, bit = Marks{} + 1;
+      for (Index r = first; r < lesser(first + kMarks, count); ++r, bit += bit) {
+        marks = distances[r] <= farthest ? marks | bit : marks;
+      }
+      marks_[first / kMarks] = marks;
+    }
   }
 
   // How many of a lane's first `count` own distances, at least one, are `distance` or more.
@@ -127,24 +174,19 @@ class ExactTally {
 
   void meet(int lane, const RedrawnClass<T>& rival, T nearest, T allowance) {
     const T* own = reinterpret_cast<const T*>(static_cast<V*>(own_)) + lane;
-    const T* distances = reinterpret_cast<const T*>(static_cast<V*>(rival_)) + lane;
+    const T* distances = reinterpret_cast<const T*>(static_cast<V*>(listed_)) + lane;
     const Index reached = count_beaten(own, own_count_, nearest);
-    Threat* threats = threats_;
-    Index count = 0;
-    for (Index r = 0, redraws = rival.listed.count; r < redraws; ++r) {
-      threats[count] = {distances[r * kLanes<T>], uint32_t(r)};
-      count += distances[r * kLanes<T>] <= own[0];
-    }
     // Entry n has the chance that the rival beats exactly the n farthest of the own redraws.
     double* beaten = reinterpret_cast<double*>(static_cast<Pair*>(beaten_));
-    for (Index t = 0; t < count; ++t) {
-      const T distance = threats[t].distance;
-      const Index possibly = count_beaten(own, reached, distance);
-      const bool is_clear = own[(possibly - 1) * kLanes<T>] >= distance + allowance;
-      const Index certainly =
-          is_clear ? possibly : count_beaten(own, reached, distance + allowance);
-      const double chance = rival.chances[threats[t].redraw];
-      beaten[2 * possibly] += chance, beaten[2 * certainly + 1] += chance;
+    for (Index first = 0; first < rival.listed.count; first += kMarks) {
+      for (uint64_t marks = marks_[first / kMarks][lane]; marks != 0; marks &= marks - 1) {
+        const Index r = first + __builtin_ctzll(marks);
+        const T distance = distances[r * kLanes<T>], at_most = distance + allowance;
+        const Index possibly = count_beaten(own, reached, distance);
+        const bool is_clear = own[(possibly - 1) * kLanes<T>] >= at_most;
+        const Index certainly = is_clear ? possibly : count_beaten(own, reached, at_most);
+        beaten[2 * possibly] += rival.chances[r], beaten[2 * certainly + 1] += rival.chances[r];
+      }
     }
     Pair* survival = survival_ + lane * most_;
     for (; at_risk_[lane] < reached; ++at_risk_[lane]) survival[at_risk_[lane]] = Pair{} + 1;
@@ -159,9 +201,9 @@ class ExactTally {
   const RedrawnClass<T>* classes_;
   Index class_count_, most_, own_count_ = 0;
   Index at_risk_[kLanes<T>];  // How many of each lane's own redraws some rival can beat.
-  Buffer<V> own_, own_chances_, rival_;
+  Buffer<V> own_, own_chances_, listed_;
   Buffer<Pair> survival_, beaten_;
-  Buffer<Threat> threats_;
+  Buffer<Marks> marks_;
 };
 
 template <class T>

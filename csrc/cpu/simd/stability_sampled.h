@@ -70,14 +70,17 @@ class DrawBlock {
 
 template <int K, int W, class T>
 __attribute__((noinline)) void keep_nearest(const Vector<T>* const* terms,
-                                            const Redraws<T>& redraws, Index shots,
+                                            const Redraws<T>& redraws, const RedrawnClass<T>& of,
                                             Vector<T>* const* nearest) {
   Vector<T>* rows[W];
-  for (int w = 0; w < W; ++w) rows[w] = nearest[w];
-  for_each_distance<K, W, T>(
-      terms, redraws, shots,
-      [&](Index r, int w, Vector<T> distance)
-          __attribute__((always_inline)) { rows[w][r] = lesser(distance, rows[w][r]); });
+  const Vector<T>* tables[W];
+  for (int w = 0; w < W; ++w) rows[w] = nearest[w], tables[w] = terms[w];
+  const Index next_class = of.points * kVectorBytes;
+  const auto visit = [&](Index r, int w, Vector<T> distance) __attribute__((always_inline)) {
+    prefetch<3>(tables[w], next_class + r * (kVectorBytes / 2));
+    rows[w][r] = lesser(distance, rows[w][r]);
+  };
+  for_each_distance<K, W, T>(tables, redraws, of.shots, visit);
 }
 
 // One vector of queries during a run of draws.
@@ -154,8 +157,7 @@ void meet_rival(Contest<T>* contests, Index vectors, Index i, const RedrawnClass
   if (open == 0) return;
   with_shots(rival.shots, [&](auto shots) {
     with_constant<kTallyVectors>(open, [&](auto width) {
-      keep_nearest<decltype(shots)::value, decltype(width)::value>(terms, redraws, rival.shots,
-                                                                   nearest);
+      keep_nearest<decltype(shots)::value, decltype(width)::value>(terms, redraws, rival, nearest);
     });
   });
 }
