@@ -30,13 +30,18 @@ def sampled_by_weighting(embeds: Tensor, support: Tensor, targets: Tensor, shots
     (terms,), (gram,) = _terms(embeds, support)
     ways, points, queries = terms.shape
     terms = torch.cat([terms, terms.new_ones(ways, 1, queries)], 1).mT.contiguous()
-    lowest, is_own = terms[..., :points].amin(-1), targets == torch.arange(ways).to(targets)[:, None]
+    lowest, is_own = (
+        terms[..., :points].amin(-1),
+        targets == torch.arange(ways).to(targets)[:, None],
+    )
     owners = [row.nonzero()[:, 0] for row in is_own]
     wins, block = embeds.new_zeros(queries), 512 if embeds.is_cpu else DRAWS
     own, nearest, scratch = embeds.new_empty(3, queries, block)
     for _ in range(DRAWS // block):
         picks = torch.randint(points, (ways, block, shots), device=gram.device)
-        weights = gram.new_zeros(ways, block, points + 1).scatter_(2, picks, 1 / shots, reduce="add")
+        weights = gram.new_zeros(ways, block, points + 1).scatter_(
+            2, picks, 1 / shots, reduce="add"
+        )
         shares = weights[..., :points]
         weights[..., points] = squares = torch.linalg.vecdot(shares @ gram, shares)
         for i, rows in enumerate(owners):

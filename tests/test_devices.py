@@ -16,7 +16,7 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 def test_every_kernel_passes_its_check(device):
     wfsl_ext.build_info()  # Loads every op.
     state = torch.get_rng_state()
-    assert [find_fault(*op, device) for op in devices._ops] == [None] * 9
+    assert [find_fault(*op, device) for op in devices._ops] == [None] * 10
     assert torch.equal(torch.get_rng_state(), state)
 
 

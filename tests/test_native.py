@@ -14,6 +14,7 @@ def valid_calls():
     order, starts = torch.arange(9), torch.tensor([0, 3, 6, 9])
     shots, targets = torch.tensor([1, 2, 3]), torch.arange(6) % 3
     table, values, new = torch.rand(2, 6, 3), torch.empty(2, 6), torch.empty_like
+    ends = values, new(values), new(values)
     ways = torch.empty(5, 2, dtype=torch.int32)
     predictions = torch.empty(5, 2, 1, dtype=torch.int32)
     return {
@@ -23,6 +24,7 @@ def valid_calls():
         "distances_backward": [table, x, p, table, "euclidean", new(x)],
         "log_probabilities": [x, p, table],
         "bound": [x, p, s, order, starts, shots, targets, values],
+        "stability": [x, p, s, order, starts, shots, targets, True, 10, 0.1, 0, *ends],
         "ball_bound": [x, p, r, shots, targets, values],
         "paper_bound": [x, p, r, shots, 1.0, 3, True, values],
         "episodes": [s[0], order, starts, 2, 0, 0, ways, new(ways), predictions],

@@ -18,7 +18,7 @@ both_types = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], id
 
 
 def highest_bound(own, rival, shots, device):
-    """Of both forms and their twins, and over any leading dimensions."""
+    """Of both forms, their twins and `stability`, and over any leading dimensions."""
     points = torch.cat([own, rival], -2).to(device)
     radii = wfsl_ext.radii(points, np.arange(points.shape[-2]) >= own.shape[-2])
     query = points.new_zeros(1, points.shape[-1])
@@ -29,6 +29,9 @@ def highest_bound(own, rival, shots, device):
             wfsl_ext.bound(query, radii.centers, sizes, shots=shots, targets=targets)
             for sizes in (radii, radii.w2)
         ]
+        if shots <= 5:
+            options = {"shots": shots, "targets": targets, "draws": 1000}
+            found.append(wfsl_ext.stability(query, radii.centers, radii, **options).lower)
     found.append(twin(query, radii.centers, *radii._points(), counts, targets))
     found.append(ball_twin(query, radii.centers, radii.w2, counts, targets))
     return Fraction(torch.stack(found).max().item())

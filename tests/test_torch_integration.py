@@ -27,6 +27,7 @@ def op_samples(device="cpu"):
     grouping = group([0, 0, 1, 0, 1, 2, 2, 2, 0], flat)[1:]
     shots, targets = torch.tensor([1, 2, 3]).to(device), torch.tensor([0, 1, 2, 0]).to(device)
     grad = torch.randn(2, 4, 3).to(device).requires_grad_()
+    constant, labelled = ([t.detach() for t in (x, p, points)] for points in (s, flat))
     return {
         "prototypes": (s, None, None, []),
         "prototypes labelled": (flat, *grouping),
@@ -39,6 +40,8 @@ def op_samples(device="cpu"):
         "log_probabilities": (x, p),
         "bound": (x, p, s, None, None, [], None, None, False),
         "bound labelled": (x, p, flat, *grouping, shots, targets, False),
+        "stability": (*constant, None, None, [], None, None, True, 10, 0.1, 0, False),
+        "stability sampled": (*labelled, *grouping, shots, targets, False, 50, 0.1, 0, False),
         "ball_bound": (x, p, r, shots, None, False),
         "paper_bound": (x, p, r, shots, 300.0, 3, True, False),
         "episodes": (flat[0].detach(), *grouping[:2], 2, 1, 1, 0, 0, 5),

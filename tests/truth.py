@@ -5,6 +5,8 @@ from fractions import Fraction
 from math import prod
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import gammaln
 
 
 def exact_probability(x, classes, shots, target):
@@ -23,6 +25,23 @@ def exact_probability(x, classes, shots, target):
     # Given the own distance, the rivals' draws are independent.
     wins = (prod(Fraction(sum(d > mine for d in r), len(r)) for r in squares) for mine in own)
     return sum(wins) / len(own)
+
+
+def listed_probability(queries, classes, shots, targets):
+    """The same for many queries and larger classes, in float64, by averaging the points."""
+    squares, chances = [], []
+    for points, k in zip(classes, shots, strict=True):
+        draws = np.array(list(itertools.combinations_with_replacement(range(len(points)), k)))
+        counts = np.stack([np.bincount(draw, minlength=len(points)) for draw in draws])
+        squares.append(cdist(queries, counts @ points / k, "sqeuclidean"))
+        logs = gammaln(k + 1) - gammaln(counts + 1).sum(1) - k * np.log(len(points))
+        chances.append(np.exp(logs))
+    found = []
+    for q, own in enumerate(targets):
+        rivals = (i for i in range(len(classes)) if i != own)
+        wins = prod((squares[i][q] > squares[own][q][:, None]) @ chances[i] for i in rivals)
+        found.append(np.sum(wins * chances[own]))
+    return np.array(found)
 
 
 def cantelli(variance, gap):

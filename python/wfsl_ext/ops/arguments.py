@@ -114,6 +114,8 @@ def as_integer(name: str, value: Any) -> int:
 
 
 def as_real(name: str, value: Any) -> float:
+    if isinstance(value, float):  # Also what torch.compile can trace.
+        return float(value)
     number = value.item() if getattr(value, "shape", None) == () else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one number, got {value!r}")

@@ -26,6 +26,7 @@ from wfsl_ext.reference.precision import result_dtype
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS, count_redraws
 from wfsl_ext.reference.stability import stability as twin
 
+USUAL_DRAWS = 16384
 _MOST_LISTED_REDRAWS = 2048
 
 
@@ -83,7 +84,7 @@ def _sizes_and_shots(sizes: Sequence[int], shots: int | Tensor | None) -> list[t
     return [(pair % 2**31, pair // 2**31) for pair in pairs.unique().tolist()]
 
 
-def _most_redraws(pairs: list[tuple[int, int]]) -> int | None:
+def most_redraws(pairs: list[tuple[int, int]]) -> int | None:
     """The most distinct redraws that a class has, or None if they are too many to list."""
     most, can_list = 1, True
     for size, shots in pairs:
@@ -106,7 +107,7 @@ def stability(
     *,
     shots: int | TensorLike | None = None,
     targets: TensorLike | None = None,
-    draws: int = 16384,
+    draws: int = USUAL_DRAWS,
     risk: float = 1e-9,
     seed: int = 0,
 ) -> Stability:
@@ -158,7 +159,7 @@ def stability(
 
     # One count is known without waiting for the device.
     known = shots if isinstance(shots, int) else counts
-    listed = _most_redraws(_sizes_and_shots(sizes or support.shape[-2:-1], known))
+    listed = most_redraws(_sizes_and_shots(sizes or support.shape[-2:-1], known))
     method = listed is not None, listed or draws, risk, seed
     arrays = queries, centers, support, order, starts, sizes, counts, positions
     lower, estimate, upper = _op(*arrays, *method, not torch.compiler.is_compiling())

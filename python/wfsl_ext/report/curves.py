@@ -13,6 +13,7 @@ from wfsl_ext.analysis.pool import Pool, as_pool
 from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.outlook import SHOT_LADDER
 from wfsl_ext.report.plan import Plan, make_plan
+from wfsl_ext.report.tight_bound import tight_bound
 
 # Each further shot count gets this share of the headline's episodes and bound queries.
 _EFFORT = 0.1
@@ -26,6 +27,7 @@ class Measured:
     shots: int
     accuracy: float
     bound: float
+    tight_bound: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,10 @@ def _by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Mea
         task = make_plan(pool, plan.ways, shots)
         episodes = math.ceil(task.episodes * _EFFORT)
         result = evaluate_pool(pool, plan.ways, shots, task.queries, episodes, seed)
-        bounds = held_out_bounds(thin, dataclasses.replace(splits, shots=shots), seed)
-        points.append(Measured(shots, result.accuracy, bounds.mean))
+        lighter = dataclasses.replace(splits, shots=shots)
+        loose = held_out_bounds(thin, lighter, seed)
+        tight = tight_bound(thin, lighter, loose, seed, _EFFORT)
+        points.append(Measured(shots, result.accuracy, loose.mean, tight.mean))
     return sorted(points, key=lambda point: point.shots)
 
 
@@ -93,7 +97,8 @@ def _confusion_grid(result: Evaluation) -> ConfusionGrid:
     return ConfusionGrid(labels, shares)
 
 
-def measure_curves(pool: Pool, plan: Plan, result: Evaluation, bound: float, seed: int) -> Curves:
-    """`result` and `bound` are the report's own, at its own shots."""
-    headline = Measured(plan.shots, result.accuracy, bound)
+def measure_curves(
+    pool: Pool, plan: Plan, result: Evaluation, headline: Measured, seed: int
+) -> Curves:
+    """`result` and `headline` are the report's own, at its own shots."""
     return Curves(_by_shots(pool, plan, headline, seed), _confusion_grid(result))

@@ -46,7 +46,7 @@ def against_shots(report: Report, axes: Axes) -> None:
     measured: list[Any] = [report] if report.curves is None else report.curves.by_shots
     at = [point.shots for point in measured]
     axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
-    axes.plot(at, [p.bound for p in measured], "s-", color=_GREEN, label="bound")
+    axes.plot(at, [p.tight_bound for p in measured], "s-", color=_GREEN, label="bound")
     if report.ways == report.certificate.classes:
         axes.plot(report.shots, report.certificate.lower, "k^", label="certificate")
     axes.set(xscale="log", xlabel="shots a class", ylabel="accuracy", ylim=(-0.02, 1.02))

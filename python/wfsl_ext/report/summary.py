@@ -19,7 +19,7 @@ from wfsl_ext.ops.arguments import TensorLike
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.certified import certify_split
-from wfsl_ext.report.curves import Curves, measure_curves
+from wfsl_ext.report.curves import Curves, Measured, measure_curves
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
 from wfsl_ext.report.outlook import (
     USUAL_TARGETS,
@@ -29,6 +29,7 @@ from wfsl_ext.report.outlook import (
     summarize_forecast,
 )
 from wfsl_ext.report.plan import make_plan
+from wfsl_ext.report.tight_bound import tight_bound
 from wfsl_ext.storage import finite_or_null
 
 _CONFUSIONS = 10
@@ -99,6 +100,10 @@ class Report:
     labels_needed: list[LabelsNeeded]
     certificate: CertificateSummary
     curves: Curves | None
+    tight_bound: float = math.nan
+    tight_bound_queries: int = 0
+    tight_bound_tasks: int = 0
+    new_class_floor: float | None = None  # None when every episode uses every class.
 
     def to_json(self) -> str:
         fields = finite_or_null(dataclasses.asdict(self))
@@ -134,6 +139,7 @@ def build_report(
     result = evaluate_pool(pool, plan.ways, plan.shots, plan.queries, plan.episodes, seed)
     progress("Bounding held-out queries")
     bounds = held_out_bounds(pool, plan, seed)
+    tight = tight_bound(pool, plan, bounds, seed)
     _, order, starts, sizes = pool.grouping
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
     progress("Forecasting, and certifying")
@@ -143,7 +149,13 @@ def build_report(
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
     needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
     progress("Looking for duplicate rows")
-    notes = [*plan.choices, *duplicate_notes(pool), *forecast.notes, *certificate_notes]
+    notes = [
+        *plan.choices,
+        *tight.notes,
+        *duplicate_notes(pool),
+        *forecast.notes,
+        *certificate_notes,
+    ]
     rivals = nearest_rivals(pool, measured.centers)
     if rivals is None:
         rivals = [None] * len(names), [math.nan] * len(names)
@@ -153,6 +165,7 @@ def build_report(
     if curves:
         progress("Measuring other shot counts")
 
+    headline = Measured(plan.shots, result.accuracy, bounds.mean, tight.mean)
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
     rows = zip(names, sizes, result.class_accuracy.values(), *columns, *rivals, strict=True)
@@ -199,5 +212,9 @@ def build_report(
             certified_classes,
             support_rows,
         ),
-        curves=measure_curves(pool, plan, result, bounds.mean, seed) if curves else None,
+        curves=measure_curves(pool, plan, result, headline, seed) if curves else None,
+        tight_bound=tight.mean,
+        tight_bound_queries=tight.queries,
+        tight_bound_tasks=tight.tasks,
+        new_class_floor=result.new_class_floor() if plan.ways < len(names) else None,
     )

@@ -85,6 +85,16 @@ def _forecast_lines(report: Report) -> list[Line]:
     ]
 
 
+def _new_class_lines(report: Report) -> list[Line]:
+    if report.new_class_floor is None:
+        return []
+    meaning = (
+        f"floor at 95% confidence for {report.ways:,}-way tasks of classes never seen, if these "
+        f"{report.classes:,} were drawn independently and did not train the embedding"
+    )
+    return [Line("New classes", _percent(report.new_class_floor, math.floor), meaning)]
+
+
 def headline(report: Report) -> list[Line]:
     certificate, paper = report.certificate, report.paper
     observed = f", of which {_percent(certificate.observed)} were right"
@@ -98,12 +108,13 @@ def headline(report: Report) -> list[Line]:
             f"{report.shots:,}-shot classifier of {certificate.classes:,} classes (held-out points "
             f"{certificate.samples:,}{observed if certificate.samples else ''})",
         ),
+        *_new_class_lines(report),
         Line(
             "Bound",
-            _percent(report.bound, math.floor),
+            _percent(report.tight_bound, math.floor),
             "proven floor on the expected accuracy of held-out queries, with shots redrawn from "
-            f"the other points (queries {report.bound_queries:,}, random splits "
-            f"{report.bound_tasks})",
+            f"the other points (queries {report.tight_bound_queries:,}, random splits "
+            f"{report.tight_bound_tasks})",
         ),
         Line(
             "Paper's formula",

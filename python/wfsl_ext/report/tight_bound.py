@@ -1,0 +1,101 @@
+"""The tight bound, on as many of the sound bound's splits as a work budget allows."""
+
+import itertools
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from wfsl_ext.analysis.pool import Pool
+from wfsl_ext.errors import NoSpreadWarning
+from wfsl_ext.ops.stability import USUAL_DRAWS, most_redraws, stability
+from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS
+from wfsl_ext.report import plan as planning
+from wfsl_ext.report.bounds import HeldOutBounds
+from wfsl_ext.report.plan import Plan
+from wfsl_ext.report.splits import Split, draw_splits
+
+# Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
+_POINTS_FOR_EACH_SHOT, _LEAST_POINTS_A_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
+_LEAST_DRAWS = 256
+
+# Work is counted in additions for one query, shot and draw. These are other steps in that unit.
+_TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
+
+
+class TightBound(NamedTuple):
+    mean: float
+    queries: int
+    tasks: int
+    notes: list[str]
+
+
+class _Effort(NamedTuple):
+    tasks: int
+    queries_per_class: int
+    draws: int
+
+
+def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
+    """Gives up splits first, then queries, and draws last, since only those loosen the bound."""
+    budget, least_queries = share * planning.WORK_BUDGET / 2, share * planning.LEAST_BOUND_QUERIES
+    sizes, queries = list(map(len, split.kept)), len(split.targets)
+    listed = most_redraws([(size, plan.shots) for size in sizes])
+    shots = plan.ways * plan.shots * USUAL_DRAWS
+    redrawing = shots if listed is None else plan.ways * listed * _TO_PLACE_A_LISTED_REDRAW
+    per_query = redrawing + sum(sizes) * width / 2
+    averaging = width if max(sizes) > _LEAST_POINTS_A_CLASS or plan.shots > 8 else 0
+    per_split = shots * (_TO_DRAW_A_SHOT + averaging) if listed is None else 0
+
+    affordable = budget / (per_split + queries * per_query)
+    tasks = min(plan.bound_tasks, max(int(affordable), math.ceil(least_queries / queries)))
+    asked = min(queries, max((budget / tasks - per_split) / per_query, least_queries / tasks))
+    per_class = math.ceil(asked / plan.ways) if asked < queries else queries
+    excess = tasks * (per_split + asked * per_query) / (4 * budget)
+    return _Effort(tasks, per_class, max(int(USUAL_DRAWS / max(excess, 1)), _LEAST_DRAWS))
+
+
+def tight_bound(
+    pool: Pool, plan: Plan, loose: HeldOutBounds, seed: int, share: float = 1
+) -> TightBound:
+    """`share` is of the usual budget. Where `loose` is the higher, it is the result."""
+    closed_form = TightBound(loose.mean, len(loose.paper_values), plan.bound_tasks, [])
+    if plan.shots > MOST_REDRAWN_SHOTS:
+        note = f"The bound is the looser, closed-form one: shots are over {MOST_REDRAWN_SHOTS:,}."
+        return closed_form._replace(notes=[note])
+
+    points = max(
+        _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_A_CLASS, _POINTS_OF_A_SPLIT // plan.ways
+    )
+    splits = draw_splits(pool, plan, seed)
+    first = next(splits)
+    effort = _effort(
+        first.at_most(plan.bound_queries_per_class, points), plan, pool.embeddings.shape[1], share
+    )
+    task_means, queries, is_exact = [], 0, True
+    for task, whole in enumerate(itertools.islice(itertools.chain([first], splits), effort.tasks)):
+        split = whole.at_most(effort.queries_per_class, points)
+        measured = split.radii(pool)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NoSpreadWarning)  # The report names the classes.
+            found = stability(
+                split.embeds(pool),
+                measured.centers,
+                measured,
+                shots=plan.shots,
+                targets=split.targets,
+                draws=effort.draws,
+                seed=seed + task,
+            )
+        task_means.append(split.mean(found.lower))
+        queries, is_exact = queries + len(found.lower), is_exact and found.exact
+
+    mean = float(np.mean(task_means))
+    if mean < loose.mean:
+        return closed_form
+    note = (
+        f"The bound's redraws are capped at {effort.draws:,} by the work budget, which lowers it."
+    )
+    is_capped = effort.draws < USUAL_DRAWS and not is_exact
+    return TightBound(mean, queries, effort.tasks, [note] if is_capped else [])
