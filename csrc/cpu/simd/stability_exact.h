@@ -76,6 +76,9 @@ class ExactTally {
         own_(most_),
         own_chances_(most_),
         listed_(most_),
+        own_by_lane_(kLanes<T>, most_),
+        threats_(most_ + kSearches),
+        threat_chances_(most_ + kSearches),
         survival_(kLanes<T>, most_),
         beaten_(most_ + 1),
         marks_(ceil_div(most_, kMarks)) {
@@ -115,6 +118,7 @@ class ExactTally {
 
  private:
   static constexpr Index kMarks = 8 * sizeof(T);
+  static constexpr int kSearches = 4;  // Binary searches that run side by side.
 
   // Returns the largest distance in each lane.
   V measure_own_classes(const QueryTerms<T>& queries) {
@@ -161,35 +165,59 @@ class ExactTally {
     }
   }
 
-  // How many of a lane's first `count` own distances, at least one, are `distance` or more.
-  static WFSL_INLINE Index count_beaten(const T* own, Index count, T distance) {
-    Index last = 0;
-    while (count > 1) {
-      const Index half = count / 2;
-      last += own[(last + half) * kLanes<T>] >= distance ? half : 0;
-      count -= half;
+  // For each of W distances, how many of the `count` own ones, at least one, are as far or farther.
+  template <int W, int Stride = 1>
+  static WFSL_INLINE void count_beaten(const T* own, Index count, const T* distances, Index* out) {
+    const T* last[W];
+    for (const T*& place : last) place = own;
+    for (; count > 1; count -= count / 2) {
+      const Index half = count / 2 * Stride;
+      WFSL_UNROLL
+      for (int w = 0; w < W; ++w)
+        last[w] = last[w][half] >= distances[w] ? last[w] + half : last[w];
     }
-    return last + (own[last * kLanes<T>] >= distance);
+    for (int w = 0; w < W; ++w) out[w] = (last[w] - own) / Stride + (*last[w] >= distances[w]);
   }
 
   void meet(int lane, const RedrawnClass<T>& rival, T nearest, T allowance) {
-    const T* own = reinterpret_cast<const T*>(static_cast<V*>(own_)) + lane;
-    const T* distances = reinterpret_cast<const T*>(static_cast<V*>(listed_)) + lane;
-    const Index reached = count_beaten(own, own_count_, nearest);
-    // Entry n has the chance that the rival beats exactly the n farthest of the own redraws.
-    double* beaten = reinterpret_cast<double*>(static_cast<Pair*>(beaten_));
+    const T* sorted = reinterpret_cast<const T*>(static_cast<V*>(own_)) + lane;
+    Index reached;
+    count_beaten<1, kLanes<T>>(sorted, own_count_, &nearest, &reached);
+    T* own = own_by_lane_ + lane * most_;
+    Pair* survival = survival_ + lane * most_;
+    for (Index o = at_risk_[lane]; o < reached; ++o) {
+      own[o] = sorted[o * kLanes<T>], survival[o] = Pair{} + 1;
+    }
+    at_risk_[lane] = greater(reached, at_risk_[lane]);
+
+    T* threats = threats_;
+    double* chances = threat_chances_;
+    Index count = 0;
     for (Index first = 0; first < rival.listed.count; first += kMarks) {
-      for (uint64_t marks = marks_[first / kMarks][lane]; marks != 0; marks &= marks - 1) {
+      for (uint64_t marks = marks_[first / kMarks][lane]; marks != 0; marks &= marks - 1, ++count) {
         const Index r = first + __builtin_ctzll(marks);
-        const T distance = distances[r * kLanes<T>], at_most = distance + allowance;
-        const Index possibly = count_beaten(own, reached, distance);
-        const bool is_clear = own[(possibly - 1) * kLanes<T>] >= at_most;
-        const Index certainly = is_clear ? possibly : count_beaten(own, reached, at_most);
-        beaten[2 * possibly] += rival.chances[r], beaten[2 * certainly + 1] += rival.chances[r];
+        threats[count] = listed_[r][lane], chances[count] = rival.chances[r];
       }
     }
-    Pair* survival = survival_ + lane * most_;
-    for (; at_risk_[lane] < reached; ++at_risk_[lane]) survival[at_risk_[lane]] = Pair{} + 1;
+    for (int w = 0; w < kSearches; ++w) threats[count + w] = nearest, chances[count + w] = 0;
+
+    // Entry n has the chance that the rival beats exactly the n farthest of the own redraws.
+    double* beaten = reinterpret_cast<double*>(static_cast<Pair*>(beaten_));
+    for (Index first = 0; first < count; first += kSearches) {
+      Index possibly[kSearches];
+      count_beaten<kSearches>(own, reached, threats + first, possibly);
+      WFSL_UNROLL
+      for (int w = 0; w < kSearches; ++w) {
+        const T at_most = threats[first + w] + allowance;
+        Index certainly = possibly[w];
+        certainly -= own[certainly - 1] < at_most;
+        if (certainly > 0 && own[certainly - 1] < at_most) {
+          count_beaten<1>(own, certainly, &at_most, &certainly);
+        }
+        beaten[2 * possibly[w]] += chances[first + w];
+        beaten[2 * certainly + 1] += chances[first + w];
+      }
+    }
     Pair tail{};
     for (Index o = reached; o > 0; --o) {
       tail += beaten_[o];
@@ -202,6 +230,8 @@ class ExactTally {
   Index class_count_, most_, own_count_ = 0;
   Index at_risk_[kLanes<T>];  // How many of each lane's own redraws some rival can beat.
   Buffer<V> own_, own_chances_, listed_;
+  Buffer<T> own_by_lane_, threats_;
+  Buffer<double> threat_chances_;
   Buffer<Pair> survival_, beaten_;
   Buffer<Marks> marks_;
 };
