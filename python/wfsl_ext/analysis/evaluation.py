@@ -10,8 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from wfsl_ext.analysis.evidence import as_real
 from wfsl_ext.analysis.intervals import Interval, class_interval, episode_interval
 from wfsl_ext.analysis.pool import Pool, as_pool
+from wfsl_ext.analysis.tail_bounds import binomial_hinge
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer
 from wfsl_ext.ops.episodes import episodes_op
@@ -19,6 +21,8 @@ from wfsl_ext.reference.precision import widen
 
 # Multiply-adds in one kernel call: short enough for Ctrl-C to be heard.
 _WORK_PER_CALL = 2e10
+# The share of the new-class floor's risk that pays for sampling the episodes.
+_EPISODES_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,24 @@ class Evaluation:
             (labels[mistakes[i] // size], labels[mistakes[i] % size], int(counts[i]))
             for i in np.argsort(-counts, kind="stable")[:count]
         ]
+
+    def new_class_floor(self, confidence: float = 0.95) -> float:
+        """A lower bound on the mean accuracy of such episodes on classes that were never seen.
+
+        It holds for any number of classes and episodes. The pool's classes must be independent
+        draws from the population that the new ones come from, their points must be independent
+        too, and neither may have had a part in training or choosing the embedding. A pool of C
+        classes counts as only `C // ways` independent tasks, so few classes prove little.
+
+        Args:
+            confidence: the chance, over the pool and the episodes, that the bound is true.
+        """
+        risk = 1 - as_real("confidence", confidence)
+        if not 0 < risk < 1:
+            raise InputError(f"confidence must be above 0 and below 1, got {confidence!r}")
+        episodes, ways = self._drawn.shape
+        on_this_pool = binomial_hinge(self.accuracy, episodes, _EPISODES_SHARE * risk)
+        return binomial_hinge(on_this_pool, len(self.classes) // ways, (1 - _EPISODES_SHARE) * risk)
 
     def _cells(self) -> NDArray[np.int64]:
         given = np.take_along_axis(self._drawn[:, None, :], self._predictions, -1)

@@ -1,5 +1,6 @@
 """Lower confidence bounds that hold at any sample size, and for any order of the sample."""
 
+import bisect
 import math
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 # Halvings of [0, 1] that leave an error far below any sampling error.
 _BISECTIONS = 32
+# Far more than rounding in a binomial tail can move a bound.
+_ROUNDING = 1e-9
 
 
 def clopper_pearson(right: int, samples: int, risk: float) -> float:
@@ -35,3 +38,34 @@ def hoeffding_bentkus(
     whole_losses = np.ceil(losses * samples)
     bentkus = betaincinv(np.maximum(samples - whole_losses, 1), whole_losses + 1, risk / math.e)
     return np.maximum(hoeffding, np.where(whole_losses < samples, bentkus, 0))
+
+
+def _hinge_tail(total: float, terms: int, chance: float) -> float:
+    """The least `E max(0, B - t) / (total - t)` over whole `t < total`, for a binomial `B`."""
+    from scipy.special import betainc
+
+    def share_above(t: int) -> float:
+        return float(betainc(t + 1, terms - t, chance))
+
+    def sum_above(t: int) -> float:
+        return terms * chance * (float(betainc(t, terms - t, chance)) if t else 1)
+
+    # The ratio falls until the mean of B above t reaches `total`, and rises from there.
+    steps = range(math.ceil(total) - 1)
+    best = bisect.bisect_left(steps, True, key=lambda t: sum_above(t) >= total * share_above(t))
+    return (sum_above(best) - best * share_above(best)) / (total - best)
+
+
+def binomial_hinge(mean: float, terms: int, risk: float) -> float:
+    """For the expectation of a mean of `terms` independent values in [0, 1].
+
+    It also holds for an average of such means, however they depend on each other.
+    """
+    if mean <= 0:
+        return 0.0
+    lower, step = 0.0, mean
+    for _ in range(_BISECTIONS):
+        step /= 2
+        if _hinge_tail(mean * terms, terms, lower + step) <= risk:
+            lower += step
+    return max(0.0, lower - _ROUNDING)
