@@ -1,16 +1,20 @@
-"""Finds equal rows. When one is a shot and its twin a query, the accuracy is not honest."""
+"""Finds repeated rows. When one is a shot and its twin a query, the accuracy is not honest."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from wfsl_ext.analysis.close_rows import Layout, column_cells, crowded, layout_of
+from wfsl_ext.analysis.near_copies import near_copies
 from wfsl_ext.analysis.pool import Pool
 
 _VALUES_AT_ONCE = 2**17
 _MOST_NAMED = 5
+_GRIDS = 4
+_FEW_SUSPECTS = 2_000
 
 
 def _words(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32]]:
@@ -30,10 +34,13 @@ def _hashes(pool: Pool, rows: NDArray[np.int64], seed: int) -> NDArray[np.uint64
     return np.concatenate([words @ weights[: words.shape[1]] for words in _words(pool, rows)])
 
 
-def first_copies(pool: Pool) -> NDArray[np.int64]:
-    """For each row, the first row that equals it: itself, unless it is a duplicate."""
+def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
+    """For each row, the first row that equals it: itself, unless it is a duplicate.
+
+    With `among`, only those rows are compared.
+    """
     first = np.arange(len(pool.embeddings))
-    unsettled, seed = first.copy(), 0
+    unsettled, seed = first.copy() if among is None else among, 0
     while len(unsettled):
         hashes = _hashes(pool, unsettled, seed)
         _, leader, group = np.unique(hashes, return_index=True, return_inverse=True)
@@ -46,48 +53,99 @@ def first_copies(pool: Pool) -> NDArray[np.int64]:
     return first
 
 
+def _first_in_cells(pool: Pool, layout: Layout, cells: NDArray[np.int64]) -> NDArray[np.int64]:
+    suspects = crowded(cells)
+    first = first_copies(pool, suspects)
+    suspects = suspects[first[suspects] == suspects]
+    suspects = suspects[crowded(cells[:, suspects])]
+    if not len(suspects):
+        return first
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    pairs = near_copies(pool, layout, suspects, distinct)
+    if not len(pairs[0]):
+        return first
+
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(pairs[0]), dtype=bool), pairs), shape=(len(first), len(first)))
+    _, component = connected_components(links, directed=False)
+    return np.unique(component, return_index=True)[1][component[first]]
+
+
+def first_repeats(pool: Pool) -> NDArray[np.int64]:
+    """As `first_copies`, where near copies count as equal too."""
+    layout = layout_of(pool)
+    return _first_in_cells(pool, layout, column_cells(pool, layout, _GRIDS))
+
+
+def _looks_clean(pool: Pool) -> bool:
+    """A quick look through one grid. It misses no equal rows, but may miss a lone near copy."""
+    layout = layout_of(pool)
+    cells = column_cells(pool, layout, grids=1)
+    suspects = crowded(cells)
+    if not 0 < len(suspects) <= _FEW_SUSPECTS:
+        return len(suspects) == 0
+    return bool((_first_in_cells(pool, layout, cells)[suspects] == suspects).all())
+
+
+class Repeats(NamedTuple):
+    """Sentences that name the repeated rows, counted from 0. Each list has one or none."""
+
+    within_classes: list[str]
+    across_classes: list[str]
+
+
 def _listed(items: list[str], total: int, separator: str) -> str:
     more = total - len(items)
     return separator.join([*items, f"and {more:,} more"] if more else items)
 
 
-def _examples(rows: NDArray[np.int64], twins: NDArray[np.int64], labels: NDArray[Any]) -> str:
-    examples = []
+def _examples(pool: Pool, rows: NDArray[np.int64], twins: NDArray[np.int64]) -> str:
+    examples, positions = [], pool.positions()
     for row, twin in zip(rows[:_MOST_NAMED], twins, strict=False):
-        label, twin_label = labels[[row, twin]].tolist()
+        label, twin_label = pool.grouping.classes[positions[[row, twin]]].tolist()
         other = "" if label == twin_label else f" (class {twin_label!r})"
-        examples.append(f"row {row} (class {label!r}) equals row {twin}{other}")
-    return _listed(examples, len(rows), "; ")
+        equal = torch.equal(pool.embeddings[row], pool.embeddings[twin])
+        verb = "equals" if equal else "nearly equals"
+        examples.append(f"row {row} (class {label!r}) {verb} row {twin}{other}")
+    return f"Counting from 0: {_listed(examples, len(rows), '; ')}."
+
+
+def describe_repeats(pool: Pool, harm: str) -> Repeats:
+    """`harm` says what repeats within a class do. It follows the words "Duplicate rows"."""
+    repeats = Repeats([], [])
+    if _looks_clean(pool):
+        return repeats
+    first, positions, classes = first_repeats(pool), pool.positions(), pool.grouping.classes
+    _, leader, group = np.unique(
+        first * len(classes) + positions, return_index=True, return_inverse=True
+    )
+    first_in_class = leader[group]
+
+    repeated = np.flatnonzero(first_in_class != np.arange(len(first)))
+    if len(repeated):
+        affected = classes[np.unique(positions[repeated])].tolist()
+        named = _listed([repr(label) for label in affected[:_MOST_NAMED]], len(affected), ", ")
+        repeats.within_classes.append(
+            f"Duplicate rows within a class ({len(repeated):,}, in {named}) {harm}. "
+            + _examples(pool, repeated, first_in_class[repeated])
+        )
+    disputed = np.flatnonzero(positions != positions[first])
+    if len(disputed):
+        repeats.across_classes.append(
+            f"Duplicate rows under different labels ({len(disputed):,}) cannot all be classified "
+            f"right. {_examples(pool, disputed, first[disputed])}"
+        )
+    return repeats
 
 
 def duplicate_notes(pool: Pool) -> list[str]:
     """Sentences that name the duplicate rows, counted from 0, and their classes."""
-    first = first_copies(pool)
-    rows = np.arange(len(first))
-    if (first == rows).all():
-        return []
-    classes, order, _, sizes = pool.grouping
-    positions = np.empty_like(rows)
-    positions[order.cpu().numpy()] = np.repeat(np.arange(len(sizes)), sizes)
-    _, leader, group = np.unique(
-        first * len(sizes) + positions, return_index=True, return_inverse=True
-    )
-    first_in_class, labels = leader[group], classes[positions]
+    within, across = describe_repeats(pool, "leak from shots to queries and flatter every figure")
+    return [*within, *across]
 
-    notes = []
-    repeated = np.flatnonzero(first_in_class != rows)
-    if len(repeated):
-        affected = classes[np.unique(positions[repeated])].tolist()
-        named = _listed([repr(label) for label in affected[:_MOST_NAMED]], len(affected), ", ")
-        notes.append(
-            f"Duplicate rows within a class ({len(repeated):,}, in {named}) leak from shots to "
-            "queries and flatter every figure. Counting from 0: "
-            f"{_examples(repeated, first_in_class[repeated], labels)}."
-        )
-    disputed = np.flatnonzero(positions != positions[first])
-    if len(disputed):
-        notes.append(
-            f"Duplicate rows under different labels ({len(disputed):,}) cannot all be classified "
-            f"right. Counting from 0: {_examples(disputed, first[disputed], labels)}."
-        )
-    return notes
+
+def repeat_warnings(pool: Pool, harm: str) -> list[str]:
+    """A sentence on the rows that repeat within a class, which says their `harm`, or none."""
+    return describe_repeats(pool, harm).within_classes

@@ -3,7 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext.errors import InputError
@@ -17,6 +19,13 @@ class Pool(NamedTuple):
     embeddings: Tensor  # [M, D], all finite
     grouping: Grouping
     magnitude: float  # The largest absolute value.
+
+    def positions(self) -> NDArray[np.int64]:
+        """`[M]`, each row's position in the class order."""
+        _, order, _, sizes = self.grouping
+        positions = np.empty(len(order), dtype=np.int64)
+        positions[order.cpu().numpy()] = np.repeat(np.arange(len(sizes)), sizes)
+        return positions
 
     def require_points(self, needed: int, purpose: str) -> None:
         """Names the classes with fewer than `needed` points."""
