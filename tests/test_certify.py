@@ -11,12 +11,16 @@ from scipy import optimize, stats
 
 import wfsl_ext
 from wfsl_ext import EvidenceWarning, InputError, certify
+from wfsl_ext.analysis.certificate import certify_classes
 from wfsl_ext.analysis.margins import decision_margins
 from wfsl_ext.analysis.tail_bounds import clopper_pearson, hoeffding_bentkus
 
 COSTS = ["manhattan", "euclidean"]
 LINE = np.array([[-1.0], [1.0]])
 POOLS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}
+
+# Many samples here are the prototypes themselves, over and over.
+pytestmark = pytest.mark.filterwarnings("ignore:.* rows of embeds:wfsl_ext.EvidenceWarning")
 
 
 def scored(right, samples, **options):
@@ -144,9 +148,8 @@ def test_it_is_false_in_at_most_one_draw_in_twenty(name, costs, pool_named):
             truth = attacked_accuracy(population, protos, targets, cost, options["shift"])
         for samples in (25, 100, 200, 500) * 25:
             drawn = np.sort(rng.integers(len(targets), size=samples))  # Class by class.
-            slack.append(
-                truth - certify(population[drawn], protos, targets[drawn], **options).lower
-            )
+            sample = map(torch.from_numpy, (population[drawn], protos, targets[drawn]))
+            slack.append(truth - certify_classes(*sample, None, **options).lower)
     false = int(np.sum(np.array(slack) < 0))
     print(f"{name}: false in {false} of {len(slack)}; mean slack {np.mean(slack):.3f}")
     assert false <= stats.binom.ppf(0.99, len(slack), 0.05)

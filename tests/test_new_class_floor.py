@@ -94,6 +94,7 @@ def test_it_holds_for_pools_drawn_from_a_population():
     ("name", "floor"),
     [("omniglot-conv4", 0.95), ("banking77-minilm", 0.75), ("cifarfs-dinov2", 0.42)],
 )
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")  # Banking77 repeats one row.
 def test_on_real_pools(name, floor, pool_named):
     result = evaluate(*pool_named(name))
     print(f"{name}: accuracy {result.accuracy:.3f}, floor {result.new_class_floor():.3f}")

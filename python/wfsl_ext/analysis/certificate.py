@@ -18,6 +18,12 @@ from wfsl_ext.analysis.evidence import (
     name_some,
 )
 from wfsl_ext.analysis.exact import unit_of
+from wfsl_ext.analysis.held_out import (
+    Mask,
+    repeats_an_earlier_row,
+    warn_of_prototypes,
+    warn_of_repeats,
+)
 from wfsl_ext.analysis.margins import as_ground_cost, decision_margins
 from wfsl_ext.analysis.planning import least_enough
 from wfsl_ext.analysis.tail_bounds import clopper_pearson, hoeffding_bentkus
@@ -37,6 +43,9 @@ class _Ramps(NamedTuple):
 
     losses: NDArray[np.float64]
     shift_costs: NDArray[np.float64]
+    # For each lambda, the doubtful rows that are right where they lie but have a loss. They are in
+    # its mean, though not among the certificate's samples.
+    extra_samples: NDArray[np.int64] | int = 0
 
 
 class _Evidence(NamedTuple):
@@ -51,7 +60,8 @@ class _Evidence(NamedTuple):
             return 0.0
         if self.ramps is None:
             return clopper_pearson(self.right * samples // self.samples, samples, self.risk)
-        unmoved = hoeffding_bentkus(self.ramps.losses, samples, self.risk / _RAMPS)
+        counts = samples + np.floor(self.ramps.extra_samples * (samples / self.samples))
+        unmoved = hoeffding_bentkus(self.ramps.losses, counts, self.risk / _RAMPS)
         return max(0.0, float(np.max(unmoved - self.ramps.shift_costs)))
 
 
@@ -93,16 +103,31 @@ class Certificate:
         )
 
 
+def _counted(losses: NDArray[np.float64], doubtful: Mask) -> NDArray[np.float64]:
+    """The losses that count. A doubtful row is left out if it has none, and otherwise loses all.
+
+    Either step can only lower a bound, whether the row is a new point or a copy.
+    """
+    return np.where(doubtful, 1.0, losses)[~doubtful | (losses > 0)]
+
+
 def _ramps(
-    margins: NDArray[np.float64], protos: Tensor, shift: float, ground_cost: str, unit: float
+    margins: NDArray[np.float64],
+    doubtful: Mask,
+    protos: Tensor,
+    shift: float,
+    ground_cost: str,
+    unit: float,
 ) -> _Ramps:
     """The widths, `1 / lambda`, follow the prototypes' own margins and never the sample's."""
     own = decision_margins(protos, protos, torch.arange(len(protos)), ground_cost, unit)
     own = own[own > 0] if own.any() else np.ones(1)
     widths = np.geomspace(own.min() / 128, own.max() * 2, _RAMPS)
-    losses = np.array([np.maximum(0, 1 - margins / width).mean() for width in widths])
+    losses = np.array([_counted(np.maximum(0, 1 - margins / w), doubtful).mean() for w in widths])
+    right_but_doubtful = margins[doubtful & (margins > 0)]
+    extra = np.array([np.count_nonzero(right_but_doubtful / width < 1) for width in widths])
     with np.errstate(over="ignore"):
-        return _Ramps(losses, shift / unit / widths)
+        return _Ramps(losses, shift / unit / widths, extra)
 
 
 def _check_shapes(embeds: Tensor, protos: Tensor, targets: Tensor) -> None:
@@ -166,20 +191,29 @@ def certify_classes(
     confidence: float = 0.95,
     shift: float = 0.0,
     ground_cost: str = "manhattan",
+    doubtful: Mask | None = None,
 ) -> Certificate:
-    """`certify`, for classes that have `labels` of their own."""
+    """`certify`, for classes that have `labels` of their own.
+
+    `doubtful` marks the rows that may be copies. The bound is then no higher than it would be with
+    any of them kept and the others left out.
+    """
     confidence, shift = _as_confidence(confidence), _as_shift(shift)
     ground_cost, targets = as_ground_cost(ground_cost), targets.cpu()
     _check_shapes(embeds, protos, targets)
     unit = unit_of(max(finite_magnitude("embeds", embeds), finite_magnitude("protos", protos)))
 
     margins = decision_margins(embeds, protos, targets, ground_cost if shift else None, unit)
-    right, samples = int(np.count_nonzero(margins)), len(margins)
-    ramps = _ramps(margins, protos, shift, ground_cost, unit) if shift and samples else None
+    doubtful = np.zeros(len(margins), dtype=bool) if doubtful is None else doubtful
+    errors = _counted((margins == 0).astype(np.float64), doubtful)
+    right, samples = int(np.count_nonzero(errors == 0)), len(errors)
+    shifted = shift > 0 and samples > 0
+    ramps = _ramps(margins, doubtful, protos, shift, ground_cost, unit) if shifted else None
     evidence = _Evidence(right, samples, 1 - confidence, ramps)
 
     notes = _small_sample_notes(samples, evidence.risk)
-    absent = np.flatnonzero(np.bincount(targets.numpy(), minlength=len(protos)) == 0).tolist()
+    counted = targets.numpy()[~doubtful | (margins == 0)]
+    absent = np.flatnonzero(np.bincount(counted, minlength=len(protos)) == 0).tolist()
     missing = tuple(absent if labels is None else (labels[position] for position in absent))
     if missing:
         notes.append(
@@ -213,8 +247,8 @@ def certify(
 
     The points must be independent of each other, and must have had no part in making the
     prototypes or training the embedding. The claim is for the class mix that they were drawn from,
-    or for their own proportions if the counts were fixed. A tie is an error. docs/certificates.md
-    has the proof.
+    or for their own proportions if the counts were fixed. A tie is an error. Repeated rows all
+    count, with an `EvidenceWarning`. docs/certificates.md has the proof.
 
     Args:
         embeds: `[Q, D]`, the held-out points.
@@ -228,6 +262,8 @@ def certify(
     points, centers = as_floats(embeds=embeds, protos=protos)
     device = targets.device if isinstance(targets, Tensor) else torch.device("cpu")
     positions = as_indices("targets", targets, device)
-    return certify_classes(
-        points.detach(), centers.detach(), positions, None, confidence, shift, ground_cost
-    )
+    points, centers = points.detach(), centers.detach()
+    result = certify_classes(points, centers, positions, None, confidence, shift, ground_cost)
+    warn_of_prototypes(points, centers, positions.to(centers.device))
+    warn_of_repeats(repeats_an_earlier_row(points, positions), "embeds")
+    return result

@@ -13,10 +13,17 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from torch import Tensor
 
 from wfsl_ext.analysis.certificate import Certificate, certify_classes
-from wfsl_ext.analysis.duplicates import first_copies
+from wfsl_ext.analysis.duplicates import repeat_warnings
 from wfsl_ext.analysis.evidence import EvidenceWarning, as_real, finite_magnitude, name_some
 from wfsl_ext.analysis.exact import in_units, row_blocks, unit_of
 from wfsl_ext.analysis.forecasting import Forecast, forecast
+from wfsl_ext.analysis.held_out import (
+    Mask,
+    count_rows,
+    repeats_a_shot,
+    repeats_an_earlier_row,
+    warn_of_repeats,
+)
 from wfsl_ext.analysis.membership import could_belong, points_needed
 from wfsl_ext.analysis.pool import as_pool
 from wfsl_ext.errors import InputError, warn_caller
@@ -94,6 +101,11 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{name_some(small)}. Label more points, or raise reject.",
                 EvidenceWarning,
             )
+        if share is not None:
+            self._warn_of_fitted_repeats(
+                f"break the promise of reject={share:g} if they are copies: far more true members "
+                "may be rejected. Fit on each row once"
+            )
         return self
 
     def predict(self, X: TensorLike) -> NDArray[Any]:
@@ -133,7 +145,19 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`[Q]`, `wfsl_ext.bound` for the nearest class, or with `y` for the true one."""
         queries = self._queries(X)
         targets = None if y is None else self._targets(y, len(queries))
-        return bound(queries, self.prototypes_, self.radii_, shots=shots, targets=targets).numpy()
+        bounds = bound(queries, self.prototypes_, self.radii_, shots=shots, targets=targets)
+        if targets is not None and (seen := self._seen(queries, targets)).any():
+            warn_caller(
+                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. They "
+                "are not held out, so their bounds overstate the accuracy on new points.",
+                EvidenceWarning,
+            )
+        if shots is None:
+            self._warn_of_fitted_repeats(
+                "were given to fit, and each counts as one more shot, which flatters the bound if "
+                "they are copies. Fit on each row once"
+            )
+        return bounds.numpy()
 
     def certify(
         self,
@@ -146,21 +170,24 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Certificate:
         """`wfsl_ext.certify`, for the nearest class, before any rejection.
 
-        Rows that were given to `fit` are not held out. They are left out, with a warning.
+        A row that was given to `fit` is not held out, and earns no credit: it is left out if it is
+        right and counted if it is wrong, with a warning.
         """
         queries = self._queries(X)
         targets = self._targets(y, len(queries))
-        seen = self._seen(queries)
+        seen = self._seen(queries, targets)
         if seen.any():
             warn_caller(
-                f"{int(seen.sum()):,} of the {len(seen):,} rows of X, from row "
-                f"{int(seen.nonzero()[0])} on, were given to fit, so they are not held out. The "
-                "certificate leaves them out, and speaks of points that fit has not seen.",
+                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. The "
+                "certificate gives them no credit: it leaves out those that are right, and counts "
+                "those that are wrong.",
                 EvidenceWarning,
             )
-            queries, targets = queries[~seen], targets[~seen]
+        warn_of_repeats(repeats_an_earlier_row(queries, targets) & ~seen, "X")
         protos, labels = torch.tensor(self.prototypes_), self.classes_.tolist()
-        return certify_classes(queries, protos, targets, labels, confidence, shift, ground_cost)
+        return certify_classes(
+            queries, protos, targets, labels, confidence, shift, ground_cost, doubtful=seen
+        )
 
     def forecast(self, *, shots: int | None = None) -> Forecast:
         """`wfsl_ext.forecast` from the fitted points, for the nearest class."""
@@ -244,13 +271,14 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             squares = distances(in_units(queries[block], unit), centers)
             yield block, squares.clamp_(max=torch.finfo(squares.dtype).max), unit
 
-    def _seen(self, queries: Tensor) -> Tensor:
+    def _seen(self, queries: Tensor, targets: Tensor) -> Mask:
         (points,) = as_floats(X=self._points)
-        # In the coarser type, a row that was only cast still counts as the same.
-        coarser = min(points.dtype, queries.dtype, key=lambda dtype: dtype.itemsize)
-        rows = torch.cat([points.to(coarser), queries.to(coarser)]).nan_to_num_()
-        first = first_copies(as_pool(rows, np.zeros(len(rows), dtype=np.int8)))
-        return torch.from_numpy(first[len(points) :] < len(points))
+        return repeats_a_shot(points, self._positions, queries, targets)
+
+    def _warn_of_fitted_repeats(self, harm: str) -> None:
+        pool = as_pool(self._points, self.classes_[self._positions])
+        for sentence in repeat_warnings(pool, harm):
+            warn_caller(sentence, EvidenceWarning)
 
     def _rejected(self, queries: Tensor) -> NDArray[np.bool_]:
         if self._reject is None:

@@ -1,7 +1,7 @@
 """The accuracy of the nearest-prototype classifier over random episodes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext.analysis.evidence import as_real
+from wfsl_ext.analysis.duplicates import describe_repeats
+from wfsl_ext.analysis.evidence import EvidenceWarning, as_real
 from wfsl_ext.analysis.intervals import Interval, class_interval, episode_interval
 from wfsl_ext.analysis.pool import Pool, as_pool
 from wfsl_ext.analysis.tail_bounds import binomial_hinge
-from wfsl_ext.errors import InputError
+from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer
 from wfsl_ext.ops.episodes import episodes_op
 from wfsl_ext.reference.precision import widen
@@ -49,6 +50,7 @@ class Evaluation:
     classes: NDArray[Any] = field(repr=False)
     _drawn: NDArray[np.int32] = field(repr=False)  # [episodes, ways]
     _predictions: NDArray[np.int32] = field(repr=False)  # [episodes, ways, queries]
+    _repeats: tuple[str, ...] = field(default=(), repr=False)  # Sentences on duplicate rows.
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -80,6 +82,12 @@ class Evaluation:
         risk = 1 - as_real("confidence", confidence)
         if not 0 < risk < 1:
             raise InputError(f"confidence must be above 0 and below 1, got {confidence!r}")
+        if self._repeats:
+            warn_caller(
+                "The new-class floor needs independent classes and rows, so it may be too high if "
+                f"these are copies. {' '.join(self._repeats)}",
+                EvidenceWarning,
+            )
         episodes, ways = self._drawn.shape
         on_this_pool = binomial_hinge(self.accuracy, episodes, _EPISODES_SHARE * risk)
         return binomial_hinge(on_this_pool, len(self.classes) // ways, (1 - _EPISODES_SHARE) * risk)
@@ -152,7 +160,8 @@ def evaluate(
     """Measures few-shot accuracy on random episodes from a pool.
 
     Each episode draws `ways` classes, then `shots + queries` distinct points from each, and gives
-    every query the class of the nearest mean of shots.
+    every query the class of the nearest mean of shots. Rows that repeat within a class get an
+    `EvidenceWarning`, since one may be a shot while its twin is a query.
 
     Args:
         embeddings: `[M, D]`.
@@ -170,4 +179,9 @@ def evaluate(
         as_count("episodes", episodes),
         as_integer("seed", seed),
     )
-    return evaluate_pool(as_pool(embeddings, labels), *settings)
+    pool = as_pool(embeddings, labels)
+    result = evaluate_pool(pool, *settings)
+    within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")
+    for sentence in within:
+        warn_caller(sentence, EvidenceWarning)
+    return replace(result, _repeats=(*within, *across))

@@ -23,7 +23,7 @@ def clopper_pearson(right: int, samples: int, risk: float) -> float:
 
 
 def hoeffding_bentkus(
-    losses: NDArray[np.float64], samples: int, risk: float
+    losses: NDArray[np.float64], samples: NDArray[np.float64] | int, risk: float
 ) -> NDArray[np.float64]:
     """For one minus the expectation of each of `losses`, a mean of independent values in [0, 1]."""
     from scipy.special import betaincinv, rel_entr
@@ -35,7 +35,8 @@ def hoeffding_bentkus(
         trial = hoeffding + step
         hoeffding += step * (rel_entr(gains, trial) + rel_entr(losses, 1 - trial) >= divergence)
 
-    whole_losses = np.ceil(losses * samples)
+    # A whole total must stay whole, though dividing and multiplying may have rounded it up.
+    whole_losses = np.ceil(losses * samples * (1 - 2 * np.finfo(np.float64).eps))
     bentkus = betaincinv(np.maximum(samples - whole_losses, 1), whole_losses + 1, risk / math.e)
     return np.maximum(hoeffding, np.where(whole_losses < samples, bentkus, 0))
 
