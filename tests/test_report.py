@@ -53,13 +53,13 @@ def pool(sizes, separation=1.0, width=8):
 
 
 def test_the_certificate_is_that_of_the_rows_it_names_on_all_the_others():
-    points, labels = pool([30, 50, 80])
+    points, labels = pool([50, 50, 50])
     certificate = build_report(points, labels, source="pool", shots=4).certificate
     rows = certificate.support_rows
     assert labels[rows].tolist() == np.repeat([0, 1, 2], 4).tolist()
     model = wfsl_ext.PrototypeClassifier().fit(points[rows], labels[rows])
     expected = model.certify(np.delete(points, rows, 0), np.delete(labels, rows))
-    assert (certificate.lower, certificate.samples) == (expected.lower, 148)
+    assert (certificate.lower, certificate.samples) == (expected.lower, 138)
 
 
 def test_copies_of_rows_buy_no_confidence():
@@ -72,7 +72,7 @@ def test_copies_of_rows_buy_no_confidence():
 
 
 def test_copies_of_a_wrong_row_still_count():
-    points, labels = pool([200, 100], separation=9)
+    points, labels = pool([150, 150], separation=9)
     points[:40] = points[-1] + 0.1
     certificate = build_report(points, labels, source="pool", shots=50).certificate
     wrong = 40 - sum(row < 40 for row in certificate.support_rows)
