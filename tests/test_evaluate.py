@@ -59,6 +59,7 @@ def test_accuracy_matches_enumeration():
 
 
 @pytest.mark.parametrize("scale", [1, 0], ids=["noise", "constant"])
+@pytest.mark.filterwarnings("ignore:Duplicate rows:wfsl_ext.EvidenceWarning")
 def test_no_signal_scores_chance(scale, device):
     # Classes of exactly shots + queries points: one used as both would lift the score.
     noise = torch.randn(400 * 4, 200).to(device) * scale
@@ -127,6 +128,7 @@ def test_the_class_interval_is_the_stated_jackknife():
 
 
 @pytest.mark.parametrize("name", ["synthetic", "omniglot-conv4", "banking77-minilm"])
+@pytest.mark.filterwarnings("ignore:Duplicate rows:wfsl_ext.EvidenceWarning")
 def test_the_class_interval_covers_the_larger_pool(name, pool_named):
     points, labels = gaussian_pool([30] * 500) if name == "synthetic" else pool_named(name)
     points = points.astype(np.float32)

@@ -80,6 +80,13 @@ def test_outliers_and_constant_columns_hide_nothing_and_invent_nothing(dtype):
     assert repeats(rows[[*range(300), 7, 8]], np.r_[labels, 2, 3]) == 2
 
 
+@pytest.mark.parametrize("outlier", [1e9, 1e140, 1e308])
+def test_one_far_row_does_not_make_the_others_copies(outlier):
+    points, labels = noise(50)
+    points[-1] = outlier
+    assert repeats(points, labels) == 0
+
+
 SHAPES = {
     "normal": lambda points, labels: points + labels[:, None],
     "skewed": lambda points, labels: np.exp(2 * points),

@@ -18,8 +18,8 @@ _CELL = 0.15  # A cell's side, in spreads: wide enough that a wall seldom parts 
 _SAMPLED_PAIRS = 48
 _PLACE_BITS = 24
 _PROJECTED_GRIDS = 4
-# Spreads under this, in units of the largest value, have squares that underflow.
-_LEAST_SPREAD = 2.0**-400
+# Stands for the spread when every sampled distance is 0. Any other distance is larger.
+_LEAST_SPREAD = 2.0**-540
 
 
 class Layout(NamedTuple):
@@ -37,7 +37,7 @@ def _rows(pool: Pool, rows: Rows, unit: float) -> NDArray[np.float64]:
 
 
 def _upper_quartile(lengths: NDArray[np.float64]) -> float:
-    measured = np.sort(lengths[lengths > _LEAST_SPREAD])
+    measured = np.sort(lengths[lengths > 0])
     return float(measured[3 * len(measured) // 4]) if len(measured) else _LEAST_SPREAD
 
 

@@ -77,7 +77,7 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
     """
     rows, twins = close_pairs(pool, layout, suspects, _COPIES_WITHIN)
     gaps = row_distances(pool, layout, rows, twins)
-    close = gaps <= _COPIES_WITHIN
+    close = (gaps > 0) & (gaps <= _COPIES_WITHIN)  # The rows differ, so 0 is an underflow.
     rows, twins, gaps = rows[close], twins[close], gaps[close]
     if not len(rows):
         return rows, twins
