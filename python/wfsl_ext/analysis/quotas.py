@@ -16,7 +16,9 @@ def proportional_counts(
     """Each class's share of `total`, rounded up or down so that its expectation is exact.
 
     Any fixed rounding would certify another mix. This one, pivotal sampling, leaves the count of
-    right rows distributed as that of independent trials, which is what Clopper-Pearson needs.
+    right rows distributed as that of independent trials, which is what Clopper-Pearson needs:
+    each step below keeps the counts' generating polynomial free of roots in the upper half-plane,
+    so that of the right rows has only real roots.
     """
     whole = int(sizes.sum())
     counts, parts = np.divmod(sizes * total, whole)
