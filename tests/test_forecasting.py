@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,6 +134,16 @@ def test_the_result_stands_alone():
     support.detach().zero_()
     assert pickle.loads(pickle.dumps(result)).at(2) == expected
     assert {type(value) for value in (result.accuracy, *result.interval)} == {float}
+
+
+def test_a_forecast_pickled_by_the_first_release_still_answers():
+    """The file holds that release's `forecast(gaussians(3, 4, separation=1.0))`."""
+    stored = pickle.loads((Path(__file__).parent / "stored/released_forecast.pickle").read_bytes())
+    fresh = forecast(gaussians(3, 4, separation=1.0))
+    for shots in (None, 1, 20, 1000):
+        old, new = stored.at(shots), fresh.at(shots)
+        assert (old.accuracy, *old.interval) == pytest.approx((new.accuracy, *new.interval))
+    assert stored.shots_needed(0.9) == fresh.shots_needed(0.9)
 
 
 @pytest.mark.parametrize("copies", [1, 5])

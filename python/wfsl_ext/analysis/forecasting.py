@@ -10,18 +10,21 @@ from numpy.typing import NDArray
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evidence import EvidenceWarning, as_fraction, finite_magnitude, name_some
 from wfsl_ext.analysis.intervals import Interval
-from wfsl_ext.analysis.margin_model import kernel_share, model_accuracy
-from wfsl_ext.analysis.margin_sample import Classes, MarginSample, sample_margins
+from wfsl_ext.analysis.learning_curve import LearningCurve
+from wfsl_ext.analysis.margin_model import HEAVY_TAILS
+from wfsl_ext.analysis.margin_sample import Classes, sample_margins
 from wfsl_ext.analysis.planning import least_enough
 from wfsl_ext.analysis.pool import Pool
 from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats
 from wfsl_ext.ops.labels import group
 
+# Pickles from earlier releases look for it by this name.
+_Curve = LearningCurve
+
 # So many that the prototypes are, in effect, the true means.
 _MOST_SHOTS = 2**16
 
-_TAIL = 0.025
 # Work grows with the square of the classes.
 _ENOUGH_CLASSES = 1000
 
@@ -35,15 +38,11 @@ _NOTHING_KNOWN = (
     "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
     "class spreads. Label at least two points of each class, and five if you can."
 )
-
-
-def _angle(accuracy: float) -> float:
-    """On this scale a share of n trials has variance 1 / 4n, whatever the share."""
-    return math.asin(math.sqrt(accuracy))
-
-
-def _share(angle: float) -> float:
-    return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
+_FAR_POINTS = (
+    "The forecast's intervals cannot be trusted, least of all for other shot counts: the classes "
+    "have heavy tails, so accuracy hangs on whether a few far points are among the shots. Look for "
+    "outliers, or scale the embeddings to unit length."
+)
 
 
 def _measure_few_shots(pool: Pool, ways: int, seed: int) -> dict[int, float]:
@@ -55,47 +54,6 @@ def _measure_few_shots(pool: Pool, ways: int, seed: int) -> dict[int, float]:
         episodes = max(int(min(_MEASURED_QUERIES, affordable) / (ways * queries)), _LEAST_EPISODES)
         accuracies[shots] = evaluate_pool(pool, ways, shots, queries, episodes, seed).accuracy
     return accuracies
-
-
-class _Curve:
-    """Accuracy against shots, on the angle scale. It keeps no reference to the points."""
-
-    def __init__(self, sample: MarginSample, classes: Classes, measured: dict[int, float]) -> None:
-        self._sample, self._angles = sample, dict[int | None, float]()
-        self._sizes = classes.sizes[classes.has_spread]
-        self._known_share = float(classes.has_spread.mean())
-        self._errors = {k: _angle(value) - self._modelled(k) for k, value in measured.items()}
-
-    def _modelled(self, shots: int | None) -> float:
-        if shots not in self._angles:
-            self._angles[shots] = _angle(model_accuracy(self._sample, shots))
-        return self._angles[shots]
-
-    def _center(self, shots: int | None) -> float:
-        """The model, bent through what was measured. The bend ends at the present shots."""
-        if shots is None:
-            return self._modelled(None)
-        inverses = np.array([np.mean(1 / self._sizes), *(1 / k for k in reversed(self._errors))])
-        errors = np.array([0, *reversed(self._errors.values())])
-        return self._modelled(shots) + float(np.interp(1 / shots, inverses, errors))
-
-    def accuracy(self, shots: int | None) -> float:
-        return _share(self._center(shots))
-
-    def interval(self, shots: int | None) -> Interval:
-        from scipy.special import stdtrit
-
-        scored, center = self._sample.scored, self._center(shots)
-        # Shots beyond the present ones average away the luck of these, which the kernel stood for.
-        beyond = np.maximum(0, 1 - self._sizes / shots) if shots else 0
-        variances = (1 - beyond * kernel_share(self._sample, self._sizes)) / (4 * scored)
-        sampling = stdtrit(np.sum(scored - 1), 1 - _TAIL) * math.sqrt(variances.sum()) / len(scored)
-        # The model's corrections are of order 1 / size, and more classes do not average out their
-        # error. What it adds to the nearest measured accuracy may be off by as much again.
-        bias = np.mean(1 / self._sizes) / 4
-        extrapolation = min(abs(center - self._center(seen)) for seen in (None, *self._errors))
-        margin, known = math.hypot(sampling, bias, extrapolation), self._known_share
-        return known * _share(center - margin), 1 - known * (1 - _share(center + margin))
 
 
 @dataclass(frozen=True)
@@ -113,7 +71,7 @@ class Forecast:
     interval: Interval
     shots: int | None
     notes: tuple[str, ...]
-    _curve: _Curve | None = field(repr=False, compare=False)
+    _curve: LearningCurve | None = field(repr=False, compare=False)
 
     def at(self, shots: int | None) -> "Forecast":
         """The forecast from the same points for another shot count, at little cost."""
@@ -146,6 +104,18 @@ class Forecast:
         return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, _MOST_SHOTS)
 
 
+def _notes(unknown: list[Any], tail_weight: float) -> tuple[str, ...]:
+    notes = []
+    if unknown:
+        notes.append(
+            "The accuracy of a class with no two distinct points cannot be known, so the interval "
+            f"allows for any: class {name_some(unknown)}."
+        )
+    if tail_weight > HEAVY_TAILS:
+        notes.append(_FAR_POINTS)
+    return tuple(notes)
+
+
 def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
     """The positions of all the classes, or of enough to stand for tasks of `ways`."""
     shuffled = np.random.default_rng(seed % 2**64).permutation(len(pool.grouping.sizes))
@@ -158,13 +128,10 @@ def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Fo
     if not classes.has_spread.any():
         return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
     unknown = classes.labels[~classes.has_spread].tolist()
-    note = (
-        "The accuracy of a class with no two distinct points cannot be known, so the interval "
-        f"allows for any: class {name_some(unknown)}."
-    )
     measured = {} if unknown else _measure_few_shots(pool, ways, seed)
-    curve = _Curve(sample_margins(classes, ways, seed), classes, measured)
-    notes = (note,) if unknown else ()
+    sample = sample_margins(classes, ways, seed)
+    curve = LearningCurve(sample, classes, measured)
+    notes = _notes(unknown, sample.tail_weight)
     return Forecast(curve.accuracy(shots), curve.interval(shots), shots, notes, curve)
 
 

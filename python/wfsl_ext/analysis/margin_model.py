@@ -11,6 +11,8 @@ _QUADRATURE_NODES = 15
 # Nearer 1, the integrand is too steep for so few nodes.
 _MOST_CORRELATION = 0.9
 _TINY = 1e-290
+# Between these tail weights, a point's kernel goes from its class's width to its own.
+_LIGHT_TAILS, HEAVY_TAILS = 1.25, 2.0
 
 
 def smoothing(sample: MarginSample) -> float:
@@ -21,6 +23,12 @@ def smoothing(sample: MarginSample) -> float:
 def kernel_share(sample: MarginSample, size: Floats) -> Floats:
     """The share of the margins' variance that a Gaussian kernel stands in for: Scott's rule."""
     return math.sqrt(smoothing(sample)) * size ** (-2 / 5)
+
+
+def _kernel_scale(sample: MarginSample) -> Floats | float:
+    """With heavy tails a few far points make the variance, which would blur all the others."""
+    own_share = float(np.interp(sample.tail_weight, (_LIGHT_TAILS, HEAVY_TAILS), (0, 1)))
+    return 1 + own_share * (sample.reach - 1)
 
 
 class _ShotNoise(NamedTuple):
@@ -68,21 +76,28 @@ def _all_positive(means: Floats, common: Floats, separate: Floats) -> Floats:
     return chances @ (weights / weights.sum())
 
 
-def model_accuracy(sample: MarginSample, shots: float | None) -> float:
-    """The accuracy with `shots` a class, or for None that of the present prototypes."""
+def model_accuracy(sample: MarginSample, shots: float | None, level: float | None = None) -> float:
+    """The accuracy with `shots` a class, or for None that of the present prototypes.
+
+    A prototype of fewer shots lies farther from every point. With `level`, each is put as far as
+    one of that many shots, so that large classes do not take the small ones' points.
+    """
     pairs, noise = sample.pairs, _shot_noise(sample.pairs, shots)
     own_shots, rival_shots = shots or pairs.size, shots or pairs.rival_size
     means = _shrunk_gaps(sample, noise, shots)
-    means = means + pairs.rival_spread / rival_shots - pairs.spread / own_shots
+    means = (
+        means + pairs.rival_spread / (level or rival_shots) - pairs.spread / (level or own_shots)
+    )
 
     # Variances here are multiples of the pair's. What shrinking leaves in the gaps, of their error
     # and of the shots' noise, is taken from the points instead, so that the total stays right.
     left = 1 - smoothing(sample)
     present = 1 - left / pairs.size
-    wanted = present * (1 + pairs.noise_share * (pairs.size / own_shots - 1))
+    noise_ratio = (1 / own_shots + 1 / rival_shots) / (1 / pairs.size + 1 / pairs.rival_size)
+    wanted = present * (1 + pairs.noise_share * (noise_ratio - 1))
     wanted = wanted / (1 + left * noise.removed / (wanted * pairs.variance + _TINY))
     from_points = (1 - kernel_share(sample, pairs.size)) * np.minimum(wanted, present)
-    kernel = (wanted - from_points) * pairs.variance
+    kernel = (wanted - from_points) * pairs.variance * _kernel_scale(sample)
 
     correlation = min(max(sample.correlation, 0), _MOST_CORRELATION)
     chances = _all_positive(

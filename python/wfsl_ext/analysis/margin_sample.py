@@ -47,6 +47,18 @@ class MarginSample(NamedTuple):
     correlation: float  # Between a point's margins to two rivals.
     classes: int
     scored: NDArray[np.int64]  # How many distinct points of each class with spread are here.
+    # A pickle from an earlier release lacks the fields from here on.
+    ways: int | None = None
+    reach: Floats | float = 1.0  # [points, 1], each squared offset over its class's mean one.
+    tail_weight: float = 1.0  # The mean square of `reach`, over what Gaussian classes would give.
+
+    @property
+    def rivals(self) -> int:
+        """How many a point meets in a task."""
+        if self.ways is not None:
+            return self.ways - 1
+        kept = self.residuals.shape[1]
+        return kept if kept < _MOST_RIVALS else self.classes - 1
 
 
 class Classes:
@@ -109,8 +121,14 @@ def _correlation(residuals: Floats) -> float:
     return float((np.sum(units.sum(1) ** 2) - count) / max(count * (count - 1), 1))
 
 
-def _against_rivals(classes: Classes, own: int, most_points: int) -> tuple[Pairs, Floats, float]:
-    """One class's pairs `[rivals]`, its residuals `[points, rivals]`, and their correlation."""
+class _ClassMargins(NamedTuple):
+    pairs: Pairs  # [rivals]
+    residuals: Floats  # [points, rivals]
+    correlation: float
+    reach: Floats  # [points]
+
+
+def _against_rivals(classes: Classes, own: int, most_points: int) -> _ClassMargins:
     rivals = np.delete(np.arange(len(classes.sizes)), own)
     size, spread = classes.sizes[own], classes.spreads[own]
     rival_sizes, rival_spreads = classes.sizes[rivals], classes.spreads[rivals]
@@ -119,19 +137,28 @@ def _against_rivals(classes: Classes, own: int, most_points: int) -> tuple[Pairs
 
     offsets = classes.offsets(own, most_points)
     # Leaving a point out stretches its offset by size / (size - 1).
-    squares = np.einsum("xd,xd->x", offsets, offsets) - spread * (size - 1) / size
-    residuals = 2 * (offsets @ axes.T) - ((size / (size - 1)) ** 2 - 1) * squares[:, None]
+    squares = np.einsum("xd,xd->x", offsets, offsets)
+    excess = squares - spread * (size - 1) / size
+    residuals = 2 * (offsets @ axes.T) - ((size / (size - 1)) ** 2 - 1) * excess[:, None]
     variance = np.mean(residuals**2, axis=0) * size / (size - 1)
 
     near = np.argsort(lengths, kind="stable")[:_NEAR_RIVALS]
     overlap = _overlap(classes, own, rivals[near])
     # One pair's variance is too noisy to divide by, so the near pairs' is scaled to each axis.
     expected = variance[near].mean() * lengths / (lengths[near].mean() or 1)
-    noise_share = overlap / size / np.maximum(expected, overlap / size or 1)
+    noise = overlap * (1 / size + 1 / rival_sizes) / 2
+    noise_share = noise / np.maximum(expected, noise if overlap else 1)
     gap = lengths - spread / size - rival_spreads / rival_sizes
     shared = (np.array([value]) for value in (size, spread, overlap))
     pairs = Pairs(gap, variance, noise_share, rival_sizes, rival_spreads, *shared)
-    return pairs, residuals, _correlation(residuals[:, near])
+    reach = squares / (squares.mean() or 1)
+    return _ClassMargins(pairs, residuals, _correlation(residuals[:, near]), reach)
+
+
+def _tail_weight(mean_squares: list[float], pairs: Pairs) -> float:
+    """For a Gaussian class, the mean square of `reach` is `1 + 2 tr(S S) / tr(S)^2`."""
+    gaussian = 1 + pairs.overlap.mean() / 4 / np.mean(pairs.spread**2)
+    return float(np.average(mean_squares, weights=pairs.size[:, 0] - 1) / gaussian)
 
 
 def _take(pairs: Pairs, rivals: NDArray[np.intp]) -> Pairs:
@@ -157,13 +184,17 @@ def sample_margins(classes: Classes, ways: int, seed: int) -> MarginSample:
     random = np.random.default_rng(seed % 2**64)
 
     nearest, every, residual_parts, weights, correlations, scored = [], [], [], [], [], []
+    reaches, mean_squares = [], []
     for own in np.flatnonzero(classes.has_spread).tolist():
-        pairs, residuals, correlation = _against_rivals(classes, own, most_points)
-        residuals = residuals[spaced(len(residuals), most_scored).numpy()]
-        scored.append(len(residuals))
+        pairs, residuals, correlation, reach = _against_rivals(classes, own, most_points)
+        mean_squares.append(float(np.mean(reach**2)))
+        rows = spaced(len(residuals), most_scored).numpy()
+        scored.append(len(rows))
         if ways < count:
             # Each point meets several sets, so that their draw adds little noise.
-            residuals = np.tile(residuals, (max(1, most_scored // 4 // len(residuals)), 1))
+            rows = np.tile(rows, max(1, most_scored // 4 // len(rows)))
+        residuals = residuals[rows]
+        reaches.append(reach[rows, None])
         margins = pairs.gap + pairs.rival_spread / pairs.rival_size + residuals
         if ways < count:
             present = np.broadcast_to(np.arange(count - 1) < ways - 1, margins.shape)
@@ -174,12 +205,16 @@ def sample_margins(classes: Classes, ways: int, seed: int) -> MarginSample:
         residual_parts.append(np.take_along_axis(residuals, rivals, axis=1))
         weights.append(np.full(len(rivals), 1 / len(rivals)))
         correlations.append(correlation)
+    all_pairs = _join(every)
     return MarginSample(
         _join(nearest),
         np.concatenate(residual_parts),
         np.concatenate(weights) / len(weights),
-        _join(every),
+        all_pairs,
         float(np.mean(correlations)),
         count,
         np.array(scored),
+        ways,
+        np.concatenate(reaches),
+        _tail_weight(mean_squares, all_pairs),
     )
