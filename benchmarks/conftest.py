@@ -64,11 +64,11 @@ def device(request: pytest.FixtureRequest) -> torch.device:
 
 @pytest.fixture
 def compiled() -> Callable[..., Any]:
-    def compile_afresh(function: Callable[..., Any]) -> Callable[..., Any]:
+    def compile_afresh(function: Callable[..., Any], dynamic: bool = False) -> Callable[..., Any]:
         if not shutil.which(os.environ.get("CXX", "g++")):
             pytest.skip("torch.compile needs a C++ compiler")
         torch.compiler.reset()
-        return torch.compile(function, fullgraph=True, dynamic=False)
+        return torch.compile(function, fullgraph=True, dynamic=dynamic)
 
     return compile_afresh
 

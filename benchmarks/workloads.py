@@ -179,3 +179,9 @@ def bound_call(queries: int, points: int, device: torch.device) -> Callable[[], 
     radii = wfsl_ext.radii(torch.randn(10, points // 10, 64, device=device))
     embeds = torch.randn(queries, 64, device=device)
     return functools.partial(wfsl_ext.bound, embeds, radii.centers, radii)
+
+
+def stability_call(queries: int, draws: int, device: torch.device) -> Callable[[], Any]:
+    radii = wfsl_ext.radii(torch.randn(10, 30, 64, device=device))
+    embeds = torch.randn(queries, 64, device=device)
+    return functools.partial(wfsl_ext.stability, embeds, radii.centers, radii, shots=5, draws=draws)

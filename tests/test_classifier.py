@@ -83,6 +83,9 @@ def test_the_methods_are_the_functions():
     np.testing.assert_allclose(model.bound(queries), wfsl_ext.bound(queries, radii.centers, radii))
     expected = wfsl_ext.bound(queries, radii.centers, radii, shots=2, targets=targets)
     np.testing.assert_allclose(model.bound(queries, held, shots=2), expected)
+    tight = wfsl_ext.stability(queries, radii.centers, radii, shots=2, targets=targets).lower
+    np.testing.assert_allclose(model.bound(queries, held, shots=2, tight=True), tight)
+    assert (tight > expected).any()
     options = {"confidence": 0.9, "shift": 0.01, "ground_cost": "euclidean"}
     certificate = model.certify(queries, held, **options)
     assert certificate == wfsl_ext.certify(queries, radii.centers, targets, **options)

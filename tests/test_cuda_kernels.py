@@ -58,6 +58,29 @@ def test_unequal_classes_with_their_own_shots(ways, cuda_kernels):
     torch.testing.assert_close(found.cpu(), expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "shots"),
+    [
+        ((2, 5, 5, 33, 9), 5),
+        ((1, 35, 40, 7, 3), 1),
+        ((2, 3, 30, 70, 33), 5),
+        ((1, 2, 150, 9, 7), 70),
+    ],
+    ids=["exact", "one shot", "sampled", "many shots"],
+)
+def test_stability(shape, shots, cuda_kernels):
+    def ends(embeds, support):
+        radii = wfsl_ext.radii(support)
+        return wfsl_ext.stability(embeds, radii.centers, radii, shots=shots, draws=300)[:3]
+
+    episodes, ways, points, queries, width = shape
+    embeds = 0.3 * torch.randn(episodes, queries, width, dtype=torch.float64)
+    support = torch.randn(episodes, ways, points, width, dtype=torch.float64)
+    found, expected = on_both(cuda_kernels, ends, embeds, support)
+    assert 0.02 < expected[1].mean() < 0.98
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-9, check_device=False)
+
+
 @pytest.mark.parametrize(("ways", "shots", "queries"), [(2, 1, 1), (5, 5, 15), (70, 6, 3)])
 def test_a_seed_gives_the_same_episodes(ways, shots, queries, cuda_kernels):
     def confusion(pool):

@@ -47,7 +47,7 @@ def test_the_readme_example(names_from):
     right = wfsl_ext.distances(names["embeds"], names["protos"]).argmin(-1).numpy()
     accuracy = (right == names["labels"][60:]).mean()
     assert names["p"].shape == (len(names["embeds"]),)
-    assert 0.2 < names["p"].mean() < 1
+    assert 0.75 < names["p"].mean() < 1
     assert 0.75 < names["promised"] < accuracy
     assert names["likely"] == pytest.approx(accuracy, abs=0.1)
 
@@ -55,7 +55,7 @@ def test_the_readme_example(names_from):
 def test_the_api_examples(names_from):
     names = names_from("docs/api.md")
     assert names["distance"].item() == pytest.approx(4 / 3)
-    assert 0.5 < names["floor"] < 0.9
+    assert 0.5 < names["floor"] < names["found"].lower.mean() < 0.9
     assert 0.6 < names["result"].accuracy < 0.8
 
 

@@ -1,5 +1,7 @@
 """What only a real GPU can show: streams, graphs, repeatability and sheer size."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -14,43 +16,54 @@ pytestmark = pytest.mark.skipif(
 every_op = pytest.mark.parametrize("name", OPS)
 
 
+def tight_bound(embeds, protos, support, shots):
+    return wfsl_ext.bound(embeds, protos, wfsl_ext.radii(support), shots=shots, tight=True)
+
+
+CALLS = {name: ours for name, (ours, *_) in OPS.items()} | {
+    "stability, exact": partial(tight_bound, shots=3),
+    "stability, sampled": partial(tight_bound, shots=20),
+}
+every_call = pytest.mark.parametrize("name", CALLS)
+
+
 def problem(*shape, device="cuda"):
     embeds, support = episode(*shape, device=device)
     return embeds, support.mean(-2), support
 
 
-@every_op
+@every_call
 def test_results_repeat_bit_for_bit(name):
     arrays = problem((300,), 20, 5, 100, 64)
-    first = OPS[name][0](*arrays)
-    assert all(torch.equal(OPS[name][0](*arrays), first) for _ in range(5))
+    first = CALLS[name](*arrays)
+    assert all(torch.equal(CALLS[name](*arrays), first) for _ in range(5))
 
 
-@every_op
+@every_call
 def test_work_follows_a_side_stream(name):
     arrays = problem((8,))
-    expected = OPS[name][0](*arrays)
+    expected = CALLS[name](*arrays)
     late = [torch.zeros_like(array) for array in arrays]
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(100_000_000)  # A kernel on any other stream would read the zeros.
         for target, source in zip(late, arrays, strict=True):
             target.copy_(source)
-        found = OPS[name][0](*late)
+        found = CALLS[name](*late)
     torch.cuda.synchronize()
     assert torch.equal(found, expected)
 
 
-@every_op
+@every_call
 def test_a_graph_captures_it(name):
     arrays, graph = problem((8,)), torch.cuda.CUDAGraph()
-    OPS[name][0](*arrays)
+    CALLS[name](*arrays)
     with torch.cuda.graph(graph):
-        found = OPS[name][0](*arrays)
+        found = CALLS[name](*arrays)
     for target, source in zip(arrays, problem((8,)), strict=True):
         target.copy_(source)
     graph.replay()
-    assert torch.equal(found, OPS[name][0](*arrays))
+    assert torch.equal(found, CALLS[name](*arrays))
 
 
 @pytest.mark.parametrize("case", op_samples())

@@ -1,4 +1,4 @@
-"""The table "What to expect on real data" of docs/theory.md."""
+"""The tables "What to expect on real data" of docs/theory.md."""
 
 import numpy as np
 import pytest
@@ -43,3 +43,32 @@ def test_what_to_expect(name, ways, pool_named):
     print(name, ways, means.round(3))
     assert means == pytest.approx(EXPECTED[name, ways], abs=0.015)
     assert np.mean((np.array(printed) >= 0) & (np.array(printed) <= 1)) < 1e-3
+
+
+def simulated_chance(embeds, classes, shots, targets, rng, draws=1000):
+    """The share of the queries that averaged redraws get right, in float64."""
+    wins = 0
+    for _ in range(draws):
+        protos = np.stack([own[rng.integers(len(own), size=shots)].mean(0) for own in classes])
+        wins += np.mean((2 * embeds @ protos.T - (protos**2).sum(1)).argmax(1) == targets)
+    return wins / draws
+
+
+@pytest.mark.parametrize("shots", [1, 5])
+@pytest.mark.parametrize("name", dict.fromkeys(name for name, _ in EXPECTED))
+def test_the_tight_bound_is_near_the_chance_on_held_out_queries(name, shots, pool_named):
+    points, labels = pool_named(name)
+    rng = np.random.default_rng(0)
+    members = [rng.permutation(points[labels == label]) for label in np.unique(labels)[:77]]
+    asked = [own[: len(own) // 4].astype(np.float32) for own in members]
+    kept = [own[len(own) // 4 :].astype(np.float32) for own in members]
+    targets, classes = (np.arange(len(members)).repeat(list(map(len, p))) for p in (asked, kept))
+    embeds, radii = np.concatenate(asked), wfsl_ext.radii(np.concatenate(kept), classes)
+    found = wfsl_ext.stability(embeds, radii.centers, radii, shots=shots, targets=targets)
+    loose = wfsl_ext.bound(embeds, radii.centers, radii, shots=shots, targets=targets)
+    truth = simulated_chance(embeds.astype(float), kept, shots, targets, rng)
+    print(name, shots, f"chance {truth:.3f} tight {found.lower.mean():.3f} {loose.mean():.3f}")
+    assert found.exact == (shots == 1)
+    assert (found.lower >= loose).all()
+    assert found.estimate.mean().item() == pytest.approx(truth, abs=0.005)
+    assert found.lower.mean().item() == pytest.approx(truth, abs=0.02)

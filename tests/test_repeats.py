@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate
+from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate, forecast
 from wfsl_ext.analysis.duplicates import duplicate_notes, first_copies, first_repeats
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.pool import as_pool
@@ -114,6 +114,7 @@ def test_each_number_that_repeats_would_flatter_has_a_warning(copy):
         held, held_labels = given(new, labels)
         return {
             "break the promise": lambda: PrototypeClassifier(reject=0.05).fit(held, held_labels),
+            "flatter the forecast": lambda: forecast(held, held_labels),
             "flatter the accuracy": lambda: evaluate(held, held_labels, **task),
             "100 of the 200 rows of embeds": lambda: certify(held, protos, held_labels),
             "100 of the 200 rows of X": lambda: model.certify(held, held_labels),

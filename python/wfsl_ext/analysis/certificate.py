@@ -13,7 +13,6 @@ from torch import Tensor
 from wfsl_ext.analysis.evidence import (
     EvidenceWarning,
     as_fraction,
-    as_real,
     finite_magnitude,
     name_some,
 )
@@ -28,7 +27,7 @@ from wfsl_ext.analysis.margins import as_ground_cost, decision_margins
 from wfsl_ext.analysis.planning import least_enough
 from wfsl_ext.analysis.tail_bounds import clopper_pearson, hoeffding_bentkus
 from wfsl_ext.errors import InputError, warn_caller
-from wfsl_ext.ops.arguments import TensorLike, as_floats, as_indices
+from wfsl_ext.ops.arguments import TensorLike, as_floats, as_indices, as_real
 
 # Below this, Clopper-Pearson can be false when the count of each class was fixed.
 _LEAST_CONFIDENCE = 0.75

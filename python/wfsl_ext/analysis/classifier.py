@@ -14,7 +14,7 @@ from torch import Tensor
 
 from wfsl_ext.analysis.certificate import Certificate, certify_classes
 from wfsl_ext.analysis.duplicates import repeat_warnings
-from wfsl_ext.analysis.evidence import EvidenceWarning, as_real, finite_magnitude, name_some
+from wfsl_ext.analysis.evidence import EvidenceWarning, finite_magnitude, name_some
 from wfsl_ext.analysis.exact import in_units, row_blocks, unit_of
 from wfsl_ext.analysis.forecasting import Forecast, forecast
 from wfsl_ext.analysis.held_out import (
@@ -27,7 +27,7 @@ from wfsl_ext.analysis.held_out import (
 from wfsl_ext.analysis.membership import could_belong, points_needed
 from wfsl_ext.analysis.pool import as_pool
 from wfsl_ext.errors import InputError, warn_caller
-from wfsl_ext.ops.arguments import TensorLike, as_floats
+from wfsl_ext.ops.arguments import TensorLike, as_floats, as_real
 from wfsl_ext.ops.bound import bound
 from wfsl_ext.ops.distances import distances
 from wfsl_ext.ops.labels import as_labels
@@ -141,11 +141,14 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return radii(self._points, self.classes_[self._positions])
 
-    def bound(self, X: TensorLike, y: Any = None, *, shots: Any = None) -> NDArray[Any]:
+    def bound(
+        self, X: TensorLike, y: Any = None, *, shots: Any = None, tight: bool = False
+    ) -> NDArray[Any]:
         """`[Q]`, `wfsl_ext.bound` for the nearest class, or with `y` for the true one."""
         queries = self._queries(X)
         targets = None if y is None else self._targets(y, len(queries))
-        bounds = bound(queries, self.prototypes_, self.radii_, shots=shots, targets=targets)
+        arrays = queries, self.prototypes_, self.radii_
+        bounds = bound(*arrays, shots=shots, targets=targets, tight=tight)
         if targets is not None and (seen := self._seen(queries, targets)).any():
             warn_caller(
                 f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. They "

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext.analysis.duplicates import describe_repeats
-from wfsl_ext.analysis.evidence import EvidenceWarning, as_real
+from wfsl_ext.analysis.evidence import EvidenceWarning
 from wfsl_ext.analysis.intervals import Interval, class_interval, episode_interval
 from wfsl_ext.analysis.pool import Pool, as_pool
 from wfsl_ext.analysis.tail_bounds import binomial_hinge
 from wfsl_ext.errors import InputError, warn_caller
-from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer
+from wfsl_ext.ops.arguments import TensorLike, as_count, as_integer, as_real, as_seed
 from wfsl_ext.ops.episodes import episodes_op
 from wfsl_ext.reference.precision import widen
 
@@ -117,10 +117,9 @@ def evaluate_pool(
     pool.require_points(shots + queries, f"shots={shots} plus queries={queries}")
 
     points = _in_range(pool)
-    signed_seed = (seed + 2**63) % 2**64 - 2**63
     work = ways * (shots + ways * queries) * (points.shape[1] + 32)
     at_once = max(torch.get_num_threads(), int(_WORK_PER_CALL // work))
-    task = points, order, starts, ways, shots, queries, signed_seed
+    task = points, order, starts, ways, shots, queries, as_seed(seed)
     parts = [
         episodes_op(*task, first, min(at_once, episodes - first))
         for first in range(0, episodes, at_once)

@@ -1,7 +1,6 @@
 """What the calls above the tensor ops share: checks of their input, and words for its limits."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wfsl_ext.errors import InputError
+from wfsl_ext.ops.arguments import as_real
 
 _MOST_NAMED = 5
 
@@ -20,13 +20,6 @@ class EvidenceWarning(UserWarning):
 def name_some(labels: Sequence[Any]) -> str:
     more = len(labels) - _MOST_NAMED
     return ", ".join(map(repr, labels[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
-
-
-def as_real(name: str, value: Any) -> float:
-    number = value.item() if getattr(value, "shape", None) == () else value
-    if isinstance(number, bool) or not isinstance(number, numbers.Real):
-        raise TypeError(f"{name} must be one number, got {value!r}")
-    return float(number)
 
 
 def as_fraction(name: str, value: Any) -> float:

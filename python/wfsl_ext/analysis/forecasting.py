@@ -1,12 +1,13 @@
 """The accuracy of a prototype classifier, and what more labels would buy, from its shots alone."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.analysis.duplicates import repeat_warnings
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evidence import EvidenceWarning, as_fraction, finite_magnitude, name_some
 from wfsl_ext.analysis.intervals import Interval
@@ -37,6 +38,10 @@ _LEAST_EPISODES = 3
 _NOTHING_KNOWN = (
     "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
     "class spreads. Label at least two points of each class, and five if you can."
+)
+_HARM_OF_REPEATS = (
+    "flatter the forecast if they are copies, since a row that is left out still has its copy "
+    "among the shots. Give each row once"
 )
 _FAR_POINTS = (
     "The forecast's intervals cannot be trusted, least of all for other shot counts: the classes "
@@ -170,6 +175,9 @@ def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = Non
     shots = None if shots is None else as_count("shots", shots)
     pool = _as_support(support, labels)
     result = forecast_pool(pool, len(pool.grouping.sizes), shots)
+    if result._curve is not None:
+        repeats = repeat_warnings(pool, _HARM_OF_REPEATS)
+        result = replace(result, notes=(*result.notes, *repeats))
     for note in result.notes:
         warn_caller(note, EvidenceWarning)
     return result

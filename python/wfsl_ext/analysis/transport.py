@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext.analysis.evidence import as_real, finite_magnitude, name_some
+from wfsl_ext.analysis.evidence import finite_magnitude, name_some
 from wfsl_ext.analysis.exact import in_units, unit_of
 from wfsl_ext.analysis.margins import as_ground_cost
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_floats
+from wfsl_ext.ops.arguments import TensorLike, as_floats, as_real
 from wfsl_ext.ops.distances import distances
 from wfsl_ext.ops.labels import group
 from wfsl_ext.reference.precision import result_dtype
