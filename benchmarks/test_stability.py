@@ -16,7 +16,7 @@ import wfsl_ext
 from machine import peak_memory
 from workloads import BATCHED, SHAPES, data_for, stability_call
 
-pytestmark = [pytest.mark.benchmark(max_time=0.2, min_rounds=1), pytest.mark.headline]
+pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=1)
 
 WAYS, POINTS, QUERIES_A_CLASS, WIDTH, SHOTS = 77, 30, 10, 384, 5
 
@@ -76,7 +76,7 @@ def test_sampled(shape, contender, measure, compiled, device):
 
 
 @pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile"])
-@pytest.mark.parametrize("classes", ["apart", "overlapping"])
+@pytest.mark.parametrize("classes", ["apart", pytest.param("overlapping", marks=pytest.mark.full)])
 @pytest.mark.parametrize("shape", BATCHED)
 def test_exact(shape, classes, contender, measure, compiled, device):
     embeds, support = (data_for if classes == "apart" else overlapping)(shape, device)[:2]

@@ -129,6 +129,7 @@ def test_five_real_labels_get_no_note(pool_named, name):
         assert forecast(np.stack(task)).notes == ()
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate rows")  # From so far, a class looks like one row.
 @pytest.mark.parametrize("distance", [1e3, 1e8])
 def test_a_distant_class_does_not_hide_that_the_others_are_noise(distance):
     support = np.random.default_rng(0).normal(size=(30, 4, 5, 100))

@@ -39,7 +39,7 @@ def test_the_tight_bound_is_the_chance_on_the_reports_own_splits(sizes, slack):
 
 
 def test_the_command_shows_the_tight_bound_and_its_json_has_both(wfsl, tmp_path):
-    points, labels = pool([20] * 12, separation=0.9)
+    points, labels = pool([60] * 12, separation=0.9)
     np.savez(tmp_path / "pool.npz", embeddings=points, labels=labels)
     fields = json.loads(wfsl("report", tmp_path / "pool.npz", "--json")[1])
     assert fields["bound"] + 0.3 < fields["tight_bound"] < fields["accuracy"]

@@ -104,7 +104,8 @@ class LearningCurve:
         if shots is None:
             return self._modelled(None)
         if shots > self._present_shots:
-            return self._beyond_present(shots)
+            # Present shots that do worse than chance were unlucky, and more would not keep that up.
+            return max(self._beyond_present(shots), self._chance)
         inverses = np.array([np.mean(1 / self._sizes), *(1 / k for k in reversed(self._errors))])
         errors = np.array([0, *reversed(self._errors.values())])
         return self._modelled(shots) + float(np.interp(1 / shots, inverses, errors))

@@ -157,7 +157,10 @@ def _against_rivals(classes: Classes, own: int, most_points: int) -> _ClassMargi
 
 def _tail_weight(mean_squares: list[float], pairs: Pairs) -> float:
     """For a Gaussian class, the mean square of `reach` is `1 + 2 tr(S S) / tr(S)^2`."""
-    gaussian = 1 + pairs.overlap.mean() / 4 / np.mean(pairs.spread**2)
+    largest = pairs.spread.max()  # A spread's own square may underflow.
+    gaussian = 1 + pairs.overlap.mean() / largest / largest / 4 / np.mean(
+        (pairs.spread / largest) ** 2
+    )
     return float(np.average(mean_squares, weights=pairs.size[:, 0] - 1) / gaussian)
 
 
