@@ -58,6 +58,7 @@ struct StabilityTable {
   RedrawnClass<T>* classes;  // [N]
   Index most_redraws, all_shots;
   Index run_draws, block_draws;  // Sampled draws are taken in blocks, which hold whole runs.
+  Index runs_together;           // How many of them meet a class while its terms are in cache.
   Index* guesses;                // [Q] Each query's likely class.
 
   Matrix embeds, targets;  // The batch.

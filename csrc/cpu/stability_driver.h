@@ -16,6 +16,9 @@ constexpr double kWorkBetweenLooks = 4e9;
 // those.
 constexpr double kShotCost = 3, kPlacingCost = 300;
 
+// A panel of queries has 256 bytes of terms for each point.
+constexpr Index kMostCachedPoints = 4096;
+
 // As parallel_for, with a look for an interrupt between pieces. `look` is null inside a thread.
 template <class Body>
 Findings share_in_pieces(Index items, Index step, double work_per_item, int threads, void (*look)(),
@@ -95,10 +98,13 @@ class StabilityDriver {
       RedrawList& list = lists_.of(of.points, of.shots, of.listed.count);
       of.listed.picks = list.picks.data(), of.chances = list.chances.data();
     }
-    // A block's picks stay in the outer cache, if the classes are few enough.
+    // A block's picks stay in the outer cache, unless it is the terms that would not.
+    const bool has_many_terms = problem_.support.total > kMostCachedPoints;
     table_.run_draws = std::clamp<Index>((Index{1} << 20) / table_.all_shots, 1, kMostRunDraws);
-    const Index runs = (Index{1} << 17) / (table_.all_shots * table_.run_draws);
-    table_.block_draws = table_.run_draws * std::clamp<Index>(runs, 1, 8);
+    const Index picks = Index{1} << (has_many_terms ? 22 : 17);
+    const Index runs = std::clamp<Index>(picks / (table_.all_shots * table_.run_draws), 1, 8);
+    table_.block_draws = table_.run_draws * runs;
+    table_.runs_together = has_many_terms ? runs : 1;
 
     const double work = double(values) * double(problem_.width() + 64) / double(problem_.classes());
     return stage(kernels_.prepare_redraws, problem_.classes(), 1, work);
@@ -113,7 +119,7 @@ class StabilityDriver {
     const Support& support = problem_.support;
     const Index values = problem_.exact
                              ? (Index{1} << 16) * threads_
-                             : greater(Index{1} << 22, support.total * support.width() / 4);
+                             : greater(Index{1} << 22, support.total * support.width() / 2);
     const Index most = values / greater(table_.rows, table_.all_shots);
     const Index step = 2 * kMostLanes * (problem_.exact ? threads_ : 1), all = problem_.queries();
     return round_up(ceil_div(all, ceil_div(all, greater(most, step))), kMostLanes);

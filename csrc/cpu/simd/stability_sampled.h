@@ -2,7 +2,7 @@
 //
 // A thread takes whole blocks of draws past all the queries, so a redraw is made and measured once.
 // Within a block, the nearest rival of a run of draws and a panel of queries stays in the inner
-// cache while the classes pass by.
+// cache while the classes pass by. Terms that outgrow the caches meet all the block's runs at once.
 #pragma once
 
 #include "cpu/simd/stability.h"
@@ -168,32 +168,46 @@ Findings tally_sampled(const StabilityProblem<T>& problem, const StabilityTable<
                        Index begin, Index end) {
   constexpr Index kPanel = kTallyVectors * kLanes<T>;
   DrawBlock<T> block(problem, table);
-  const Buffer<Contest<T>> contests(kTallyVectors);
+  const Buffer<Contest<T>> contests(table.runs_together, kTallyVectors);
   for (Index b = begin; b < end; ++b) {
     const Index runs = block.start(b);
     for (Index first = 0; first < table.embeds.rows; first += kPanel) {
       const Index count = lesser(kPanel, table.embeds.rows - first);
       const Index vectors = ceil_div(count, kLanes<T>);
-      for (Index v = 0; v < vectors; ++v) {
-        contests[v].queries = QueryTerms<T>(problem, table, first / kLanes<T> + v);
-        contests[v].possible_losses = contests[v].certain_losses = typename Contest<T>::Counts{};
-      }
-      for (Index run = 0; run < runs; ++run) {
-        for (Index v = 0; v < vectors; ++v) contests[v].start(run, block, table.classes);
-        for (Index i = 0; i < problem.classes(); ++i) {
-          meet_rival<T>(contests, vectors, i, table.classes[i], run, block);
+      const auto each_contest = [&](Index together, auto visit) {
+        for (Index k = 0; k < together; ++k) {
+          for (Index v = 0; v < vectors; ++v) visit(contests[k * kTallyVectors + v], k, v);
         }
-        for (Index v = 0; v < vectors; ++v) contests[v].count_losses(block.draws(run));
+      };
+      each_contest(table.runs_together, [&](Contest<T>& contest, Index, Index v) {
+        contest.queries = QueryTerms<T>(problem, table, first / kLanes<T> + v);
+        contest.possible_losses = contest.certain_losses = typename Contest<T>::Counts{};
+      });
+      for (Index run = 0; run < runs; run += table.runs_together) {
+        const Index together = lesser(table.runs_together, runs - run);
+        each_contest(together, [&](Contest<T>& contest, Index k, Index) {
+          contest.start(run + k, block, table.classes);
+        });
+        for (Index i = 0; i < problem.classes(); ++i) {
+          for (Index k = 0; k < together; ++k) {
+            meet_rival<T>(contests + k * kTallyVectors, vectors, i, table.classes[i], run + k,
+                          block);
+          }
+        }
+        each_contest(together, [&](Contest<T>& contest, Index k, Index) {
+          contest.count_losses(block.draws(run + k));
+        });
       }
-      for (Index q = 0; q < count; ++q) {
-        const Contest<T>& contest = contests[q / kLanes<T>];
-        Tally& tally = table.tallies[first + q];
+      each_contest(table.runs_together, [&](const Contest<T>& contest, Index, Index v) {
         const auto add = [](Index& total, Index more) {
           if (more != 0) __atomic_fetch_add(&total, more, __ATOMIC_RELAXED);
         };
-        add(tally.possible_losses, contest.possible_losses[q % kLanes<T>]);
-        add(tally.certain_losses, contest.certain_losses[q % kLanes<T>]);
-      }
+        for (Index lane = 0; lane < lesser<Index>(kLanes<T>, count - v * kLanes<T>); ++lane) {
+          Tally& tally = table.tallies[first + v * kLanes<T> + lane];
+          add(tally.possible_losses, contest.possible_losses[lane]);
+          add(tally.certain_losses, contest.certain_losses[lane]);
+        }
+      });
     }
   }
   return 0;

@@ -19,6 +19,8 @@ from wfsl_ext.report.splits import Split, draw_splits
 # Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
 _POINTS_FOR_EACH_SHOT, _LEAST_POINTS_A_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
 _LEAST_DRAWS = 256
+# The least queries may cost this many budgets before draws are given up.
+_OVERRUN = 4
 
 # Work is counted in additions for one query, shot and draw. These are other steps in that unit.
 _TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
@@ -39,7 +41,7 @@ class _Effort(NamedTuple):
 
 def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
     """Gives up splits first, then queries, and draws last, since only those loosen the bound."""
-    budget, least_queries = share * planning.WORK_BUDGET / 2, share * planning.LEAST_BOUND_QUERIES
+    budget, least_queries = share * planning.WORK_BUDGET / 4, share * planning.LEAST_BOUND_QUERIES
     sizes, queries = list(map(len, split.kept)), len(split.targets)
     listed = most_redraws([(size, plan.shots) for size in sizes])
     shots = plan.ways * plan.shots * USUAL_DRAWS
@@ -52,7 +54,7 @@ def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
     tasks = min(plan.bound_tasks, max(int(affordable), math.ceil(least_queries / queries)))
     asked = min(queries, max((budget / tasks - per_split) / per_query, least_queries / tasks))
     per_class = math.ceil(asked / plan.ways) if asked < queries else queries
-    excess = tasks * (per_split + asked * per_query) / (4 * budget)
+    excess = tasks * (per_split + asked * per_query) / (_OVERRUN * budget)
     return _Effort(tasks, per_class, max(int(USUAL_DRAWS / max(excess, 1)), _LEAST_DRAWS))
 
 
