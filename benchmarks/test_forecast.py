@@ -1,7 +1,9 @@
 """How near `forecast` comes to the truth from 5 labels a class, beside other estimates."""
 
 import os
+from collections import defaultdict
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from forecast_baselines import BASELINES
 
 WAYS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}
 TASKS, LABELS, MORE_SHOTS = 300, 5, 20
+HARD_TASKS, CEILING = 100, 2**16
 CASES = [(name, None) for name in WAYS] + [(name, MORE_SHOTS) for name in list(WAYS)[:3]]
 
 
@@ -88,3 +91,42 @@ def test_the_mean_ratio_to_leave_one_out(shots, most, tables):
     title = "forecast: mean ratio of its error to leave-one-out's"
     tables.setdefault(title, []).append(f"shots={shots}: {ratio:.3f}")
     assert ratio <= most
+
+
+def hard_tasks(name, random):
+    """Supports, each with the truth at some shot counts. None is the present classifier."""
+    if name == "noise":
+        while True:
+            yield random.normal(size=(5, LABELS, 384)), dict.fromkeys([None, 50, CEILING], 0.2)
+    elif name == "two labels":
+        pool = classes_of("banking77-minilm")
+        more = np.mean([true_accuracy(list(map(random.permutation, pool)), 20) for _ in range(20)])
+        while True:
+            task = list(map(random.permutation, pool))
+            yield (
+                np.stack([points[:2] for points in task]),
+                {None: true_accuracy(task, 2), 20: more},
+            )
+    while True:
+        noise = random.normal(size=(5, 2050, 64)) * np.sqrt(3 / random.chisquare(3, (5, 2050, 1)))
+        task = 0.4 * random.normal(size=(5, 1, 64)) + noise
+        yield task[:, :50], {None: true_accuracy(task, 50)}
+
+
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("name", ["noise", "two labels", "heavy tails"])
+def test_where_the_points_show_least(name, tables):
+    outcomes = defaultdict(list)
+    for support, truths in islice(hard_tasks(name, np.random.default_rng(0)), HARD_TASKS):
+        result = wfsl_ext.forecast(support)
+        for shots, truth in truths.items():
+            found = result.at(shots)
+            low, high = found.interval
+            outcomes[shots].append([truth, found.accuracy, low <= truth <= high, high - low])
+    for shots, rows in outcomes.items():
+        truth, estimate, coverage, width = np.mean(rows, 0)
+        tables.setdefault("forecast where the points show least", []).append(
+            f"{name}, shots={shots}: truth {truth:.1%}, estimate {estimate:.1%}, covers "
+            f"{coverage:.0%}, width {100 * width:.0f} points"
+        )
+        assert coverage >= 0.9
