@@ -65,8 +65,9 @@ def squares_of_picks(gram: Tensor, picks: Tensor) -> Tensor:
     points, shots = gram.shape[-1], picks.shape[-1]
     first = torch.arange(len(gram), device=gram.device) * points
     entries, total = gram.flatten(), 0
-    for p, q in [(p, q) for p in range(shots) for q in range(p, shots)]:
-        total += entries[picks[..., p] * points + picks[..., q] - first] * (1 + (p != q))
+    for p in range(shots):
+        for q in range(p, shots):
+            total += entries[picks[..., p] * points + picks[..., q] - first] * (1 + (p != q))
     return total / shots**2
 
 

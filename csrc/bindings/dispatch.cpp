@@ -14,7 +14,7 @@ class Workspace {
 
   char* allocate(size_t bytes) {
     capsules_.push_back(
-        py::module_::import("wfsl_ext.ops.native").attr("allocate_workspace")(bytes, device_));
+        py::module_::import("wfsl_ext._runtime.launch").attr("allocate_workspace")(bytes, device_));
     const Argument memory("workspace", capsules_.back(), 2);
     memory.require_contiguous();
     memory.require(memory.device() == device_ &&

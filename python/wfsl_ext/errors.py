@@ -13,6 +13,10 @@ class NoSpreadWarning(UserWarning):
     """A class has no measured spread, so its episode's bounds are 0."""
 
 
+class EvidenceWarning(UserWarning):
+    """The points cannot answer some part of the question. The message says which."""
+
+
 class FallbackWarning(UserWarning):
     """A device has no working kernels, so the slower plain-torch twins run."""
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from wfsl_ext._core.storage import atomic, refuse_existing
 from wfsl_ext.cli import images
 from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
 from wfsl_ext.cli.options import Overwrite
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import atomic, refuse_existing
 
 
 def embed(

@@ -13,7 +13,7 @@ def _in_words(value: object) -> str:
 
 def info(as_json: AsJson = False) -> None:
     """Show how the kernels were built, and which of them run here."""
-    from wfsl_ext.ops.native import build_info
+    from wfsl_ext._runtime.build import build_info
 
     facts = build_info()
     if as_json:

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
+from wfsl_ext._core.storage import refuse_existing
 from wfsl_ext.cli import reading
 from wfsl_ext.cli.limits import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth
 from wfsl_ext.cli.options import AsJson, Overwrite
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import refuse_existing
 
 
 def _check_page(page: Path, overwrite: bool, inputs: list[Path | None]) -> None:

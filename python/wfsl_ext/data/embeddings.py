@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange, Column, Columns
 from wfsl_ext.errors import warn_caller
-from wfsl_ext.storage import PathLike
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
 

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, fields
 
+from wfsl_ext._core.storage import PathLike, naming
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import PathLike, naming
 
 _GB = 1e9
 

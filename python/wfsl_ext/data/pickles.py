@@ -8,12 +8,12 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from wfsl_ext._core.storage import PathLike, naming
 from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, counted
 from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import PathLike, naming
 
 _KEY_TYPES = (str, bytes, int, float, type(None), np.generic)
 # These make sets and instances, or find a name without asking `find_class`.

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from wfsl_ext.analysis.evaluation import Evaluation, evaluate
-from wfsl_ext.analysis.intervals import family_interval
+from wfsl_ext.analysis.evaluation.intervals import family_interval
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.experiments.bounds import measure_bounds
 from wfsl_ext.experiments.config import Config

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, PositiveInt, field_validator
 
+from wfsl_ext._core.settings import Settings
+from wfsl_ext._core.storage import PathLike, naming
 from wfsl_ext.data.images.catalog import kind_named
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.projection import PAPER_COMPONENTS
 from wfsl_ext.protonet.recipe import Recipe, Shots, shots_in_words
-from wfsl_ext.settings import Settings
-from wfsl_ext.storage import PathLike, naming
 
 if sys.version_info >= (3, 11):
     import tomllib

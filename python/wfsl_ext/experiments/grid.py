@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.images import ImageDataset, open_dataset
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.data.images.dataset import MissingDataError
@@ -17,7 +18,6 @@ from wfsl_ext.experiments.results import Outcome, Results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.episodes import require_task
 from wfsl_ext.protonet.ranks import Ranks, choose_device
-from wfsl_ext.storage import PathLike
 
 
 def _check_test_split(data: ImageDataset, config: Config, progress: Progress) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from wfsl_ext._core.settings import differences
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
@@ -21,7 +22,6 @@ from wfsl_ext.protonet.projection import fit_batches
 from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, read_record
 from wfsl_ext.protonet.training import train
-from wfsl_ext.settings import differences
 
 CELLS, RUNS = "cells", "runs"
 _DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from wfsl_ext.analysis.intervals import Interval
+from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.experiments.bounds import REDRAWS
 from wfsl_ext.experiments.claims import judge_claims
 from wfsl_ext.experiments.names import model_name, network_name

@@ -5,9 +5,9 @@ import io
 from pathlib import Path
 from typing import Any
 
+from wfsl_ext._core.storage import write_bytes, write_text
 from wfsl_ext.experiments.page import to_markdown
 from wfsl_ext.experiments.results import Cell, Outcome, Results
-from wfsl_ext.storage import write_bytes, write_text
 
 
 def _flat(outcome: Outcome, cell: Cell) -> dict[str, Any]:

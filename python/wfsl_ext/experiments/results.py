@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from wfsl_ext.analysis.intervals import Interval
+from wfsl_ext._core.settings import explain
+from wfsl_ext._core.storage import Format, PathLike
+from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.run import Record
-from wfsl_ext.settings import explain
-from wfsl_ext.storage import Format, PathLike
 
 RESULTS_FORMAT = Format("wfsl_ext results", 1)
 

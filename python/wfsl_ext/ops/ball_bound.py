@@ -5,13 +5,13 @@ from typing import Any
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.findings import never_strict, report
-from wfsl_ext.ops.gradients import through_twin_by_query
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
-from wfsl_ext.ops.shapes import query_shape, with_vector
+from wfsl_ext._core.dtypes import result_dtype
+from wfsl_ext._core.shapes import query_shape, with_vector
+from wfsl_ext._runtime.bad_values import never_strict, report
+from wfsl_ext._runtime.gradients import through_twin_by_query
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.reference.ball_bound import ball_bound as twin
-from wfsl_ext.reference.precision import result_dtype
 
 
 def allocate_bounds(

@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.arguments import TensorLike, as_floats, as_indices, as_shots
+from wfsl_ext._core.arguments import TensorLike, as_floats, as_indices, as_shots
+from wfsl_ext._core.dtypes import result_dtype
+from wfsl_ext._core.shapes import redraw_shape
+from wfsl_ext._runtime.bad_values import never_strict, report
+from wfsl_ext._runtime.fast_path import one_for_each_query, shortcut
+from wfsl_ext._runtime.gradients import through_twin_by_query
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.ops.ball_bound import ball_bound_op
-from wfsl_ext.ops.findings import never_strict, report
-from wfsl_ext.ops.gradients import through_twin_by_query
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.radii import Radii
-from wfsl_ext.ops.shapes import redraw_shape
-from wfsl_ext.ops.shortcut import one_for_each_query, shortcut
 from wfsl_ext.ops.stability import stability
 from wfsl_ext.reference.bound import bound as twin
-from wfsl_ext.reference.precision import result_dtype
 
 
 def _allocate(*arguments: Any) -> Tensor:

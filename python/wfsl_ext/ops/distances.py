@@ -5,15 +5,15 @@ from typing import Any
 from torch import Tensor
 
 from wfsl_ext import _native
+from wfsl_ext._core.arguments import TensorLike, as_floats
+from wfsl_ext._core.dtypes import result_dtype
+from wfsl_ext._core.shapes import query_shape
+from wfsl_ext._runtime.fast_path import one_for_each_pair, shortcut
+from wfsl_ext._runtime.gradients import through_twin
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_floats
-from wfsl_ext.ops.gradients import through_twin
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
-from wfsl_ext.ops.shapes import query_shape
-from wfsl_ext.ops.shortcut import one_for_each_pair, shortcut
 from wfsl_ext.reference import distances as twins
-from wfsl_ext.reference.precision import result_dtype
 
 METRICS = ("sqeuclidean", "euclidean", "manhattan", "cosine")
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.reference.episodes import episodes as twin
 
 

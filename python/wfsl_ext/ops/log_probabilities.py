@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.arguments import TensorLike, as_floats
+from wfsl_ext._core.arguments import TensorLike, as_floats
+from wfsl_ext._runtime.fast_path import one_for_each_pair, shortcut
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.ops.distances import allocate_table, gradients
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
-from wfsl_ext.ops.shortcut import one_for_each_pair, shortcut
 from wfsl_ext.reference.log_probabilities import log_probabilities as twin
 
 

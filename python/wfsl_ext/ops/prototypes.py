@@ -6,13 +6,13 @@ from typing import Any
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.ops.arguments import TensorLike, as_floats
-from wfsl_ext.ops.labels import group
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
-from wfsl_ext.ops.shapes import support_shape
-from wfsl_ext.ops.shortcut import shortcut
-from wfsl_ext.reference.precision import result_dtype
+from wfsl_ext._core.arguments import TensorLike, as_floats
+from wfsl_ext._core.dtypes import result_dtype
+from wfsl_ext._core.labels import group
+from wfsl_ext._core.shapes import support_shape
+from wfsl_ext._runtime.fast_path import shortcut
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.reference.prototypes import prototypes as twin
 
 

@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from wfsl_ext import _native
+from wfsl_ext._core.arguments import TensorLike, as_floats
+from wfsl_ext._core.labels import as_labels, group
+from wfsl_ext._runtime.fast_path import shortcut
+from wfsl_ext._runtime.gradients import through_twin
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_floats
-from wfsl_ext.ops.gradients import through_twin
-from wfsl_ext.ops.labels import as_labels, group
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
 from wfsl_ext.ops.prototypes import allocate_centers
-from wfsl_ext.ops.shortcut import shortcut
 from wfsl_ext.reference.radii import radii as twin
 
 

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from wfsl_ext import _native
-from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import (
+from wfsl_ext._core.arguments import (
     TensorLike,
     as_count,
     as_floats,
@@ -17,12 +16,13 @@ from wfsl_ext.ops.arguments import (
     as_seed,
     as_shots,
 )
-from wfsl_ext.ops.findings import report
-from wfsl_ext.ops.library import define
-from wfsl_ext.ops.native import launch
+from wfsl_ext._core.dtypes import result_dtype
+from wfsl_ext._core.shapes import redraw_shape
+from wfsl_ext._runtime.bad_values import report
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
+from wfsl_ext.errors import InputError
 from wfsl_ext.ops.radii import Radii
-from wfsl_ext.ops.shapes import redraw_shape
-from wfsl_ext.reference.precision import result_dtype
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS, count_redraws
 from wfsl_ext.reference.stability import stability as twin
 

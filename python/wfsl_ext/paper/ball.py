@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_floats
+from wfsl_ext.ops.transport import wasserstein
 
 _ROUNDINGS = 8
 
@@ -29,8 +30,6 @@ def in_ball(
     Returns:
         `[...]`, of booleans.
     """
-    from wfsl_ext.analysis.transport import wasserstein  # Loaded on first use.
-
     members, centers, reach = as_floats(points=points, center=center, radius=radius)
     if not (reach >= 0).all():
         raise InputError(f"radius must be a number that is not negative, got {reach.min().item()}")

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_floats
 
 _ROUNDINGS_IN_A_SUM = 8
 

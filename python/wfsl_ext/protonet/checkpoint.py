@@ -8,8 +8,8 @@ import safetensors.torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from wfsl_ext._core.storage import Format, naming, write_bytes
 from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, State
-from wfsl_ext.storage import Format, naming, write_bytes
 
 CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 1)
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wfsl_ext._core.arguments import as_count
 from wfsl_ext.data.images import ImageSplit
-from wfsl_ext.ops.arguments import as_count
 from wfsl_ext.progress import Progress
 
 # A batch that stays in a CPU's cache, and one that fills a GPU.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.arguments import TensorLike, as_count, as_floats
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import TensorLike, as_count, as_floats
 
 PAPER_COMPONENTS = 60
 SIGNIFICANT_SHARE = 0.05

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from wfsl_ext._core.settings import Settings
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
-from wfsl_ext.settings import Settings
 
 _WARM_UP_SHARE = 0.1
 

@@ -11,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from wfsl_ext._core.settings import explain
+from wfsl_ext._core.storage import Format, PathLike, atomic, naming
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.backbones import BACKBONES, build_backbone
 from wfsl_ext.protonet.ranks import choose_device
 from wfsl_ext.protonet.recipe import Recipe
-from wfsl_ext.settings import explain
-from wfsl_ext.storage import Format, PathLike, atomic, naming
 
 RUN_FORMAT = Format("wfsl_ext run", 1)
 RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"

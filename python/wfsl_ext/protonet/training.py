@@ -10,10 +10,12 @@ import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
-from wfsl_ext import hardware
+from wfsl_ext._core.settings import differences
+from wfsl_ext._core.storage import PathLike, naming, refuse_existing, remove_drafts
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
+from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, Standing
 from wfsl_ext.protonet.episodes import require_recipe
@@ -33,8 +35,6 @@ from wfsl_ext.protonet.run import (
     save_run,
 )
 from wfsl_ext.protonet.trainer import Trainer
-from wfsl_ext.settings import differences
-from wfsl_ext.storage import PathLike, naming, refuse_existing, remove_drafts
 
 _VALIDATION_EPISODES = 2_000
 

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.cantelli import cantelli, of_own, outlast_rivals, own_classes, tiny
 from wfsl_ext.reference.distances import squared_distances
-from wfsl_ext.reference.precision import norm, result_dtype, root, unit_scale, widen
+from wfsl_ext.reference.precision import norm, root, unit_scale
 
 MEAN_ROUNDINGS = 32
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.cantelli import cantelli, of_own, outlast_rivals, own_classes, tiny
 from wfsl_ext.reference.chunks import map_chunks
 from wfsl_ext.reference.classes import Stack, class_means, in_class_order, stack_classes
 from wfsl_ext.reference.distances import squared_distances
-from wfsl_ext.reference.precision import matmul, result_dtype, unit_scale, widen
+from wfsl_ext.reference.precision import matmul, unit_scale
 
 # As in csrc/core/bound.h.
 SUM_RUN = 32

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wfsl_ext.reference.precision import widen
+from wfsl_ext._core.dtypes import widen
 
 
 class Stack(NamedTuple):

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.chunks import map_chunks
-from wfsl_ext.reference.precision import norm, result_dtype, root, widen
+from wfsl_ext.reference.precision import norm, root
 
 
 def _differences(embeds: Tensor, protos: Tensor, chunk: slice) -> Tensor:

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.distances import squared_distances
-from wfsl_ext.reference.precision import result_dtype, widen
 
 
 def log_probabilities(embeds: Tensor, protos: Tensor) -> Tensor:

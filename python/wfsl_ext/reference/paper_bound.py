@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.ball_bound import usable_balls
 from wfsl_ext.reference.distances import squared_distances
-from wfsl_ext.reference.precision import norm, result_dtype, root, widen
+from wfsl_ext.reference.precision import norm, root
 
 
 def paper_bound(

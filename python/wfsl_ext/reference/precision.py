@@ -1,19 +1,7 @@
-"""The types that ops return and twins compute in, and arithmetic that is safe at zero."""
+"""Arithmetic that keeps its precision, and is safe at zero and at extreme scales."""
 
 import torch
 from torch import Tensor
-
-
-def result_dtype(*tensors: Tensor) -> torch.dtype:
-    """float64 if any tensor is, else float32: the half types are only ever read."""
-    for tensor in tensors:
-        if tensor.dtype == torch.float64:
-            return torch.float64
-    return torch.float32
-
-
-def widen(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext.reference.classes import class_means, stack_classes
-from wfsl_ext.reference.precision import result_dtype
 
 
 def prototypes(

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext.reference.classes import class_means, in_class_order, stack_classes
-from wfsl_ext.reference.precision import norm, result_dtype
+from wfsl_ext.reference.precision import norm
 
 
 def radii(

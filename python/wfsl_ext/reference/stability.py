@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.dtypes import widen
 from wfsl_ext.reference.bound import (
     INPUT_ROUNDINGS,
     MOST_POINTS_TO_IMPLY,
@@ -19,7 +20,7 @@ from wfsl_ext.reference.cantelli import own_classes, rounded_down, tiny
 from wfsl_ext.reference.chunks import MOST_ELEMENTS
 from wfsl_ext.reference.classes import stack_classes
 from wfsl_ext.reference.distances import squared_distances
-from wfsl_ext.reference.precision import matmul, widen
+from wfsl_ext.reference.precision import matmul
 from wfsl_ext.reference.redraws import list_redraws, sample_redraws
 
 # As in csrc/core/stability.h.

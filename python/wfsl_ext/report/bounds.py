@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext import paper
-from wfsl_ext.analysis.pool import Pool
+from wfsl_ext._core.pool import Pool
 from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.ops.bound import bound
 from wfsl_ext.report.plan import Plan

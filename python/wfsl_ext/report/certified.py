@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from wfsl_ext._core.duplicates import first_repeats
+from wfsl_ext._core.pool import Pool
 from wfsl_ext.analysis.certificate import Certificate, certify_classes
-from wfsl_ext.analysis.duplicates import first_repeats
-from wfsl_ext.analysis.evidence import EvidenceWarning
 from wfsl_ext.analysis.forecasting import some_classes
-from wfsl_ext.analysis.pool import Pool
-from wfsl_ext.analysis.quotas import most_in_proportion, proportional_counts
+from wfsl_ext.errors import EvidenceWarning
 from wfsl_ext.report.plan import WORK_BUDGET, Plan
+from wfsl_ext.report.quotas import most_in_proportion, proportional_counts
 
 _LEAST_POINTS, _MOST_POINTS = 2_000, 20_000
 # Keeping the file's proportions earns a note when it leaves less than this share of the rows.

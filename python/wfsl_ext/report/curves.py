@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext.analysis.evaluation import Evaluation, evaluate_pool
-from wfsl_ext.analysis.pool import Pool, as_pool
 from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.outlook import SHOT_LADDER
 from wfsl_ext.report.plan import Plan, make_plan

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wfsl_ext.analysis.exact import in_units, row_blocks, spaced, unit_of
-from wfsl_ext.analysis.pool import Pool
-from wfsl_ext.analysis.transport import wasserstein
+from wfsl_ext._core.pool import Pool
+from wfsl_ext._core.rows import row_blocks, spaced
+from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.ops.distances import distances
+from wfsl_ext.ops.transport import wasserstein
 from wfsl_ext.report.plan import WORK_BUDGET
 
 _MOST_TRANSPORTED = 128

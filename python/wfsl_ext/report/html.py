@@ -7,9 +7,9 @@ from importlib import resources
 
 from matplotlib.axes import Axes
 
+from wfsl_ext._core.storage import PathLike, write_text
 from wfsl_ext.report import plots, wording
 from wfsl_ext.report.summary import Report
-from wfsl_ext.storage import PathLike, write_text
 
 # A second guard, behind escaping: the browser may load and run nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

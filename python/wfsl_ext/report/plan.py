@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from wfsl_ext.analysis.pool import Pool
+from wfsl_ext._core.arguments import as_count
+from wfsl_ext._core.pool import Pool
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import as_count
 
 USUAL_SHOTS = 5
 USUAL_QUERIES = 15

@@ -46,7 +46,8 @@ def against_shots(report: Report, axes: Axes) -> None:
     measured: list[Any] = [report] if report.curves is None else report.curves.by_shots
     at = [point.shots for point in measured]
     axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
-    axes.plot(at, [p.tight_bound for p in measured], "s-", color=_GREEN, label="bound")
+    bounds = [np.fmax(point.tight_bound, point.bound) for point in measured]
+    axes.plot(at, bounds, "s-", color=_GREEN, label="bound")
     if report.ways == report.certificate.classes:
         axes.plot(report.shots, report.certificate.lower, "k^", label="certificate")
     axes.set(xscale="log", xlabel="shots a class", ylabel="accuracy", ylim=(-0.02, 1.02))

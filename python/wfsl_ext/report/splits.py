@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext.analysis.pool import Pool
+from wfsl_ext._core.pool import Pool
 from wfsl_ext.ops.radii import Radii, measure
 from wfsl_ext.report.plan import Plan
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from wfsl_ext.analysis.duplicates import duplicate_notes
+from wfsl_ext._core.arguments import TensorLike, as_fraction
+from wfsl_ext._core.duplicates import duplicate_notes
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.pool import as_pool
+from wfsl_ext._core.storage import finite_or_null
 from wfsl_ext.analysis.evaluation import evaluate_pool
-from wfsl_ext.analysis.evidence import as_fraction, name_some
+from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import forecast_pool
-from wfsl_ext.analysis.intervals import Interval
-from wfsl_ext.analysis.pool import as_pool
-from wfsl_ext.ops.arguments import TensorLike
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds
 from wfsl_ext.report.certified import certify_split
@@ -30,7 +31,6 @@ from wfsl_ext.report.outlook import (
 )
 from wfsl_ext.report.plan import make_plan
 from wfsl_ext.report.tight_bound import tight_bound
-from wfsl_ext.storage import finite_or_null
 
 _CONFUSIONS = 10
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfsl_ext.analysis.pool import Pool
+from wfsl_ext._core.pool import Pool
 from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.ops.stability import USUAL_DRAWS, most_redraws, stability
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS

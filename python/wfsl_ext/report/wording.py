@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from wfsl_ext.analysis.intervals import Interval
+from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.report.outlook import LabelsNeeded
 from wfsl_ext.report.summary import Report
 
@@ -95,6 +95,17 @@ def _new_class_lines(report: Report) -> list[Line]:
     return [Line("New classes", _percent(report.new_class_floor, math.floor), meaning)]
 
 
+def _bound_line(report: Report) -> Line:
+    value, queries, tasks = report.tight_bound, report.tight_bound_queries, report.tight_bound_tasks
+    if math.isnan(value):  # The first release made reports without it.
+        value, queries, tasks = report.bound, report.bound_queries, report.bound_tasks
+    meaning = (
+        "proven floor on the expected accuracy of held-out queries, with shots redrawn from the "
+        f"other points (queries {queries:,}, random splits {tasks})"
+    )
+    return Line("Bound", _percent(value, math.floor), meaning)
+
+
 def headline(report: Report) -> list[Line]:
     certificate, paper = report.certificate, report.paper
     observed = f", of which {_percent(certificate.observed)} were right"
@@ -109,13 +120,7 @@ def headline(report: Report) -> list[Line]:
             f"{certificate.samples:,}{observed if certificate.samples else ''})",
         ),
         *_new_class_lines(report),
-        Line(
-            "Bound",
-            _percent(report.tight_bound, math.floor),
-            "proven floor on the expected accuracy of held-out queries, with shots redrawn from "
-            f"the other points (queries {report.tight_bound_queries:,}, random splits "
-            f"{report.tight_bound_tasks})",
-        ),
+        _bound_line(report),
         Line(
             "Paper's formula",
             f"{paper.median:.3g}",

@@ -10,12 +10,12 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from wfsl_ext._core.storage import Format, atomic, naming, remove_drafts
 from wfsl_ext.data.images.layouts.source import Source
 from wfsl_ext.data.images.pictures import Pixels, decode
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
-from wfsl_ext.storage import Format, atomic, naming, remove_drafts
 
 CACHE_FORMAT = Format("wfsl_ext image cache", 1)
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from wfsl_ext._core.arguments import as_count
+from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.images.cache import decoded, default_folder
 from wfsl_ext.data.images.catalog import SPLITS, Kind, kind_named, plain
 from wfsl_ext.data.images.download import download as fetch
@@ -13,9 +15,7 @@ from wfsl_ext.data.images.layouts.source import Sources, children
 from wfsl_ext.data.images.split import ImageSplit
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.arguments import as_count
 from wfsl_ext.progress import Progress
-from wfsl_ext.storage import PathLike
 
 _OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",), "omniglot": ("omniglotpy", "omniglotmaster")}
 _WRAPPERS = ("data", "python")

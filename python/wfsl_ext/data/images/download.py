@@ -8,11 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from wfsl_ext._core.storage import atomic, naming, remove_drafts
 from wfsl_ext.data.images.catalog import Remote
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
-from wfsl_ext.storage import atomic, naming, remove_drafts
 
 _CHUNK = 2**20
 _PATIENCE_SECONDS = 60

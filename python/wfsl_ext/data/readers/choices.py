@@ -4,9 +4,9 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import PathLike
 
 Column = str | int
 Columns = Column | Sequence[Column]

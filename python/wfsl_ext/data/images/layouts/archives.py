@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 
+from wfsl_ext._core.storage import naming
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import naming
 
 # What the standard library and NumPy raise on a damaged, encrypted or cut-off archive.
 _DAMAGE = (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wfsl_ext._core.storage import naming
 from wfsl_ext.data.images.layouts.pickled import as_array, as_pictures, data_and_labels, entry, text
 from wfsl_ext.data.images.layouts.source import (
     Listing,
@@ -17,7 +18,6 @@ from wfsl_ext.data.images.layouts.source import (
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import load_pickle
 from wfsl_ext.errors import InputError
-from wfsl_ext.storage import naming
 
 _COLUMNS = {"Ravi": ("label", "filename"), "easyfsl": ("class_name", "image_name")}
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from wfsl_ext._core.storage import naming
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.data.images.pictures import Encoded, Picture
 from wfsl_ext.data.limits import Limits
-from wfsl_ext.storage import naming
 
 SPLIT_NAMES = {
     "train": ("base", "training", "train"),

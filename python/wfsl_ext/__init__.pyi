@@ -1,0 +1,31 @@
+from . import experiments as experiments
+from . import paper as paper
+from . import protonet as protonet
+from ._runtime.build import build_info as build_info
+from .analysis.certificate import Certificate as Certificate
+from .analysis.certificate import certify as certify
+from .analysis.classifier import PrototypeClassifier as PrototypeClassifier
+from .analysis.evaluation import Evaluation as Evaluation
+from .analysis.evaluation import evaluate as evaluate
+from .analysis.forecasting import Forecast as Forecast
+from .analysis.forecasting import forecast as forecast
+from .data.embeddings import GuessWarning as GuessWarning
+from .data.embeddings import load_embeddings as load_embeddings
+from .data.limits import Limits as Limits
+from .errors import EvidenceWarning as EvidenceWarning
+from .errors import FallbackWarning as FallbackWarning
+from .errors import InputError as InputError
+from .errors import NoSpreadWarning as NoSpreadWarning
+from .ops.bound import bound as bound
+from .ops.distances import distances as distances
+from .ops.log_probabilities import log_probabilities as log_probabilities
+from .ops.prototypes import prototypes as prototypes
+from .ops.radii import Radii as Radii
+from .ops.radii import radii as radii
+from .ops.stability import Stability as Stability
+from .ops.stability import stability as stability
+from .ops.transport import class_distances as class_distances
+from .ops.transport import set_radii as set_radii
+from .ops.transport import wasserstein as wasserstein
+
+__version__: str

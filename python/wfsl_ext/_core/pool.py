@@ -1,0 +1,47 @@
+"""A checked pool of labelled embeddings."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wfsl_ext._core.arguments import TensorLike, as_floats, finite_magnitude
+from wfsl_ext._core.labels import Grouping, group
+from wfsl_ext._core.listing import first_few
+from wfsl_ext.errors import InputError
+
+
+class Pool(NamedTuple):
+    embeddings: Tensor  # [M, D], all finite
+    grouping: Grouping
+    magnitude: float  # The largest absolute value.
+
+    def positions(self) -> NDArray[np.int64]:
+        """`[M]`, each row's position in the class order."""
+        _, order, _, sizes = self.grouping
+        positions = np.empty(len(order), dtype=np.int64)
+        positions[order.cpu().numpy()] = np.repeat(np.arange(len(sizes)), sizes)
+        return positions
+
+    def require_points(self, needed: int, purpose: str) -> None:
+        """Names the classes with fewer than `needed` points."""
+        if min(self.grouping.sizes) >= needed:
+            return
+        pairs = zip(self.grouping.classes.tolist(), self.grouping.sizes, strict=True)
+        small = [f"class {label!r} has {size}" for label, size in pairs if size < needed]
+        raise InputError(
+            f"each class needs {needed} points ({purpose}), but {first_few(small, len(small))}"
+        )
+
+
+def as_pool(embeddings: TensorLike, labels: Any) -> Pool:
+    (points,) = as_floats(embeddings=embeddings)
+    points = points.detach()
+    if points.dim() != 2 or points.numel() == 0:
+        raise InputError(
+            "embeddings must have shape [points, width], with neither of them 0, got "
+            f"{list(points.shape)}"
+        )
+    grouping = group(labels, points, "embeddings")
+    return Pool(points, grouping, finite_magnitude("embeddings", points))

@@ -1,0 +1,1 @@
+"""How an op runs: its registration, its device, its launch, the fast path and gradients."""

@@ -1,0 +1,63 @@
+"""Backward passes that differentiate an op's twin."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wfsl_ext._runtime.registration import Backward
+from wfsl_ext.reference.chunks import query_chunks
+
+
+def _pull_back(
+    twin: Callable[..., Any], inputs: list[Any], grads: tuple[Tensor, ...], needed: tuple[bool, ...]
+) -> list[Tensor | None]:
+    higher_order = torch.is_grad_enabled()
+    wanted = [position for position, need in enumerate(needed) if need is True]
+    inputs = list(inputs)
+    with torch.inference_mode(False), torch.enable_grad():
+        for position in wanted:
+            # A node of its own, so that one input's gradient leaves out paths through another.
+            tensor = inputs[position]
+            connected = higher_order and tensor.requires_grad
+            inputs[position] = tensor.view_as(tensor) if connected else tensor.detach()
+            inputs[position].requires_grad_()
+        outputs = twin(*inputs)
+    outputs = (outputs,) if isinstance(outputs, Tensor) else outputs
+    leaves = [inputs[position] for position in wanted]
+    found = torch.autograd.grad(
+        outputs, leaves, grads, create_graph=higher_order, materialize_grads=True
+    )
+    by_position = dict(zip(wanted, found, strict=True))
+    return [by_position.get(position) for position in range(len(inputs))]
+
+
+def through_twin(twin: Callable[..., Any]) -> Backward:
+    return lambda inputs, _outputs, grads, needed: _pull_back(twin, inputs, grads, needed)
+
+
+def through_twin_by_query(twin: Callable[..., Tensor], targets_at: int | None = None) -> Backward:
+    """For an op from `embeds` and two more tensors to `[..., Q]`, a few queries at a time."""
+
+    def backward(
+        inputs: list[Any], _outputs: Any, grads: tuple[Tensor, ...], needed: tuple[bool, ...]
+    ) -> list[Tensor | None]:
+        embeds, chunks = inputs[0], query_chunks(*inputs[:3])
+        if len(chunks) == 1:
+            return _pull_back(twin, inputs, grads, needed)
+        by_query: list[Any] = []
+        totals: list[Any] = []
+        for chunk in chunks:
+            part = [embeds[..., chunk, :], *inputs[1:]]
+            if targets_at is not None and inputs[targets_at] is not None:
+                part[targets_at] = inputs[targets_at][..., chunk]
+            first, *rest = _pull_back(twin, part, (grads[0][..., chunk],), needed)
+            by_query.append(first)
+            totals = [
+                found if total is None else total + found
+                for total, found in zip(totals or [None] * len(rest), rest, strict=True)
+            ]
+        return [torch.cat(by_query, -2) if needed[0] else None, *totals]
+
+    return backward

@@ -1,0 +1,271 @@
+"""A lower bound on a fixed classifier's accuracy on unseen data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from wfsl_ext._core.arguments import (
+    TensorLike,
+    as_floats,
+    as_fraction,
+    as_ground_cost,
+    as_indices,
+    as_real,
+    finite_magnitude,
+)
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.search import least_enough
+from wfsl_ext._core.tail_bounds import clopper_pearson, hoeffding_bentkus
+from wfsl_ext._core.units import unit_of
+from wfsl_ext.analysis.certificate.held_out import (
+    Mask,
+    repeats_an_earlier_row,
+    warn_of_prototypes,
+    warn_of_repeats,
+)
+from wfsl_ext.analysis.certificate.margins import decision_margins
+from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
+
+# Below this, Clopper-Pearson can be false when the count of each class was fixed.
+_LEAST_CONFIDENCE = 0.75
+_RAMPS = 24
+_MOST_SAMPLES = 10**12
+# A sample that could not certify this much, even with no error, is called too small.
+_USEFUL_ACCURACY = 0.9
+
+
+class _Ramps(NamedTuple):
+    """For each lambda: the mean of `max(0, 1 - lambda m(x))`, and `lambda` times the shift."""
+
+    losses: NDArray[np.float64]
+    shift_costs: NDArray[np.float64]
+    # For each lambda, the doubtful rows that are right where they lie but have a loss. They are in
+    # its mean, though not among the certificate's samples.
+    extra_samples: NDArray[np.int64] | int = 0
+
+
+class _Evidence(NamedTuple):
+    right: int
+    samples: int
+    risk: float
+    ramps: _Ramps | None
+
+    def lower(self, samples: int) -> float:
+        """The bound from so many points, if they fared as the present ones did."""
+        if self.right == 0:
+            return 0.0
+        if self.ramps is None:
+            return clopper_pearson(self.right * samples // self.samples, samples, self.risk)
+        counts = samples + np.floor(self.ramps.extra_samples * (samples / self.samples))
+        unmoved = hoeffding_bentkus(self.ramps.losses, counts, self.risk / _RAMPS)
+        return max(0.0, float(np.max(unmoved - self.ramps.shift_costs)))
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """What `certify` proved.
+
+    Attributes:
+        lower: the accuracy on unseen data is at least this, at the stated confidence.
+        observed: the share of the held-out points that were right, where they lie.
+        samples: how many there were.
+        confidence: as given.
+        shift: as given.
+        ground_cost: as given.
+        missing_classes: the classes with no held-out point, of which it says nothing.
+        notes: what these points cannot show, in words.
+    """
+
+    lower: float
+    observed: float
+    samples: int
+    confidence: float
+    shift: float
+    ground_cost: str
+    missing_classes: tuple[Any, ...]
+    notes: tuple[str, ...]
+    _evidence: _Evidence = field(repr=False, compare=False)
+
+    def samples_needed(self, accuracy: float) -> int | None:
+        """The held-out points, in all, that would certify `accuracy` if they fared as these did.
+
+        None if no number would. It is a plan, not a promise: certify once, when they are all in.
+        """
+        target = as_fraction("accuracy", accuracy)
+        if self.samples == 0 or target >= self.observed:
+            return None
+        return least_enough(
+            lambda samples: self._evidence.lower(samples) >= target, self.samples, _MOST_SAMPLES
+        )
+
+
+def _counted(losses: NDArray[np.float64], doubtful: Mask) -> NDArray[np.float64]:
+    """The losses that count. A doubtful row is left out if it has none, and otherwise loses all.
+
+    Either step can only lower a bound, whether the row is a new point or a copy.
+    """
+    return np.where(doubtful, 1.0, losses)[~doubtful | (losses > 0)]
+
+
+def _ramps(
+    margins: NDArray[np.float64],
+    doubtful: Mask,
+    protos: Tensor,
+    shift: float,
+    ground_cost: str,
+    unit: float,
+) -> _Ramps:
+    """The widths, `1 / lambda`, follow the prototypes' own margins and never the sample's."""
+    own = decision_margins(protos, protos, torch.arange(len(protos)), ground_cost, unit)
+    own = own[own > 0] if own.any() else np.ones(1)
+    widths = np.geomspace(own.min() / 128, own.max() * 2, _RAMPS)
+    losses = np.array([_counted(np.maximum(0, 1 - margins / w), doubtful).mean() for w in widths])
+    right_but_doubtful = margins[doubtful & (margins > 0)]
+    extra = np.array([np.count_nonzero(right_but_doubtful / width < 1) for width in widths])
+    with np.errstate(over="ignore"):
+        return _Ramps(losses, shift / unit / widths, extra)
+
+
+def _check_shapes(embeds: Tensor, protos: Tensor, targets: Tensor) -> None:
+    if protos.dim() != 2 or protos.shape[0] < 2 or protos.shape[1] == 0:
+        raise InputError(
+            "protos must have shape [classes, width], with two classes or more, got "
+            f"{list(protos.shape)}"
+        )
+    if embeds.dim() != 2 or embeds.shape[1] != protos.shape[1]:
+        raise InputError(
+            f"embeds must have shape [points, {protos.shape[1]}], to match protos, got "
+            f"{list(embeds.shape)}"
+        )
+    if targets.shape != embeds.shape[:1]:
+        raise InputError(
+            f"targets must have one entry for each of the {len(embeds)} rows of embeds, got shape "
+            f"{list(targets.shape)}"
+        )
+    outside = ((targets < 0) | (targets >= len(protos))).nonzero()
+    if len(outside):
+        row = int(outside[0])
+        raise InputError(
+            f"targets must be positions in the class order, from 0 to {len(protos) - 1}, got "
+            f"{int(targets[row])} in row {row}"
+        )
+
+
+def _as_confidence(value: Any) -> float:
+    confidence = as_real("confidence", value)
+    if not _LEAST_CONFIDENCE <= confidence < 1:
+        raise InputError(
+            f"confidence must be at least {_LEAST_CONFIDENCE} and below 1, got {value!r}"
+        )
+    return confidence
+
+
+def _as_shift(value: Any) -> float:
+    shift = as_real("shift", value)
+    if not 0 <= shift < math.inf:
+        raise InputError(f"shift must be finite and not negative, got {value!r}")
+    return shift
+
+
+def _small_sample_notes(samples: int, risk: float) -> list[str]:
+    best = clopper_pearson(samples, samples, risk)
+    if best >= _USEFUL_ACCURACY:
+        return []
+    needed = math.ceil(math.log(risk) / math.log(_USEFUL_ACCURACY))
+    return [
+        f"Too few held-out points to certify much: {samples} cannot show more than "
+        f"{math.ceil(best * 100)}% even with no error, and {_USEFUL_ACCURACY:.0%} takes at least "
+        f"{needed}."
+    ]
+
+
+def certify_classes(
+    embeds: Tensor,
+    protos: Tensor,
+    targets: Tensor,
+    labels: Sequence[Any] | None,
+    confidence: float = 0.95,
+    shift: float = 0.0,
+    ground_cost: str = "manhattan",
+    doubtful: Mask | None = None,
+) -> Certificate:
+    """`certify`, for classes that have `labels` of their own.
+
+    `doubtful` marks the rows that may be copies. The bound is then no higher than it would be with
+    any of them kept and the others left out.
+    """
+    confidence, shift = _as_confidence(confidence), _as_shift(shift)
+    ground_cost, targets = as_ground_cost(ground_cost), targets.cpu()
+    _check_shapes(embeds, protos, targets)
+    unit = unit_of(max(finite_magnitude("embeds", embeds), finite_magnitude("protos", protos)))
+
+    margins = decision_margins(embeds, protos, targets, ground_cost if shift else None, unit)
+    doubtful = np.zeros(len(margins), dtype=bool) if doubtful is None else doubtful
+    errors = _counted((margins == 0).astype(np.float64), doubtful)
+    right, samples = int(np.count_nonzero(errors == 0)), len(errors)
+    shifted = shift > 0 and samples > 0
+    ramps = _ramps(margins, doubtful, protos, shift, ground_cost, unit) if shifted else None
+    evidence = _Evidence(right, samples, 1 - confidence, ramps)
+
+    notes = _small_sample_notes(samples, evidence.risk)
+    counted = targets.numpy()[~doubtful | (margins == 0)]
+    absent = np.flatnonzero(np.bincount(counted, minlength=len(protos)) == 0).tolist()
+    missing = tuple(absent if labels is None else (labels[position] for position in absent))
+    if missing:
+        notes.append(
+            "The certificate says nothing of a class with no held-out point: "
+            f"class {name_some(missing)}."
+        )
+        warn_caller(notes[-1], EvidenceWarning)
+    return Certificate(
+        evidence.lower(samples),
+        right / samples if samples else math.nan,
+        samples,
+        confidence,
+        shift,
+        ground_cost,
+        missing,
+        tuple(notes),
+        evidence,
+    )
+
+
+def certify(
+    embeds: TensorLike,
+    protos: TensorLike,
+    targets: TensorLike,
+    *,
+    confidence: float = 0.95,
+    shift: float = 0.0,
+    ground_cost: str = "manhattan",
+) -> Certificate:
+    """A lower bound on the nearest-prototype rule's accuracy on unseen data, at any sample size.
+
+    The points must be independent of each other, and must have had no part in making the
+    prototypes or training the embedding. The claim is for the class mix that they were drawn from,
+    or for their own proportions if the counts were fixed. A tie is an error. Repeated rows all
+    count, with an `EvidenceWarning`. docs/certificates.md has the proof.
+
+    Args:
+        embeds: `[Q, D]`, the held-out points.
+        protos: `[N, D]`.
+        targets: `[Q]`, the true classes, as positions in the class order.
+        confidence: the chance, over the draw of the points, that the bound is true. At least 0.75.
+        shift: makes the bound hold for every distribution within this Wasserstein-1 distance of
+            the data's, with labels kept. In the embedding's units.
+        ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
+    """
+    points, centers = as_floats(embeds=embeds, protos=protos)
+    device = targets.device if isinstance(targets, Tensor) else torch.device("cpu")
+    positions = as_indices("targets", targets, device)
+    points, centers = points.detach(), centers.detach()
+    result = certify_classes(points, centers, positions, None, confidence, shift, ground_cost)
+    warn_of_prototypes(points, centers, positions.to(centers.device))
+    warn_of_repeats(repeats_an_earlier_row(points, positions), "embeds")
+    return result

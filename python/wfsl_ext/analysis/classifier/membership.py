@@ -1,0 +1,51 @@
+"""Whether a point could be one more member of a class: a conformal test on the class's radii."""
+
+import math
+from fractions import Fraction
+
+import torch
+from torch import Tensor
+
+from wfsl_ext._core.rows import row_blocks
+from wfsl_ext.ops.distances import distances
+
+# Equal distances must count for the point, however they round.
+_SLACK = 1 + 1e-9
+
+
+def _exact(share: float) -> Fraction:
+    """As it was written: 0.05 is one in 20."""
+    return Fraction(repr(float(share)))
+
+
+def points_needed(share: float) -> int:
+    """The smallest class that can reject anything while rejecting at most `share` of its own."""
+    return max(2, math.ceil(1 / _exact(share)) - 1)
+
+
+def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
+    """`[Q]`, False for at most `share` of new points that are drawn as `points` were.
+
+    A query joins the `m` points, and is refused if it ranks in the farthest `share` from their
+    common mean. Query and points are then exchangeable, which is the whole proof.
+    """
+    size = len(points)
+    if size < points_needed(share):
+        return torch.ones(len(queries), dtype=torch.bool)
+    witnesses = math.floor(_exact(share) * (size + 1))
+    offsets, queries = points - points[0], queries - points[0]
+    center = offsets.mean(0)
+    offsets, queries = offsets - center, queries - center
+    lengths, reach = offsets.norm(dim=1), queries.norm(dim=1)
+
+    # Only a thin shell around this radius needs the ranks. With one witness the radius is `winf`.
+    radius = lengths.kthvalue(size + 1 - witnesses).values
+    belongs = reach <= radius
+    shell = (~belongs & (reach <= radius * (size + 1) / (size - 1) * _SLACK)).nonzero()[:, 0]
+    # A point is as far from the common mean as the query just when the query lies in this ball:
+    # around the mean of the other points, and through the point.
+    centers, radii = offsets / (1 - size), lengths * size / (size - 1) * _SLACK
+    for block in row_blocks(len(shell), size):
+        inside = distances(queries[shell[block]], centers, "euclidean") <= radii
+        belongs[shell[block]] = inside.sum(1) >= witnesses
+    return belongs

@@ -1,0 +1,96 @@
+"""A saved classifier: its labelled points in safetensors, with a JSON record in the header."""
+
+import json
+import zlib
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from wfsl_ext._core.storage import Format, PathLike, naming, write_bytes
+from wfsl_ext.errors import InputError
+
+FORMAT = Format("wfsl-classifier", 1)
+
+_RECORD_KEY = "wfsl_ext"
+_Label = bool | int | float | str
+_NumberType = Annotated[str, Field(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))$")]
+
+
+class Saved(NamedTuple):
+    points: NDArray[Any]  # [M, D]
+    labels: NDArray[Any]  # [M]
+    reject: float | None
+    unknown_label: Any
+    feature_names: list[str] | None
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    classes: list[_Label]
+    label_type: Literal["str", "object"] | _NumberType
+    reject: float | None
+    unknown_label: _Label | None
+    feature_names: list[str] | None
+
+
+def _checksum(record: dict[str, Any], points: NDArray[Any], positions: NDArray[Any]) -> int:
+    total = zlib.crc32(json.dumps([record, points.shape], sort_keys=True).encode())
+    for array in (points, positions):
+        total = zlib.crc32(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data, total)
+    return total
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"{fault['loc'][0]}: {fault['msg']}"
+
+
+def write_classifier(path: PathLike, saved: Saved) -> None:
+    classes, positions = np.unique(saved.labels, return_inverse=True)
+    try:
+        record = _Record(
+            classes=[_plain(label) for label in classes],
+            label_type="str" if classes.dtype.kind in "UT" else classes.dtype.name,
+            reject=saved.reject,
+            unknown_label=_plain(saved.unknown_label),
+            feature_names=saved.feature_names,
+        ).model_dump()
+    except ValidationError as error:
+        raise InputError(
+            f"only labels that are numbers or text can be saved ({_first_fault(error)})"
+        ) from None
+    arrays = {"points": np.ascontiguousarray(saved.points), "positions": positions.astype(np.int64)}
+    header = FORMAT.dumps({**record, "crc32": _checksum(record, **arrays)})
+    write_bytes(path, safetensors.numpy.save(arrays, {_RECORD_KEY: header}))
+
+
+def read_classifier(path: PathLike) -> Saved:
+    with naming(path), open(path, "rb"):
+        pass  # The system names a missing file, or a folder, better than safetensors does.
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            fields = FORMAT.loads((file.metadata() or {}).get(_RECORD_KEY, "{}"), path)
+            points, positions = file.get_tensor("points"), file.get_tensor("positions")
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise InputError(
+            f"{path}: not a saved classifier, or damaged or cut short ({error})"
+        ) from None
+    if fields.pop("crc32", None) != _checksum(fields, points, positions):
+        raise InputError(f"{path}: the file is damaged (its checksum does not match)")
+    try:
+        record = _Record.model_validate(fields)
+        labels = np.array(record.classes, dtype=record.label_type)[positions]
+    except ValidationError as error:
+        raise InputError(f"{path}: the file is damaged ({_first_fault(error)})") from None
+    except (ValueError, OverflowError, IndexError) as error:
+        raise InputError(f"{path}: the file is damaged ({error})") from None
+    return Saved(points, labels, record.reject, record.unknown_label, record.feature_names)

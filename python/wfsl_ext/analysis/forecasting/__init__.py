@@ -1,0 +1,183 @@
+"""The accuracy of a prototype classifier, and what more labels would buy, from its shots alone."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_fraction, finite_magnitude
+from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.labels import group
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.pool import Pool
+from wfsl_ext._core.search import least_enough
+from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.analysis.evaluation.intervals import Interval
+from wfsl_ext.analysis.forecasting.lead_model import HEAVY_TAILS
+from wfsl_ext.analysis.forecasting.lead_sample import Classes, sample_leads
+from wfsl_ext.analysis.forecasting.learning_curve import LearningCurve
+from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
+
+# Pickles from earlier releases look for it by this name.
+_Curve = LearningCurve
+
+# So many that the prototypes are, in effect, the true means.
+_MOST_SHOTS = 2**16
+
+# Work grows with the square of the classes.
+_ENOUGH_CLASSES = 1000
+
+# The Gaussian model is at its worst with few shots, where measuring is at its best.
+_MEASURED_SHOTS = (1, 2, 4, 8)
+_MEASURED_QUERIES = 20_000
+_MOST_MULTIPLY_ADDS = 5e9
+_LEAST_EPISODES = 3
+
+_NOTHING_KNOWN = (
+    "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
+    "class spreads. Label at least two points of each class, and five if you can."
+)
+_HARM_OF_REPEATS = (
+    "flatter the forecast if they are copies, since a row that is left out still has its copy "
+    "among the shots. Give each row once"
+)
+_FAR_POINTS = (
+    "The forecast's intervals cannot be trusted, least of all for other shot counts: the classes "
+    "have heavy tails, so accuracy hangs on whether a few far points are among the shots. Look for "
+    "outliers, or scale the embeddings to unit length."
+)
+
+
+def _measure_few_shots(pool: Pool, ways: int, seed: int) -> dict[int, float]:
+    """The accuracy over episodes, at the shot counts that leave half of each class to ask."""
+    smallest, accuracies = min(pool.grouping.sizes), {}
+    for shots in (count for count in _MEASURED_SHOTS if 2 * count <= smallest):
+        queries = min(smallest - shots, 4)
+        affordable = _MOST_MULTIPLY_ADDS / (ways * pool.embeddings.shape[1])
+        episodes = max(int(min(_MEASURED_QUERIES, affordable) / (ways * queries)), _LEAST_EPISODES)
+        accuracies[shots] = evaluate_pool(pool, ways, shots, queries, episodes, seed).accuracy
+    return accuracies
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What `forecast` estimated. It is a best guess, not a guarantee.
+
+    Attributes:
+        accuracy: on new points, with every class counting equally. NaN if it cannot be known.
+        interval: a 95% interval for it.
+        shots: as given. None is the classifier that the labelled points give.
+        notes: what these points cannot show, in words.
+    """
+
+    accuracy: float
+    interval: Interval
+    shots: int | None
+    notes: tuple[str, ...]
+    _curve: LearningCurve | None = field(repr=False, compare=False)
+
+    def at(self, shots: int | None) -> "Forecast":
+        """The forecast from the same points for another shot count, at little cost."""
+        shots = None if shots is None else as_count("shots", shots)
+        if self._curve is None:
+            return Forecast(math.nan, (0.0, 1.0), shots, self.notes, None)
+        accuracy, interval = self._curve.accuracy(shots), self._curve.interval(shots)
+        return Forecast(accuracy, interval, shots, self.notes, self._curve)
+
+    @property
+    def ceiling(self) -> float:
+        """The accuracy with unlimited shots. Only a better embedding would raise it."""
+        return self.at(_MOST_SHOTS).accuracy
+
+    @property
+    def ceiling_interval(self) -> Interval:
+        """A 95% interval for the ceiling."""
+        return self.at(_MOST_SHOTS).interval
+
+    def shots_needed(self, accuracy: float) -> int | None:
+        """The shots a class, in all, at which the forecast reaches `accuracy`.
+
+        None if it is out of reach. A target inside `ceiling_interval` may go either way.
+        """
+        target, curve = as_fraction("accuracy", accuracy), self._curve
+        if curve is None:
+            warn_caller(_NOTHING_KNOWN, EvidenceWarning)
+        if curve is None or target == 1:
+            return None
+        return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, _MOST_SHOTS)
+
+
+def _notes(unknown: list[Any], tail_weight: float) -> tuple[str, ...]:
+    notes = []
+    if unknown:
+        notes.append(
+            "The accuracy of a class with no two distinct points cannot be known, so the interval "
+            f"allows for any: class {name_some(unknown)}."
+        )
+    if tail_weight > HEAVY_TAILS:
+        notes.append(_FAR_POINTS)
+    return tuple(notes)
+
+
+def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
+    """The positions of all the classes, or of enough to stand for tasks of `ways`."""
+    shuffled = np.random.default_rng(seed % 2**64).permutation(len(pool.grouping.sizes))
+    return np.sort(shuffled[: max(ways, _ENOUGH_CLASSES)])
+
+
+def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Forecast:
+    """The forecast for random tasks of `ways` of the pool's classes. It does not warn."""
+    classes = Classes(pool, some_classes(pool, ways, seed))
+    if not classes.has_spread.any():
+        return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
+    unknown = classes.labels[~classes.has_spread].tolist()
+    measured = {} if unknown else _measure_few_shots(pool, ways, seed)
+    sample = sample_leads(classes, ways, seed)
+    curve = LearningCurve(sample, classes, measured)
+    notes = _notes(unknown, sample.tail_weight)
+    return Forecast(curve.accuracy(shots), curve.interval(shots), shots, notes, curve)
+
+
+def _as_support(support: TensorLike, labels: Any) -> Pool:
+    (points,) = as_floats(support=support)
+    points = points.detach()
+    if points.dim() != (3 if labels is None else 2) or points.numel() == 0:
+        raise InputError(
+            "support must have shape [classes, shots, width], or [points, width] with labels, "
+            f"with none of them 0, got {list(points.shape)}"
+        )
+    magnitude = finite_magnitude("support", points)
+    if labels is None:
+        labels, points = np.arange(len(points)).repeat(points.shape[1]), points.flatten(0, 1)
+    grouping = group(labels, points)
+    if len(grouping.sizes) < 2:
+        raise InputError(
+            "a forecast needs two classes or more, but support has only class "
+            f"{grouping.classes.tolist()[0]!r}"
+        )
+    return Pool(points, grouping, magnitude)
+
+
+def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = None) -> Forecast:
+    """Estimates a prototype classifier's accuracy on new points, with no held-out labels.
+
+    It smooths the points' leave-one-out margins, and changes the part of their variance that is
+    due to the prototypes' noise. docs/forecasts.md has the method and its measured error.
+
+    Args:
+        support: `[N, K, D]`, or `[M, D]` with `labels`.
+        labels: `M` labels. Classes may differ in size.
+        shots: forecast for new prototypes of so many shots a class. By default it is for the very
+            classifier that these points give.
+    """
+    shots = None if shots is None else as_count("shots", shots)
+    pool = _as_support(support, labels)
+    result = forecast_pool(pool, len(pool.grouping.sizes), shots)
+    if result._curve is not None:
+        repeats = repeat_warnings(pool, _HARM_OF_REPEATS)
+        result = replace(result, notes=(*result.notes, *repeats))
+    for note in result.notes:
+        warn_caller(note, EvidenceWarning)
+    return result

@@ -1,0 +1,100 @@
+"""Theorem 2 of the paper (Eq. 26), as printed."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wfsl_ext import _native
+from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_shots
+from wfsl_ext._runtime.bad_values import never_strict, report
+from wfsl_ext._runtime.fast_path import one_for_each_query, shortcut
+from wfsl_ext._runtime.gradients import through_twin_by_query
+from wfsl_ext._runtime.launch import launch
+from wfsl_ext._runtime.registration import define
+from wfsl_ext.errors import InputError
+from wfsl_ext.ops.ball_bound import allocate_bounds
+from wfsl_ext.ops.radii import Radii
+from wfsl_ext.reference.paper_bound import paper_bound as twin
+
+
+def _allocate(embeds: Tensor, protos: Tensor, radii: Tensor, shots: Any, *_: Any) -> Tensor:
+    return allocate_bounds(embeds, protos, radii, shots, None)
+
+
+def _kernel(out: Tensor, *arguments: Any) -> None:
+    _embeds, protos, radii, shots, *_, strict = arguments
+    findings = launch(_native.paper_bound, *arguments[:-1], out)
+    if findings and strict:
+        report(findings, protos.shape[-2], shots, radii=radii)
+
+
+_twin = never_strict(twin)
+_op = define(
+    "paper_bound(Tensor embeds, Tensor protos, Tensor radii, Tensor? shots, float? support_radius,"
+    " int? dim, bool centered, bool strict) -> Tensor",
+    allocate=_allocate,
+    kernel=_kernel,
+    twin=_twin,
+    backward=through_twin_by_query(_twin),
+)
+_shortcut = shortcut(_native.paper_bound, one_for_each_query)
+
+
+def _as_support_radius(value: Any) -> float:
+    try:
+        radius = float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"support_radius must be one number, got {value!r}") from None
+    if not 0 <= radius < math.inf:
+        raise InputError(f"support_radius must be finite and not negative, got {radius}")
+    return radius
+
+
+def bound(
+    embeds: TensorLike,
+    protos: TensorLike,
+    radii: Radii | TensorLike,
+    *,
+    shots: int | TensorLike | None = None,
+    support_radius: float | None = None,
+    dim: int | None = None,
+    centered: bool = False,
+) -> Tensor:
+    """Eq. 26 as printed. It is not a probability, and it bounds nothing.
+
+    With `t_i = |x| - R_i`, `v_i = 2 (1 + 1/k) (R + R_i)` and `L = max R_i`, it is
+
+        prod_i [ 1 - (1 + D) exp( -1.5 t_i^2 / (3 v_i - L t_i^2) ) ]
+
+    Nothing is clamped. A value past the range of the result's type is a signed infinity.
+
+    Args:
+        embeds: `[..., Q, D]`, the queries `x`.
+        protos: `[..., N, D]`.
+        radii: the `R_i`: a `[..., N]` tensor, or a `Radii`, whose `w1` is used.
+        shots: `k`: one count, or `[..., N]` of them. By default each class's size with a `Radii`,
+            and 1 with a tensor.
+        support_radius: `R`. By default the largest prototype norm.
+        dim: `D`. By default the embedding width.
+        centered: measure `t_i` from prototype `i`, as Lemma 1 does, and not from the origin.
+
+    Returns:
+        `[..., Q]`.
+    """
+    if isinstance(radii, Radii):
+        radii._points()
+        shots = radii._shots() if shots is None else shots
+        radii = radii.w1
+    if centered not in (True, False):
+        raise TypeError(f"centered must be True or False, got {centered!r}")
+    options = (
+        None if support_radius is None else _as_support_radius(support_radius),
+        None if dim is None else as_count("dim", dim),
+        bool(centered),
+    )
+    if outputs := _shortcut(embeds, protos, radii, shots, *options):
+        return outputs[0]
+    arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
+    return _op(*arrays, as_shots(shots, arrays[1]), *options, not torch.compiler.is_compiling())

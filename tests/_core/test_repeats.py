@@ -1,0 +1,157 @@
+"""Near copies are told from honest neighbours, and repeats warn wherever they flatter a number."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate, forecast
+from wfsl_ext._core.duplicates import duplicate_notes, first_copies, first_repeats
+from wfsl_ext._core.pool import as_pool
+from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.report.summary import build_report
+
+POOLS = ["digits", "banking77-minilm", "cifarfs-dinov2", "omniglot-conv4"]
+COPIES = {
+    "exact": lambda points: points,
+    "1e-6": lambda points: points + 1e-6 * np.random.default_rng(1).normal(size=points.shape),
+    "float16": lambda points: points.astype(np.float16),
+    "4 decimals": lambda points: points.round(4),
+}
+
+pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.EvidenceWarning")
+
+
+def noise(size=100, width=32, classes=5, seed=0):
+    return np.random.default_rng(seed).normal(size=(size, width)), np.arange(size) % classes
+
+
+def twice(points, labels, copy="1e-6"):
+    return np.r_[points, COPIES[copy](points)], np.r_[labels, labels]
+
+
+def repeats(points, labels):
+    return np.count_nonzero(first_repeats(as_pool(points, labels)) != np.arange(len(labels)))
+
+
+@pytest.mark.parametrize("name", POOLS)
+def test_real_pools_have_only_their_true_repeats_and_copies_are_found(name, pool_named):
+    points, labels = pool_named(name)
+    pool = as_pool(points, labels)
+    assert (first_repeats(pool) == first_copies(pool)).all()
+    points = 0.977 * points.astype(np.float64)  # So that no type holds the values exactly.
+    for copy in COPIES:
+        found = (repeats(*twice(points, labels, copy)) - repeats(points, labels)) / len(labels)
+        print(f"{name}, {copy}: found {found:.4f}")
+        assert found == 1 if copy in ("exact", "1e-6") else 0.98 < found <= 1
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(1, 0), (1e-200, 0), (1e200, 0), (1e-12, 1e-9), (1, 1e6)]
+)
+def test_one_near_copy_is_found_at_any_scale_and_offset(scale, offset):
+    points, labels = noise()
+    assert repeats(points * scale + offset, labels) == 0
+    points[57] = COPIES["1e-6"](points)[2]
+    (note,) = duplicate_notes(as_pool(points * scale + offset, labels))
+    assert note.endswith("row 57 (class 2) nearly equals row 2.")
+
+
+@pytest.mark.parametrize("width", [2, 3, 8, 384])
+@pytest.mark.parametrize(("size", "classes"), [(3, 3), (10, 5), (200, 5)])
+def test_every_row_given_twice(size, classes, width):
+    assert repeats(*twice(*noise(size, width, classes))) >= 0.99 * size
+
+
+def test_a_crowd_of_near_copies_leads_back_to_its_first_row():
+    points, labels = noise(3000)
+    blank = np.arange(3000) % 13 < 4
+    points[blank] *= 1e-6
+    assert (first_repeats(as_pool(points, labels)) == np.where(blank, 0, np.arange(3000))).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_outliers_and_constant_columns_hide_nothing_and_invent_nothing(dtype):
+    points, labels = noise(300)
+    points[:, :20], points[7] = 3, 6e4
+    rows = torch.tensor(points).to(dtype).T.contiguous().T
+    assert repeats(rows, labels) == 0
+    assert repeats(rows[[*range(300), 7, 8]], np.r_[labels, 2, 3]) == 2
+
+
+@pytest.mark.parametrize("outlier", [1e9, 1e140, 1e308])
+def test_one_far_row_does_not_make_the_others_copies(outlier):
+    points, labels = noise(50)
+    points[-1] = outlier
+    assert repeats(points, labels) == 0
+
+
+SHAPES = {
+    "normal": lambda points, labels: points + labels[:, None],
+    "skewed": lambda points, labels: np.exp(2 * points),
+    "in a wide space": lambda points, labels: points @ noise(points.shape[1], seed=9)[0],
+    "tight classes": lambda points, labels: (points * 10.0 ** -labels[:, None]) + labels[:, None],
+}
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_neighbours_in_dense_data_of_few_dimensions_are_not_copies(shape, width):
+    for seed, size in enumerate([20, 20, 200, 200, 2000, 20_000]):
+        points, labels = noise(size, width, classes=4, seed=seed)
+        assert repeats(SHAPES[shape](points, labels), labels) == 0
+
+
+@pytest.mark.parametrize("copy", COPIES)
+def test_each_number_that_repeats_would_flatter_has_a_warning(copy):
+    (points, labels), (new, _) = noise(), noise(seed=2)
+    model, protos = PrototypeClassifier().fit(points, labels), noise(5, seed=3)[0]
+    task = {"queries": 5, "episodes": 20}
+
+    def calls(given):
+        fitted = PrototypeClassifier().fit(*given(points, labels))
+        held, held_labels = given(new, labels)
+        return {
+            "break the promise": lambda: PrototypeClassifier(reject=0.05).fit(held, held_labels),
+            "flatter the forecast": lambda: forecast(held, held_labels),
+            "flatter the accuracy": lambda: evaluate(held, held_labels, **task),
+            "100 of the 200 rows of embeds": lambda: certify(held, protos, held_labels),
+            "100 of the 200 rows of X": lambda: model.certify(held, held_labels),
+            "flatters the bound": lambda: fitted.bound(new, labels),
+        }
+
+    for call in calls(lambda *clean: clean).values():
+        call()
+    for message, call in calls(lambda *clean: twice(*clean, copy)).items():
+        with pytest.warns(EvidenceWarning, match=message) as caught:
+            call()
+        assert [warning.filename for warning in caught] == [__file__]
+
+    model.bound(points)
+    for call in (model.bound, model.certify):
+        with pytest.warns(EvidenceWarning, match="100 of the 100 rows of X, .* given to fit"):
+            call(COPIES[copy](points), labels)
+
+
+def test_a_shot_that_is_its_own_prototype_is_not_held_out():
+    points, labels = noise()
+    with pytest.warns(EvidenceWarning, match="5 of the 100 rows .* equal their own prototype"):
+        certify(points, points[:5], labels)
+
+
+def test_the_new_class_floor_warns_of_classes_that_are_copies_of_each_other():
+    points, labels = noise()
+    result = evaluate(np.r_[points, points], np.r_[labels, labels + 5], episodes=20)
+    with pytest.warns(EvidenceWarning, match="independent classes .* under different labels"):
+        result.new_class_floor()
+
+
+def test_the_report_has_notes_in_place_of_warnings():
+    points, labels = twice(*noise(40, classes=2))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        evaluate_pool(as_pool(points, labels), 2, 5, 5, 20, 0).new_class_floor()
+        notes = build_report(points, labels, source="pool").notes
+    assert any("(40, in 0, 1)" in note and "nearly equals" in note for note in notes)
+    assert any("no credit" in note for note in notes)

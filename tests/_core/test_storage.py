@@ -1,0 +1,158 @@
+"""A kill, a full disk or Ctrl-C leaves earlier results whole."""
+
+import errno
+import math
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import embedding_files as files
+from wfsl_ext import InputError
+from wfsl_ext._core import storage
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and links")
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    return files.put(tmp_path, "earlier", "result")
+
+
+def assert_untouched(path):
+    assert path.read_text() == "earlier"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def python(script, *arguments):
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+INTERRUPTED = """
+import signal, sys
+from wfsl_ext._core import storage
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with storage.atomic(sys.argv[1]) as draft:
+    draft.write_text("half")
+    signal.raise_signal(getattr(signal, sys.argv[2]))
+"""
+
+
+@posix
+def test_a_kill(earlier):
+    assert python(INTERRUPTED, earlier, "SIGKILL").returncode == -signal.SIGKILL
+    assert earlier.read_text() == "earlier"
+    assert list(earlier.parent.glob("*.part"))
+    storage.write_text(earlier, "later")
+    assert earlier.read_text() == "later"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
+def test_a_live_writer_keeps_its_draft(earlier):
+    script = (
+        "import sys; from wfsl_ext._core import storage; storage.write_text(sys.argv[1], 'other')"
+    )
+    with storage.atomic(earlier) as draft:
+        draft.write_text("slow")
+        storage.write_text(earlier, "same process")
+        assert python(script, earlier).returncode == 0
+        assert earlier.read_text() == "other"
+    assert earlier.read_text() == "slow"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
+def test_a_writer_that_cannot_lock_keeps_its_draft(earlier, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with storage.atomic(earlier) as draft:
+        draft.write_text("slow")
+        monkeypatch.undo()
+        storage.write_text(earlier, "quick")
+    assert earlier.read_text() == "slow"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
+def test_ctrl_c(earlier):
+    assert "KeyboardInterrupt" in python(INTERRUPTED, earlier, "SIGINT").stderr
+    assert_untouched(earlier)
+
+
+@posix
+def test_a_write_that_the_system_cuts_off(earlier):
+    script = """
+import resource, sys
+from wfsl_ext._core import storage
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+storage.write_bytes(sys.argv[1], bytes(5000))
+"""
+    assert f"InputError: {earlier}: {os.strerror(errno.EFBIG)}" in python(script, earlier).stderr
+    assert_untouched(earlier)
+
+
+def fill_the_disk(monkeypatch):
+    def fsync(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+def test_a_full_disk_that_shows_only_when_flushed(earlier, monkeypatch):
+    fill_the_disk(monkeypatch)
+    with pytest.raises(InputError, match="result: No space left"):
+        storage.write_text(earlier, "later")
+    assert_untouched(earlier)
+
+
+@posix
+def test_a_link_and_its_permissions_are_kept(earlier, tmp_path):
+    earlier.chmod(0o600)
+    (tmp_path / "link").symlink_to(earlier)
+    storage.write_text(tmp_path / "link", "later")
+    assert (tmp_path / "link").is_symlink()
+    assert (earlier.read_text(), earlier.stat().st_mode & 0o777) == ("later", 0o600)
+
+
+def test_only_a_file_is_replaced(earlier, tmp_path):
+    with pytest.raises(InputError, match="not a regular file"):
+        storage.write_text(tmp_path, "later")
+    with pytest.raises(InputError, match="inside"):
+        storage.write_text(earlier / "inside", "later")
+    assert_untouched(earlier)
+
+
+@pytest.mark.parametrize("name", ["new/folders/result", "字" * 80], ids=["folders", "long name"])
+def test_any_valid_path_can_be_written(name, tmp_path):
+    storage.write_text(tmp_path / name, "é")
+    assert (tmp_path / name).read_text("utf-8") == "é"
+
+
+def test_a_format_knows_its_own_records(tmp_path):
+    old, new, path = storage.Format("run", 1), storage.Format("run", 2), tmp_path / "run.json"
+    old.write(path, {"loss": [0.5, math.nan]})
+    assert new.read(path) == {"loss": [0.5, None]}
+    for text, message in [
+        (new.dumps({}), "has version 2 .* upgrade"),
+        (storage.Format("other", 1).dumps({}), "not in the format 'run'"),
+        (old.dumps({})[:-5], "cut short"),
+    ]:
+        with pytest.raises(InputError, match=f"run.json: .*{message}"):
+            old.loads(text, path)
+
+
+def test_the_page_replaces_nothing_unasked(wfsl, earlier, tmp_path_factory, monkeypatch):
+    pool = files.put(tmp_path_factory.mktemp("in"), files.table(files.NAMES))
+    for options, message in [([earlier], "--overwrite"), ([pool, "--overwrite"], "being read")]:
+        status, out, err = wfsl("report", pool, "--html", *options)
+        assert (status, out) == (2, "")
+        assert message in err
+    assert_untouched(earlier)
+    assert wfsl("report", pool, "--html", earlier, "--overwrite")[0] == 0
+    assert "café, noir" in earlier.read_text("utf-8")

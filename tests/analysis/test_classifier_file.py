@@ -1,0 +1,96 @@
+"""Saving and loading a classifier."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+from wfsl_ext import InputError, PrototypeClassifier
+
+STORED = Path(__file__).parents[1] / "stored" / "classifier-v1.safetensors"
+POINTS = np.random.default_rng(0).normal(size=(12, 3))
+
+
+def test_version_1_still_opens():
+    model = PrototypeClassifier.load(STORED)
+    assert model.get_params() == {"reject": 0.25, "unknown_label": "other"}
+    assert model.prototypes_.tolist() == [[1, 1], [9, 0], [0, 11]]
+    queries = [[1, 1], [9, 1], [0, 10], [40, 40]]
+    assert model.predict(queries).tolist() == ["cat", "dog", "émeu", "other"]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array([7, -2], np.int8),
+        np.array([2**64 - 1, 2], np.uint64),
+        np.array([1.0, 3.0], np.float32),
+        np.array([True, False]),
+        np.array(["007", "\n\ud800"]),
+        np.array(["NA", "7"], object),
+    ],
+    ids=lambda classes: classes.dtype.kind,
+)
+def test_a_round_trip_changes_nothing(classes, dtype, tmp_path):
+    points = np.asfortranarray(POINTS, dtype)
+    model = PrototypeClassifier(reject=0.2).fit(points, np.tile(classes, 6))
+    model.save(tmp_path / "model")
+    loaded = PrototypeClassifier.load(tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert loaded.get_params() == model.get_params()
+    assert loaded.classes_.dtype == classes.dtype
+    assert loaded.forecast() == model.forecast()
+    for method in ("predict", "predict_proba", "bound"):
+        assert (getattr(loaded, method)(2 * POINTS) == getattr(model, method)(2 * POINTS)).all()
+
+
+def test_column_names_are_kept(tmp_path):
+    table = pd.DataFrame(POINTS, columns=["x", "y", "z"])
+    PrototypeClassifier().fit(table, pd.Series(["a", "b"] * 6)).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="same order"):
+        PrototypeClassifier.load(tmp_path / "model").predict(table[["z", "y", "x"]])
+
+
+def test_a_refused_save_leaves_the_earlier_file(tmp_path):
+    path = tmp_path / "model"
+    path.write_text("earlier")
+    model = PrototypeClassifier(reject=0.5, unknown_label=Ellipsis).fit(POINTS, [0, 1] * 6)
+    with pytest.raises(InputError, match="numbers or text"):
+        model.save(path)
+    assert path.read_text() == "earlier"
+
+
+def test_other_files_are_refused_by_name(tmp_path):
+    path, whole = tmp_path / "model", STORED.read_bytes()
+    for content, message in [
+        (b"", "cut short"),
+        (whole[:-5], "cut short"),
+        (pickle.dumps(PrototypeClassifier()), "not a saved classifier"),
+        (safetensors.numpy.save({"weights": POINTS}), "not in the format 'wfsl-classifier'"),
+        (whole.replace(b'version\\": 1', b'version\\": 2'), "upgrade wfsl_ext"),
+        (whole.replace(b"dog", b"fog"), "checksum"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message) as caught:
+            PrototypeClassifier.load(path)
+        assert str(path) in str(caught.value)
+    with pytest.raises(InputError, match="No such file"):
+        PrototypeClassifier.load(tmp_path / "absent")
+
+
+def test_a_changed_byte_is_refused_or_harmless(tmp_path):
+    path, whole = tmp_path / "model", STORED.read_bytes()
+    expected = PrototypeClassifier.load(STORED).prototypes_
+    for position in range(len(whole)):
+        changed = bytearray(whole)
+        changed[position] ^= 1 << position % 8
+        path.write_bytes(changed)
+        try:
+            loaded = PrototypeClassifier.load(path)
+        except InputError:
+            continue
+        assert (loaded.prototypes_ == expected).all()

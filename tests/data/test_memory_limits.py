@@ -1,0 +1,264 @@
+"""A small file cannot take much more memory than the limits allow, and sound ones still open."""
+
+import codecs
+import collections
+import io
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from test_pickles import Call
+
+import embedding_files as files
+from embedding_files import NAMES, NUMBERS, X, put, saved
+from wfsl_ext import InputError, Limits, load_embeddings
+from wfsl_ext.data.readers import hdf5_values
+
+LIMIT, CLAIM = 5 * 10**6, 6 * 10**7
+OVER = "--max-unpacked-gb"
+OLD = {"_use_new_zipfile_serialization": False}
+DICTS = b"\x80\x02(" + b"}" * 10**6 + b"t."
+
+
+def repacked(content, change=lambda name, data: data, method=zipfile.ZIP_DEFLATED):
+    def save(file):
+        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w", method) as new:
+            for name in old.namelist():
+                new.writestr(name, change(name, old.read(name)))
+
+    return files.written(save)
+
+
+def repeated(*shape, dtype=torch.uint8):
+    return torch.ones(1).to(dtype).expand(shape)
+
+
+def beside(extra, **options):
+    return saved({"X": torch.tensor(X), "y": NUMBERS.tolist(), "extra": extra}, **options)
+
+
+def with_dataset(key, chunk=None, **options):
+    def save(file):
+        with h5py.File(file, "w") as store:
+            dataset = store.create_dataset(key, **options)
+            if chunk:
+                dataset.id.write_direct_chunk((0, 0), zlib.compress(bytes(chunk), 1))
+            store.update({k: v for k, v in {"X": X, "y": NUMBERS}.items() if k != key})
+
+    return files.written(save)
+
+
+def calls(function, *arguments):
+    return [Call(function, arguments) for _ in range(600)]
+
+
+def unlisted():
+    content = beside(None, **OLD)
+    return content[: content.rindex(b"\x80\x02]")] + b"\x80\x02]."
+
+
+LONG = "a" * 10**5
+GZIP = {"shape": X.shape, "dtype": "f4", "compression": "gzip", "maxshape": (None, 4)}
+CONVERT = torch._utils._rebuild_device_tensor_from_cpu_tensor
+SCALAR = np.float32(0).__reduce__()[0]
+
+# The file, and what its refusal must say.
+GREEDY = {
+    "float8": (lambda: saved(repeated(2, 2000, 1000, dtype=torch.float8_e5m2)), OVER),
+    "repeated labels": (lambda: saved({"X": X, "y": repeated(4 * 10**6)}), OVER),
+    "implied labels": (lambda: saved(repeated(2, 2 * 10**6, 1)), OVER),
+    "a long count": (
+        lambda: saved({"all_feats": X, "all_labels": NUMBERS, "count": repeated(4 * 10**6)}),
+        "must be one number",
+    ),
+    "bytearray": (lambda: beside(Call(bytearray, (CLAIM,))), "never does"),
+    "bytearray of a scalar": (lambda: beside(Call(bytearray, (np.int64(CLAIM),))), "never does"),
+    "a new tensor": (lambda: saved(Call(torch.FloatTensor, (3, 8, 4))), "never does"),
+    "a set of rows": (lambda: beside(Call(set, (repeated(10**5),))), "never does"),
+    "another codec": (lambda: beside(Call(codecs.encode, (b"a", "hex"))), "never does"),
+    "a conversion": (
+        lambda: beside(Call(CONVERT, (repeated(4 * 10**6), torch.complex128, "cpu", False))),
+        OVER,
+    ),
+    "one text encoded often": (lambda: beside(calls(codecs.encode, LONG, "latin1")), OVER),
+    "dicts, torch": (
+        lambda: repacked(beside(None), lambda name, data: DICTS if ".pkl" in name else data),
+        OVER,
+    ),
+    "short data": (
+        lambda: repacked(beside(None), lambda name, data: data[:8] if "data/" in name else data),
+        "not all there",
+    ),
+    "bzip2": (lambda: repacked(beside(None), method=zipfile.ZIP_BZIP2), "did not pack"),
+    "old format, no data": (unlisted, "not all there"),
+    "old format, a large size": (
+        lambda: beside(None, **OLD).replace(b"K`N", b"J\0\0\0\1N"),
+        "not all there",
+    ),
+    "old format, a large shape": (
+        lambda: beside(None, **OLD).replace(b"K\x18K\x04\x86", b"J\0\0\x40\0K\x04\x86"),
+        "past its data",
+    ),
+    "dicts, pickle": (lambda: DICTS, OVER),
+    "one scalar made often": (
+        lambda: pickle.dumps(calls(SCALAR, np.dtype("S100000"), LONG.encode())),
+        OVER,
+    ),
+    "one long label": (lambda: pickle.dumps({"X": X, "y": [LONG.encode()] * 600}), OVER),
+    "rows of text": (lambda: pickle.dumps({"X": [np.array([LONG])] * 150, "y": NUMBERS}), OVER),
+    "a class of text": (
+        lambda: pickle.dumps({"a": [np.array([LONG])], "b": np.ones((150, 1))}),
+        "must be real numbers",
+    ),
+    "a large chunk": (lambda: with_dataset("X", CLAIM, chunks=(CLAIM // 16, 4), **GZIP), OVER),
+    "an overfull chunk": (lambda: with_dataset("X", CLAIM, chunks=X.shape, **GZIP), "holds more"),
+    "tiny chunks": (
+        lambda: with_dataset("X", shape=(200, 100), dtype="f4", chunks=(1, 1)),
+        "200 rows of embeddings need as many labels",
+    ),
+    "one long string": (
+        lambda: with_dataset("y", shape=(600,), dtype=h5py.string_dtype(), fillvalue=LONG),
+        OVER,
+    ),
+    "many strings": (lambda: with_dataset("y", shape=(10**6,), dtype="S2", fillvalue=b"ab"), OVER),
+    "a long npy header": (
+        lambda: repacked(
+            files.npz(X=X),
+            lambda *_: b"\x93NUMPY\2\0" + CLAIM.to_bytes(4, "little") + bytes(CLAIM),
+        ),
+        OVER,
+    ),
+}
+# Sound, and within the limits on size.
+LARGE = {
+    "wide": (lambda: saved(torch.zeros(2, 2, 3 * 10**6)), "--max-width"),
+    "many classes": (
+        lambda: saved({"X": torch.zeros(2000, 6000), "y": torch.arange(2000)}),
+        "--max-classes",
+    ),
+}
+
+# tracemalloc does not see what torch and libhdf5 take, so each file gets a process.
+MEASURE = """
+import json, os, re, sys
+from pathlib import Path
+from wfsl_ext import InputError, Limits, load_embeddings
+
+def memory(field):
+    return 1024 * int(re.search(field + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+import h5py, torch, wfsl_ext.data.readers.labelled
+for path, gb in json.loads(sys.argv[1]):
+    if os.fork():
+        os.wait()
+        continue
+    before, message = memory("VmRSS"), "no refusal"
+    try:
+        load_embeddings(path, limits=Limits(unpacked_gb=gb, classes=1000))
+    except InputError as error:
+        message = str(error)
+    print(json.dumps([Path(path).name, message, memory("VmHWM") - before]), flush=True)
+    os._exit(0)
+"""
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("greedy")
+    jobs = [
+        (str(put(folder, write(), name)), 1 if name in LARGE else LIMIT / 1e9)
+        for name, (write, _) in (GREEDY | LARGE).items()
+    ]
+    lines = subprocess.check_output([sys.executable, "-c", MEASURE, json.dumps(jobs)]).splitlines()
+    return {name: rest for name, *rest in map(json.loads, lines)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
+@pytest.mark.parametrize("name", GREEDY | LARGE)
+def test_the_memory_is_never_taken(name, outcomes):
+    message, taken = outcomes[name]
+    assert (GREEDY | LARGE)[name][1] in message
+    assert taken < 35e6  # The libraries' own code, as it is first run, counts for about 15 MB.
+
+
+def assert_right(path, embeddings=X, labels=NUMBERS, **options):
+    loaded = load_embeddings(path, **options)
+    path.write_bytes(b"")  # What was read must not depend on the file.
+    np.testing.assert_array_equal(loaded[0], embeddings, strict=True)
+    assert loaded[1].tolist() == labels.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("options", [{}, OLD], ids=["zip", "old format"])
+def test_whatever_torch_saves_may_lie_beside_the_embeddings(options, tmp_path):
+    tagged = torch.ones(2)
+    tagged.note = torch.ones(1)
+    extra = [
+        *(tagged, torch.nn.Parameter(torch.ones(2)), torch.nn.BatchNorm1d(2).state_dict()),
+        *(torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr(), torch.empty(0, 3)),
+        *(torch.ones(9, device="meta"), torch.ones(9)[2::3], repeated(10**12)),
+        *(torch.ones(2).untyped_storage(), torch.ones(2, dtype=torch.complex64)),
+        *({1, 2}, {(1, 2): 3}, collections.Counter("ab"), bytearray(b"ab"), b"", b"\xff", 1j),
+        *(torch.Size([2]), torch.device("cpu"), torch.float16, np.float32(1), X),
+    ]
+    if options:  # torch cannot read this one back.
+        extra = [item for item in extra if not isinstance(item, torch.UntypedStorage)]
+    assert_right(put(tmp_path, beside(extra, **options)))
+
+
+@pytest.mark.parametrize("options", [{}, OLD], ids=["zip", "old format"])
+def test_a_model_is_still_refused_by_name(options, tmp_path):
+    for content in torch.nn.Linear(2, 2), collections.deque([torch.ones(1)]):
+        with pytest.raises(InputError, match=f"{type(content).__name__}', which could run code"):
+            load_embeddings(put(tmp_path, saved(content, **options)))
+
+
+WIDE = np.tile(X, 1000)
+
+
+@pytest.mark.parametrize("padding", [0, 10**6], ids=["most of the file", "a small part"])
+def test_mapped_tensors_outlive_their_file(padding, tmp_path):
+    wide, labels = torch.tensor(WIDE), torch.tensor(NUMBERS)
+    content = saved({"X": wide, "y": labels, "other": torch.ones(padding)})
+    for variant in content, repacked(content), repacked(content, method=zipfile.ZIP_STORED):
+        assert_right(put(tmp_path, variant), WIDE)
+    assert_right(put(tmp_path, saved(wide.view(3, 8, -1))), WIDE)
+    assert_right(put(tmp_path, saved(dict(enumerate(wide.view(3, 8, -1))))), WIDE)
+
+
+def test_a_torch_file_that_cannot_be_mapped(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise RuntimeError("unable to mmap")
+
+    content = saved(torch.tensor(WIDE).view(3, 8, -1))
+    assert_right(put(tmp_path, content, "misnamed.safetensors"), WIDE)
+    monkeypatch.setattr(torch.UntypedStorage, "from_file", refuse)
+    assert_right(put(tmp_path, content), WIDE)
+
+
+def test_a_torch_file_with_no_checksums(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        content = beside(None)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert_right(put(tmp_path, content))
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+@pytest.mark.parametrize("chunks", [(1, 1), (5, 3), (24, 4)])
+def test_hdf5_in_pieces(chunks, compression, tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf5_values, "_CHUNKS_AT_ONCE", 3)
+    monkeypatch.setattr(hdf5_values, "_MOST_STRINGS", 5)
+    packing = {"compression": compression, "shuffle": True}
+    with h5py.File(tmp_path / "pool", "w") as store:
+        store.create_dataset("X", data=X, chunks=chunks, fletcher32=True, **packing)
+        store.create_dataset("y", data=NAMES.astype(object), chunks=chunks[:1], **packing)
+    assert_right(tmp_path / "pool", labels=NAMES, limits=Limits(unpacked_gb=1e-5))

@@ -1,0 +1,85 @@
+"""Files that version 1 of each format wrote. They are never made again, and must always open."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch import nn
+
+from wfsl_ext import experiments, protonet
+from wfsl_ext.data.images.cache import read_cache
+from wfsl_ext.experiments import job
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / "training-v1.zip") as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def data(stored):
+    return protonet.open_dataset("folder", stored / "pictures", size=16)
+
+
+def assert_holds_all_of(found, path):
+    """Later versions may add fields, but must lose none."""
+
+    def check(loaded, written):
+        if isinstance(written, dict):
+            for key in written.keys() - {"format", "version"}:
+                check(loaded[key], written[key])
+        elif isinstance(written, list):
+            for pair in zip(loaded, written, strict=True):
+                check(*pair)
+        else:
+            assert loaded == written
+
+    check(found.model_dump(mode="json"), json.loads(path.read_text()))
+
+
+def test_an_image_cache(stored, data):
+    found, fresh = read_cache(stored / "image-cache" / "test"), data.split("test").stored
+    assert np.array_equal(found.pixels, fresh.pixels)
+    assert (found.labels.tolist(), found.classes) == ([0, 0, 0, 1, 1, 1], ("baby", "fox"))
+    assert found.digest == fresh.digest
+
+
+@pytest.mark.parametrize("backbone", ["conv4", "resnet7"])
+def test_a_run(backbone, stored, data):
+    run, expected = (
+        protonet.load_run(stored / backbone),
+        np.load(stored / backbone / "expected.npy"),
+    )
+    assert_holds_all_of(run.record, stored / backbone / "run.json")
+    found = protonet.embed(run.model, data.split("test")).numpy()
+    assert found == pytest.approx(expected, abs=1e-4 * float(expected.max()))
+
+
+def test_an_unfinished_run(stored, data):
+    recipe = protonet.load_run(stored / "conv4").record.protocol.recipe
+    run = protonet.train(data, nn.Conv2d(3, 2, 4, 4), stored / "unfinished", recipe, device="cpu")
+    assert [score.episodes for score in run.record.history] == [2, 4]
+    expected = np.load(stored / "unfinished" / "expected.npy")
+    assert run.model.weight.detach().numpy() == pytest.approx(expected, abs=1e-4)
+
+
+def test_results_and_their_cells(stored, monkeypatch):
+    results = experiments.load_results(stored / "results")
+    assert_holds_all_of(results, stored / "results" / "results.json")
+
+    monkeypatch.setattr(job, "train", None)
+    settings = dict(results.outcomes[0].basis)
+    del settings["sha256"], settings["recipe"]["shots"]
+    grid = {
+        "datasets": ["folder"],
+        "backbones": ["conv4"],
+        "training_shots": [1],
+        "test_shots": [1],
+    }
+    config = experiments.Config(size=16, **grid, **settings)
+    again = experiments.reproduce(config, stored / "pictures", stored / "results")
+    assert again.outcomes[0].cells == results.outcomes[0].cells

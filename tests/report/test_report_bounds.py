@@ -1,0 +1,79 @@
+"""The report's tight bound and its floor for new classes."""
+
+import json
+
+import numpy as np
+import pytest
+from test_report import pool
+
+import wfsl_ext
+from truth import listed_probability
+from wfsl_ext._core.pool import as_pool
+from wfsl_ext.report import plan, tight_bound, wording
+from wfsl_ext.report.splits import draw_splits
+from wfsl_ext.report.summary import build_report
+
+
+@pytest.fixture(autouse=True)
+def _few_splits(monkeypatch):
+    monkeypatch.setattr(plan, "WORK_BUDGET", 1e10)
+    monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)
+
+
+def lines_of(report):
+    return {line.name: line for line in wording.headline(report)}
+
+
+@pytest.mark.parametrize(("sizes", "slack"), [([8, 12, 9], 1e-6), ([12, 32, 12], 0.024)])
+def test_the_tight_bound_is_the_chance_on_the_reports_own_splits(sizes, slack):
+    points, labels = pool(sizes, separation=0.6)
+    report = build_report(points, labels, source="pool", shots=3, seed=3)
+    whole = as_pool(points, labels)
+    chances = []
+    for split in draw_splits(whole, plan.make_plan(whole, None, 3), 3):
+        queries, classes = points[np.concatenate(split.asked)], [points[k] for k in split.kept]
+        found = listed_probability(queries, classes, [3] * 3, split.targets)
+        chances.append(np.mean([found[split.targets == own].mean() for own in range(3)]))
+    assert report.tight_bound_tasks == len(chances)
+    assert report.bound < np.mean(chances) - slack <= report.tight_bound <= np.mean(chances)
+
+
+def test_the_command_shows_the_tight_bound_and_its_json_has_both(wfsl, tmp_path):
+    points, labels = pool([60] * 12, separation=0.9)
+    np.savez(tmp_path / "pool.npz", embeddings=points, labels=labels)
+    fields = json.loads(wfsl("report", tmp_path / "pool.npz", "--json")[1])
+    assert fields["bound"] + 0.3 < fields["tight_bound"] < fields["accuracy"]
+    assert fields["tight_bound"] > fields["accuracy"] - 0.06
+    assert fields["new_class_floor"] is None
+    text = wfsl("report", tmp_path / "pool.npz")[1]
+    (line,) = (line for line in text.splitlines() if line.startswith("Bound"))
+    assert f"{int(fields['tight_bound'] * 1000) / 10}%" in line
+    assert "New classes" not in text
+
+
+def test_the_new_class_floor_is_that_of_evaluate():
+    points, labels = pool([20] * 40, separation=1.5)
+    report = build_report(points, labels, source="pool", ways=4, seed=2)
+    result = wfsl_ext.evaluate(points, labels, ways=4, episodes=report.episodes, seed=2)
+    assert 0.5 < report.new_class_floor == result.new_class_floor()
+    assert lines_of(report)["New classes"].value == f"{int(report.new_class_floor * 1000) / 10}%"
+
+
+def test_the_curve_has_a_tight_bound_at_every_shot_count():
+    report = build_report(*pool([30] * 5, separation=0.7), source="pool", curves=True)
+    for point in report.curves.by_shots:
+        assert point.bound <= point.tight_bound == pytest.approx(point.accuracy, abs=0.12)
+
+
+def test_a_tight_budget_caps_the_draws_and_says_so(monkeypatch):
+    monkeypatch.setattr(plan, "WORK_BUDGET", 1e7)
+    report = build_report(*pool([60] * 8, separation=0.7), source="pool")
+    assert report.bound < report.tight_bound < report.accuracy
+    assert any("redraws are capped" in note for note in report.notes)
+
+
+def test_more_shots_than_can_be_redrawn_give_the_closed_form(monkeypatch):
+    monkeypatch.setattr(tight_bound, "MOST_REDRAWN_SHOTS", 4)
+    report = build_report(*pool([20] * 3), source="pool")
+    assert report.tight_bound == report.bound > 0
+    assert any("closed-form" in note for note in report.notes)
