@@ -19,9 +19,11 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 
+include(cmake/ops.cmake)
+
 # No fast-math: the bounds rely on NaN, on compensated sums and on the order of operations.
 add_library(wfsl_options INTERFACE)
-target_include_directories(wfsl_options INTERFACE csrc)
+target_include_directories(wfsl_options INTERFACE csrc ${PROJECT_BINARY_DIR})
 target_compile_options(wfsl_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-math-errno;-ffp-contract=fast>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${WFSL_WERROR}>>:-Werror>")

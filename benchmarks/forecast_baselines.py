@@ -7,8 +7,8 @@ from scipy.special import ndtr
 Floats = NDArray[np.float64]
 
 
-def _margins(support: Floats, corrected: bool) -> Floats:
-    """Each point's leave-one-out margin to its nearest rival."""
+def _leads(support: Floats, corrected: bool) -> Floats:
+    """Each point's leave-one-out lead to its nearest rival."""
     classes, shots, _ = support.shape
     means, own = support.mean(1), np.arange(classes)
     squares = ((support[:, :, None] - means) ** 2).sum(-1)
@@ -19,19 +19,19 @@ def _margins(support: Floats, corrected: bool) -> Floats:
 
 
 def leave_one_out(support: Floats, _shots: int) -> float:
-    return float((_margins(support, corrected=False) > 0).mean())
+    return float((_leads(support, corrected=False) > 0).mean())
 
 
 def smoothed(support: Floats, _shots: int) -> float:
-    """Margins corrected for the means' noise, under a Gaussian kernel that keeps their variance."""
-    margins = _margins(support, corrected=True)
-    share = margins.size ** (-2 / 5)
-    centers = margins.mean() + np.sqrt(1 - share) * (margins - margins.mean())
-    return float(ndtr(centers / (np.sqrt(share) * margins.std())).mean())
+    """Leads corrected for the means' noise, under a Gaussian kernel that keeps their variance."""
+    leads = _leads(support, corrected=True)
+    share = leads.size ** (-2 / 5)
+    centers = leads.mean() + np.sqrt(1 - share) * (leads - leads.mean())
+    return float(ndtr(centers / (np.sqrt(share) * leads.std())).mean())
 
 
 def signal_to_noise(support: Floats, shots: int) -> float:
-    """Each pair's margin as one Gaussian, with plug-in moments, and the pairs as independent."""
+    """Each pair's lead as one Gaussian, with plug-in moments, and the pairs as independent."""
     classes, size, _ = support.shape
     means = support.mean(1)
     offsets = (support - means[:, None]) / np.sqrt(size - 1)

@@ -34,18 +34,18 @@ def _yardsticks(device: torch.device) -> tuple[Call, Call, int]:
     return multiply, stream.sum, 2 * side**3
 
 
-def floor_share(
+def share_of_peak(
     call: Call, operations: float, size: float, device: torch.device
 ) -> tuple[float, str]:
-    """The least time that the work could take, over the time it took, and what sets that floor."""
+    """The least time that the work could take, over the time it took, and what sets that limit."""
     multiply, read, multiply_operations = _yardsticks(device)
     seconds, multiplying, reading = in_turns([call, multiply, read], device)
-    floors = {
+    least_seconds = {
         "arithmetic": operations * multiplying / multiply_operations,
         "memory": size * reading / _READ_BYTES,
     }
-    limit = max(floors, key=floors.__getitem__)
-    return floors[limit] / seconds, limit
+    limit = max(least_seconds, key=least_seconds.__getitem__)
+    return least_seconds[limit] / seconds, limit
 
 
 def thread_gains(call: Call, threads: int, device: torch.device) -> tuple[float, float]:

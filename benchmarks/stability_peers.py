@@ -131,7 +131,7 @@ def tails_by_comparing(rivals: Tensor, own: Tensor, chances: Tensor) -> Tensor:
 
 
 def exact_by_weighting(embeds: Tensor, support: Tensor, shots: int, tails: Reducer) -> Tensor:
-    """Finds the rivals that could win, first by a floor and then by their nearest redraw."""
+    """Finds the rivals that could win, first by a lower limit and then by their nearest redraw."""
     weights, chances = _listed(support.shape[-2], shots, support.device)
     products = (weights[:, :, None] * weights[:, None]).flatten(1)
     block, results = max(1, (2**14 if embeds.is_cpu else 2**20) // embeds.shape[1]), []

@@ -1,4 +1,4 @@
-"""Beside its speed-up: each main op's share of the floor, gain from threads, memory and error."""
+"""Beside its speed-up: each main op's share of the peak, gain from threads, memory and error."""
 
 import statistics
 import subprocess
@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import wfsl_ext
-from machine import floor_share, peak_memory, thread_gains
+from accuracy import as_tuple, error_of, exact_result
+from machine import peak_memory, share_of_peak, thread_gains
 from workloads import (
     MAIN_OPS,
     POOLS,
@@ -24,28 +25,14 @@ from workloads import (
 
 pytestmark = pytest.mark.headline
 
-_TITLE = "share of the floor, gain over one thread (and a matrix product's), peak memory, error"
-
-
-def as_tuple(value):
-    return value if isinstance(value, tuple) else (value,)
-
-
-def error_of(found, exact):
-    """The largest, relative to the exact value or, if that is larger, to the median one."""
-    worst = 0.0
-    for values, truth in zip(as_tuple(found), as_tuple(exact), strict=True):
-        same = values.isinf() & (values == truth.float())  # Eq. 26 overflows with many classes.
-        scale = truth.abs().clamp(min=truth.abs().flatten()[:100_000].median())
-        worst = max(worst, ((values - truth) / scale).masked_fill(same, 0).abs().max().item())
-    return worst
+_TITLE = "share of the peak, gain over one thread (and a matrix product's), peak memory, error"
 
 
 @pytest.fixture
 def record(tables, threads, device):
     def add(op, shape, make_call, operations, size, error):
         call = make_call()
-        share, limit = floor_share(call, operations, size, device)
+        share, limit = share_of_peak(call, operations, size, device)
         gains = ""
         if threads > 1 and device.type == "cpu":
             gains = "{:.2f}x ({:.2f}x)".format(*thread_gains(call, threads, device))
@@ -65,7 +52,7 @@ def test_op(op, shape, record, device):
     workload, data = WORKLOADS[op], data_for(shape, device)
     make_call, arguments = partial(op_call, op, shape, device), workload.arguments(data)
     found = workload.ours(data)
-    exact = workload.eager(*(a.double() if torch.is_tensor(a) else a for a in arguments))
+    exact = exact_result(op, shape, device)
     ours, theirs = error_of(found, exact), error_of(workload.eager(*arguments), exact)
     size = sum(a.nbytes for a in (*arguments, *as_tuple(found)) if torch.is_tensor(a))
     operations = len(data.embeds) * MAIN_OPS[op](SHAPES[shape])

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import peers
+from accuracy import error_of, exact_result
 from machine import has_onednn
 from workloads import BATCHED, MAIN_OPS, SHAPES, WORKLOADS, data_for
 
@@ -39,21 +40,15 @@ def faiss_distances(data, threads):
     return lambda: torch.from_numpy(faiss.pairwise_distances(embeds, protos))[None]
 
 
-def assert_same_work(found, expected):
-    as_tuples = (value if isinstance(value, tuple) else (value,) for value in (found, expected))
-    for theirs, ours in zip(*as_tuples, strict=True):
-        # The peers' distances cancel, and the paper's formula magnifies that near its pole.
-        typical = ours.nan_to_num().abs().flatten()[:100_000].median().item()
-        assert torch.isclose(theirs, ours, rtol=1e-2, atol=1e-3 * typical).float().mean() > 0.99
-
-
 @pytest.mark.parametrize(("op", "shape", "contender"), list(cases()))
 def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatch):
     workload, data = WORKLOADS[op], data_for(shape, device)
     ours = partial(workload.ours, data)
+    # The sound bounds are lowered by their rounding allowance, which the peers leave out.
+    most_error = 5e-3 if "bound" in op and "paper" not in op else 2e-5
+    exact = exact_result(op, shape, device)
     if contender == "wfsl_ext":
-        values = measure(op, shape, contender, ours)
-        torch.testing.assert_close(values, ours(), rtol=0, atol=0, equal_nan=True)
+        assert error_of(measure(op, shape, contender, ours), exact) < most_error
         return
     if contender.endswith("oneDNN"):
         if not has_onednn(device):
@@ -67,4 +62,4 @@ def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatc
         else:
             peer = workload.others.get(contender, workload.eager)
         theirs = partial(workload.around(peer), *workload.arguments(data))
-    assert_same_work(measure(op, shape, contender, theirs, ours), ours())
+    assert error_of(measure(op, shape, contender, theirs, ours), exact) < most_error

@@ -3,6 +3,9 @@
 import torch
 
 import wfsl_ext
+import wfsl_ext.ops
+from wfsl_ext._runtime.registration import OPS as REGISTERED
+from wfsl_ext._runtime.self_check import TinyEpisodes
 from wfsl_ext.reference.ball_bound import ball_bound
 from wfsl_ext.reference.bound import bound
 from wfsl_ext.reference.distances import distances
@@ -101,3 +104,21 @@ def assert_matches_twin(name, embeds, protos, support):
     if not double and name == "log_probabilities":
         atol = 1e-5 * embeds.shape[-1]
     torch.testing.assert_close(found.cpu().double(), expected, rtol=rtol, atol=atol)
+
+
+# Every case that an op declares, by the op's name and its own.
+CASES = [f"{name} {case}" for name, op in REGISTERED.items() for case in op.samples(TinyEpisodes())]
+
+
+def declared_case(case, device="cpu", requires_grad=False):
+    """The op, and its arguments as `torch.ops.wfsl_ext` takes them."""
+    name, _, own_name = case.partition(" ")
+    op = REGISTERED[name]
+
+    def prepared(value):
+        if not isinstance(value, torch.Tensor):
+            return list(value) if isinstance(value, tuple) else value
+        is_leaf = requires_grad and op.backward is not None and value.is_floating_point()
+        return value.to(device, copy=True).requires_grad_(is_leaf)
+
+    return op, (*map(prepared, op.samples(TinyEpisodes())[own_name]), *[False] * op.has_strict)

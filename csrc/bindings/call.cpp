@@ -19,7 +19,7 @@ DType dtype_of(const char* name, const dlpack::Tensor& tensor) {
   if (is(dlpack::kBFloat, 16)) return DType::kBFloat16;
   if (is(dlpack::kInt, 32)) return DType::kInt32;
   if (is(dlpack::kInt, 64)) return DType::kInt64;
-  throw py::type_error(std::string(name) + " has an element type that no kernel reads");
+  throw ArgumentError(std::string(name) + " has an element type that no kernel reads");
 }
 
 Matrix last_two_dims(const Argument& array) {
@@ -31,7 +31,7 @@ Matrix last_two_dims(const Argument& array) {
 
 Argument::Argument(const char* name, py::handle capsule, int least_dims) : name_(name) {
   if (!PyCapsule_IsValid(capsule.ptr(), dlpack::kCapsuleName)) {
-    throw py::type_error(std::string(name) + " must be an unused DLPack capsule");
+    throw ArgumentError(std::string(name) + " must be an unused DLPack capsule");
   }
   tensor_ = static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule.ptr(), dlpack::kCapsuleName));
   dtype_ = dtype_of(name, *tensor_);
@@ -62,14 +62,14 @@ Index Argument::stride(int dim) const {
 }
 
 void Argument::require(bool condition, const char* complaint) const {
-  if (!condition) throw py::value_error(std::string(name_) + " " + complaint);
+  if (!condition) throw ArgumentError(std::string(name_) + " " + complaint);
 }
 
 void Argument::require_size(int dim, Index expected) const {
   if (size(dim) == expected) return;
-  throw py::value_error(std::string(name_) + " has size " + std::to_string(size(dim)) +
-                        " in dimension -" + std::to_string(dim) + ", expected " +
-                        std::to_string(expected));
+  throw ArgumentError(std::string(name_) + " has size " + std::to_string(size(dim)) +
+                      " in dimension -" + std::to_string(dim) + ", expected " +
+                      std::to_string(expected));
 }
 
 void Argument::require_contiguous() const {
@@ -148,7 +148,7 @@ Batch Call::shots(py::handle array, Index classes) const {
   int overflow = 0;
   common_shots_ = PyLong_AsLongLongAndOverflow(array.ptr(), &overflow);
   if (overflow || common_shots_ < 1 || common_shots_ > kLargestSize)
-    throw py::value_error("shots must be from 1 to 2^31 - 1");
+    throw ArgumentError("shots must be from 1 to 2^31 - 1");
   return {{reinterpret_cast<const char*>(&common_shots_), DType::kInt64, classes, 1, 0, 0, nullptr},
           0,
           {},
@@ -197,10 +197,10 @@ Support Call::support(py::handle points, py::handle order, py::handle starts, In
   const Index *first = support.starts, *last = first + classes;
   if (*first != 0 || *last != total ||
       std::adjacent_find(first, last + 1, std::greater_equal<>()) != last + 1) {
-    throw py::value_error("starts must rise strictly from 0 to the length of order");
+    throw ArgumentError("starts must rise strictly from 0 to the length of order");
   }
   const auto [lowest, highest] = std::minmax_element(support.order, support.order + total);
-  if (*lowest < 0 || *highest >= rows) throw py::value_error("order names a row that is not there");
+  if (*lowest < 0 || *highest >= rows) throw ArgumentError("order names a row that is not there");
   return support;
 }
 

@@ -6,12 +6,18 @@
 #include <pybind11/pybind11.h>
 
 #include <initializer_list>
+#include <stdexcept>
 #include <type_traits>
 
 #include "bindings/dlpack.h"
 #include "core/problems.h"
 
 namespace wfsl {
+
+// An op's refusal of its arguments. The fast path catches this, and nothing else.
+struct ArgumentError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
 
 // One named array.
 class Argument {

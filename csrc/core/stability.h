@@ -62,9 +62,9 @@ struct Approach {
     return {error, root - 2 * Math<V>::sqrt(error), V{}};
   }
 
-  // A floor on a rival's D, as computed, over redraws whose |c'| lie in the given range.
+  // A lower limit on a rival's D, as computed, over redraws whose |c'| lie in the given range.
   template <class T>
-  WFSL_INLINE V floor(T least_square, T longest) const {
+  WFSL_INLINE V least_distance(T least_square, T longest) const {
     const V apart = greater(length - longest, V{});
     return greater(lowest + least_square, apart * apart - 2 * allowance) - allowance;
   }

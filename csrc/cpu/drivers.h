@@ -11,30 +11,32 @@ namespace detail {
 // Threads split queries at multiples of this, which keeps vectors of queries full.
 constexpr Index kQueryStep = kMostLanes / 2;
 
-template <class Kernel, class Problem>
-Findings share(Kernel kernel, const Problem& problem, Index items, Index step, double work_per_item,
-               int threads) {
-  return parallel_for(items, step, work_per_item, threads,
-                      [&](Index begin, Index end) { return kernel(problem, begin, end); });
-}
-
 inline double class_work(const Support& support) {
   return double(support.total) / double(support.classes) * double(support.width()) * kReadCost;
 }
 
-template <class Kernel, class Problem>
-Findings share_classes(Kernel kernel, const Problem& problem, int threads) {
-  const Support& support = problem.support;
-  return share(kernel, problem, problem.episodes * support.classes, 1, class_work(support),
-               threads);
+// How threads share a problem: its items, the multiples to split them at, and the work of each.
+struct Sharing {
+  Index items, step;
+  double work_per_item;
+};
+
+template <class T>
+Sharing sharing(const PrototypesProblem<T>& problem, int) {
+  return {problem.episodes * problem.support.classes, 1, class_work(problem.support)};
 }
 
-template <class Kernel, class Problem>
-Findings share_queries(Kernel kernel, const Problem& problem, int threads) {
-  const double work = (double(problem.classes()) + kReadCost) * double(problem.width() + 32);
+inline Sharing sharing(const Queries& problem, int threads) {
   const Index queries = problem.episodes * problem.queries();
-  return share(kernel, problem, queries, queries >= kQueryStep * threads ? kQueryStep : 1, work,
-               threads);
+  return {queries, queries >= kQueryStep * threads ? kQueryStep : 1,
+          (double(problem.classes()) + kReadCost) * double(problem.width() + 32)};
+}
+
+template <class T>
+Sharing sharing(const EpisodesProblem<T>& problem, int) {
+  const double rows = double(problem.ways) * double(problem.shots + problem.queries);
+  return {problem.episodes, 1,
+          rows * (double(problem.ways) + kReadCost) * double(problem.pool.width())};
 }
 
 // Offsets past this size are formed again for each group of queries, and never stored.
@@ -55,7 +57,7 @@ inline double bound_query_work(const Support& support) {
 template <class T, class Share, class Finish>
 Findings measure_episodes(const BoundProblem<T>& problem, Index begin, Index end, Share share,
                           Finish finish) {
-  const Kernels<T>& kernels = active_kernels<T>();
+  const auto& kernels = active_kernels<T>().bound;
   const Support& support = problem.support;
   const Index classes = support.classes, stride = round_up(support.width(), kMostLanes);
   const bool keep = double(support.total) * double(stride) * sizeof(T) <= kMostOffsetBytes;
@@ -95,7 +97,7 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   return measure_episodes(problem, begin, end, share, [&](const ClassTable<T>& table, bool) {
     return share(problem.queries(), kQueryStep, bound_query_work(problem.support),
                  [&](Index first, Index last) {
-                   return active_kernels<T>().bound_queries(problem, table, first, last);
+                   return active_kernels<T>().bound.bound_queries(problem, table, first, last);
                  });
   });
 }
@@ -107,46 +109,13 @@ inline bool splits_by_episode(Index episodes, int threads) {
 
 }  // namespace detail
 
-template <class T>
-Findings run(const PrototypesProblem<T>& problem, int threads) {
-  return detail::share_classes(active_kernels<T>().prototypes, problem, threads);
-}
-
-template <class T>
-Findings run(const RadiiProblem<T>& problem, int threads) {
-  return detail::share_classes(active_kernels<T>().radii, problem, threads);
-}
-
-template <class T>
-Findings run(const DistancesProblem<T>& problem, int threads) {
-  return detail::share_queries(active_kernels<T>().distances, problem, threads);
-}
-
-template <class T>
-Findings run(const DistancesBackwardProblem<T>& problem, int threads) {
-  return detail::share_queries(active_kernels<T>().distances_backward, problem, threads);
-}
-
-template <class T>
-Findings run(const LogProbabilitiesProblem<T>& problem, int threads) {
-  return detail::share_queries(active_kernels<T>().log_probabilities, problem, threads);
-}
-
-template <class T>
-Findings run(const BallBoundProblem<T>& problem, int threads) {
-  return detail::share_queries(active_kernels<T>().ball_bound, problem, threads);
-}
-
-template <class T>
-Findings run(const PaperBoundProblem<T>& problem, int threads) {
-  return detail::share_queries(active_kernels<T>().paper_bound, problem, threads);
-}
-
-template <class T>
-Findings run(const EpisodesProblem<T>& problem, int threads) {
-  const double rows = double(problem.ways) * double(problem.shots + problem.queries);
-  const double work = rows * (double(problem.ways) + kReadCost) * double(problem.pool.width());
-  return detail::share(active_kernels<T>().episodes, problem, problem.episodes, 1, work, threads);
+// Every op that is one function. Those with stages have a `run` of their own.
+template <template <class> class Problem, class T>
+Findings run(const Problem<T>& problem, int threads) {
+  const auto kernel = active_kernels<T>().of(problem).run;
+  const auto [items, step, work_per_item] = detail::sharing(problem, threads);
+  return parallel_for(items, step, work_per_item, threads,
+                      [&](Index begin, Index end) { return kernel(problem, begin, end); });
 }
 
 template <class T>

@@ -1,6 +1,7 @@
 // The single-threaded kernels of one instruction set, as the drivers see them.
 #pragma once
 
+#include "core/ops.h"
 #include "core/stability.h"
 
 namespace wfsl::cpu {
@@ -69,36 +70,41 @@ struct StabilityTable {
   Losses* losses;          // [batch], when exact.
 };
 
+// Most ops are one function. It covers items [begin, end): classes, queries or episodes, counted
+// through all episodes.
+template <class Problem>
+struct Kernel {
+  Findings (*run)(const Problem&, Index begin, Index end);
+};
+
+// The stages of `bound`, in order. Items are the classes or queries of the table's episode.
 template <class T>
-struct Kernels {
-  // Each covers items [begin, end): classes or queries, counted through all episodes.
-  template <class Problem>
-  using Range = Findings (*)(const Problem&, Index begin, Index end);
-
-  Range<PrototypesProblem<T>> prototypes;
-  Range<RadiiProblem<T>> radii;
-  Range<DistancesProblem<T>> distances;
-  Range<DistancesBackwardProblem<T>> distances_backward;
-  Range<LogProbabilitiesProblem<T>> log_probabilities;
-  Range<BallBoundProblem<T>> ball_bound;
-  Range<PaperBoundProblem<T>> paper_bound;
-  Range<EpisodesProblem<T>> episodes;  // Its items are episodes.
-
-  // The stages of `bound`, in order. Items are the classes or queries of the table's episode.
+struct Kernel<BoundProblem<T>> {
   using Stage = Findings (*)(const BoundProblem<T>&, const ClassTable<T>&, Index begin, Index end);
   Stage center_classes;
   Findings (*survey_episode)(const BoundProblem<T>&, ClassTable<T>&);
   Stage measure_classes;
   Stage bound_queries;
+};
 
-  // The stages of `stability`, which follow measure_classes. Queries start at whole vectors.
-  using Step = Findings (*)(const StabilityProblem<T>&, const StabilityTable<T>&, Index begin,
-                            Index end);
-  Step prepare_redraws;  // Classes.
-  Step guess_classes;    // The episode's queries.
-  Step project_queries;  // The batch's queries.
-  Step tally_exact;      // The batch's queries.
-  Step tally_sampled;    // Blocks of draws.
+// The stages of `stability`, which follow measure_classes. Queries start at whole vectors.
+template <class T>
+struct Kernel<StabilityProblem<T>> {
+  using Stage = Findings (*)(const StabilityProblem<T>&, const StabilityTable<T>&, Index begin,
+                             Index end);
+  Stage prepare_redraws;  // Classes.
+  Stage guess_classes;    // The episode's queries.
+  Stage project_queries;  // The batch's queries.
+  Stage tally_exact;      // The batch's queries.
+  Stage tally_sampled;    // Blocks of draws.
+};
+
+template <class T>
+struct Kernels {
+#define WFSL_KERNEL_FIELD(name, Problem) \
+  Kernel<Problem<T>> name;               \
+  WFSL_INLINE const Kernel<Problem<T>>& of(const Problem<T>&) const { return name; }
+  WFSL_FOR_EACH_OP(WFSL_KERNEL_FIELD)
 };
 
 struct KernelSet {

@@ -42,10 +42,12 @@ inline bool has_gram(Index points, Index shots, Index width) {
 
 template <class T>
 class StabilityDriver {
+  using Stages = Kernel<StabilityProblem<T>>;
+
  public:
   StabilityDriver(const StabilityProblem<T>& problem, int threads, void (*look)())
       : problem_(problem),
-        kernels_(active_kernels<T>()),
+        kernels_(active_kernels<T>().stability),
         threads_(threads),
         look_(look),
         classes_(size_t(problem.classes())) {}
@@ -63,7 +65,7 @@ class StabilityDriver {
   }
 
  private:
-  Findings stage(typename Kernels<T>::Step kernel, Index items, Index step, double work) const {
+  Findings stage(typename Stages::Stage kernel, Index items, Index step, double work) const {
     return share_in_pieces(items, step, work, threads_, look_, [&](Index first, Index last) {
       return kernel(problem_, table_, first, last);
     });
@@ -203,7 +205,7 @@ class StabilityDriver {
   }
 
   const StabilityProblem<T>& problem_;
-  const Kernels<T>& kernels_;
+  const Stages& kernels_;
   int threads_;
   void (*look_)();
   StabilityTable<T> table_{};

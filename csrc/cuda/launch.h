@@ -4,17 +4,16 @@
 #include <functional>
 #include <variant>
 
-#include "core/problems.h"
+#include "core/ops.h"
 
 namespace wfsl::cuda {
 
-template <template <class> class... Problems>
+// The first parameter only takes up the list's leading comma.
+template <class, template <class> class... Problems>
 using InBothPrecisions = std::variant<Problems<float>..., Problems<double>...>;
 
-using AnyProblem =
-    InBothPrecisions<PrototypesProblem, RadiiProblem, DistancesProblem, DistancesBackwardProblem,
-                     LogProbabilitiesProblem, BoundProblem, StabilityProblem, BallBoundProblem,
-                     PaperBoundProblem, EpisodesProblem>;
+#define WFSL_NEXT_PROBLEM(name, Problem) , Problem
+using AnyProblem = InBothPrecisions<void WFSL_FOR_EACH_OP(WFSL_NEXT_PROBLEM)>;
 
 // Gives device memory that stays valid for work queued on the stream during the call.
 using Allocate = std::function<char*(size_t bytes)>;

@@ -130,7 +130,7 @@ class QueryTally {
   }
 
   WFSL_DEVICE bool can_reach(Index i, T distance) const {
-    return i != own_ && approaches_[i].floor(T(0), redrawn(i).rounding.reach) <= distance;
+    return i != own_ && approaches_[i].least_distance(T(0), redrawn(i).rounding.reach) <= distance;
   }
 
   WFSL_DEVICE void write_terms(Index i) const {

@@ -6,7 +6,7 @@ A query keeps its class, when the shots are drawn again, with a chance of at lea
     >>> support = [[[0.0], [4.0]], [[5.0], [9.0]]]  # Two classes of two points.
     >>> protos, radii = wfsl_ext.prototypes(support), wfsl_ext.radii(support)
     >>> wfsl_ext.bound([[1.0], [4.0]], protos, radii, tight=True).round(decimals=2).tolist()
-    [1.0, 0.62]
+    [1.0, 0.69]
 """
 
 import ast

@@ -1,5 +1,4 @@
-from collections.abc import Callable
-
+OPS: list[str]  # Each is also a function here. csrc/bindings/ops.h has their arguments.
 NO_SPREAD: int
 NEGATIVE_RADIUS: int
 BAD_TARGET: int
@@ -10,17 +9,7 @@ CUDA: bool
 CUDA_VERSION: str | None
 CUDA_ARCHITECTURES: str
 
-# csrc/bindings/module.cpp has the arguments of each.
-prototypes: Callable[..., int]
-radii: Callable[..., int]
-distances: Callable[..., int]
-distances_backward: Callable[..., int]
-log_probabilities: Callable[..., int]
-bound: Callable[..., int]
-stability: Callable[..., int]
-ball_bound: Callable[..., int]
-paper_bound: Callable[..., int]
-episodes: Callable[..., int]
+class ArgumentError(ValueError): ...
 
 def available_isas() -> list[str]: ...
 def active_isa() -> str: ...

@@ -1,6 +1,8 @@
 """A call that goes straight to its kernel ends as it would have by the long way."""
 
 import random
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -9,6 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 import wfsl_ext
 from problems import OPS, episode
+from wfsl_ext import _native
+from wfsl_ext._runtime import registration, torch_internals
+from wfsl_ext._runtime.fast_path import fast_path, one_for_each_pair
 
 
 class LongWay(TorchFunctionMode):
@@ -22,8 +27,48 @@ def test_plain_calls_pass_the_dispatcher_by(name, monkeypatch):
     arguments = embeds, support.mean(-2), support
     with LongWay():
         expected = OPS[name][0](*arguments)
-    monkeypatch.delattr(torch._C, "_AutoDispatchBelowAutograd")
+    monkeypatch.delattr(registration.Op, "__call__")
     assert torch.equal(OPS[name][0](*arguments), expected)
+
+
+@pytest.mark.parametrize("error", [AttributeError, IndexError, RuntimeError, TypeError, ValueError])
+def test_a_bug_is_not_swallowed(error):
+    def broken(*_):
+        raise error("a bug")
+
+    for kernel, allocate in [(broken, one_for_each_pair), (_native.log_probabilities, broken)]:
+        with pytest.raises(error, match="a bug"):
+            fast_path(kernel, allocate)(torch.eye(2), torch.eye(2))
+
+
+PRIVATE_NAMES = [
+    "_C.DispatchKey",
+    "_C.DispatchKeySet",
+    "_C._dispatch_tls_local_include_set",
+    "_C._dispatch_keys",
+    "_C._is_torch_function_mode_enabled",
+    "_C._autograd._profiler_enabled",
+]
+
+
+@pytest.mark.parametrize("name", PRIVATE_NAMES)
+def test_a_torch_without_a_private_name_has_no_fast_path(name, monkeypatch):
+    assert torch_internals.plain_checks() is not None
+    monkeypatch.delattr(f"torch.{name}")
+    attempt = fast_path(_native.log_probabilities, one_for_each_pair)
+    assert attempt(torch.eye(2), torch.eye(2)) is None
+
+
+def test_a_torch_without_them_imports_and_computes():
+    script = """
+import torch
+del torch._C._dispatch_tls_local_include_set, torch._C._autograd._profiler_enabled
+del torch._C._are_functorch_transforms_active, torch.autograd.forward_ad._current_level
+import wfsl_ext
+print(wfsl_ext.distances(torch.eye(2), torch.eye(2)).tolist())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.strip() == "[[0.0, 2.0], [2.0, 0.0]]"
 
 
 def _radii(support):

@@ -6,29 +6,15 @@ import pytest
 import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
+from problems import CASES, declared_case
 from wfsl_ext import _native
+from wfsl_ext._runtime.launch import as_tuple
 
 
-def valid_calls():
-    x, p, s, r = torch.rand(2, 6, 4), torch.rand(2, 3, 4), torch.rand(2, 9, 4), torch.rand(2, 3)
-    order, starts = torch.arange(9), torch.tensor([0, 3, 6, 9])
-    shots, targets = torch.tensor([1, 2, 3]), torch.arange(6) % 3
-    table, values, new = torch.rand(2, 6, 3), torch.empty(2, 6), torch.empty_like
-    ends = values, new(values), new(values)
-    ways = torch.empty(5, 2, dtype=torch.int32)
-    predictions = torch.empty(5, 2, 1, dtype=torch.int32)
-    return {
-        "prototypes": [s.view(2, 3, 3, 4), None, None, new(p)],
-        "radii": [s, order, starts, new(p), new(r), new(r), new(r)],
-        "distances": [x, p, "cosine", table],
-        "distances_backward": [table, x, p, table, "euclidean", new(x)],
-        "log_probabilities": [x, p, table],
-        "bound": [x, p, s, order, starts, shots, targets, values],
-        "stability": [x, p, s, order, starts, shots, targets, True, 10, 0.1, 0, *ends],
-        "ball_bound": [x, p, r, shots, targets, values],
-        "paper_bound": [x, p, r, shots, 1.0, 3, True, values],
-        "episodes": [s[0], order, starts, 2, 0, 0, ways, new(ways), predictions],
-    }
+def valid_call(case):
+    op, arguments = declared_case(case)
+    outputs = op.allocate(*arguments[: len(arguments) - op.has_strict])
+    return [*op.kernel_inputs(arguments), *as_tuple(outputs)]
 
 
 def call(name, arguments, threads=2):
@@ -57,12 +43,13 @@ def spoilt(value, rng):
     )
 
 
-@pytest.mark.parametrize("name", valid_calls())
-def test_spoilt_arguments_are_refused_or_harmless(name):
-    assert call(name, valid_calls()[name]) == 0
+@pytest.mark.parametrize("case", CASES)
+def test_spoilt_arguments_are_refused_or_harmless(case):
+    name, valid = case.split()[0], valid_call(case)
+    assert call(name, valid) == 0
     rng, refusals = random.Random(0), 0
     for _ in range(600):
-        arguments = valid_calls()[name]
+        arguments = list(valid)
         for position in rng.sample(range(len(arguments)), rng.choice([1, 1, 2, 3])):
             arguments[position] = spoilt(arguments[position], rng)
         try:
@@ -75,26 +62,26 @@ def test_spoilt_arguments_are_refused_or_harmless(name):
 @pytest.mark.parametrize(
     ("position", "value", "message"),
     [
-        (0, torch.rand(2, 6, 5), "embeds has size 5"),
-        (1, torch.ones(2, 3, 4, dtype=torch.int64), "protos must hold floating-point"),
-        (3, torch.arange(1, 10), "order names a row that is not there"),
-        (4, torch.tensor([0, 3, 3, 9]), "starts must rise strictly"),
-        (6, torch.zeros(6, dtype=torch.int32), "targets must hold int64"),
-        (7, torch.empty(6, 2).T, "out must be contiguous"),
+        (0, torch.rand(2, 5, 7), "embeds has size 7"),
+        (1, torch.ones(2, 3, 6, dtype=torch.int64), "protos must hold floating-point"),
+        (3, torch.arange(1, 13), "order names a row that is not there"),
+        (4, torch.tensor([0, 3, 3, 12]), "starts must rise strictly"),
+        (6, torch.zeros(5, dtype=torch.int32), "targets must hold int64"),
+        (7, torch.empty(5, 2).T, "out must be contiguous"),
     ],
 )
 def test_the_argument_is_named(position, value, message):
-    arguments = valid_calls()["bound"]
+    arguments = valid_call("bound labelled")
     arguments[position] = value
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(_native.ArgumentError, match=message):
         call("bound", arguments)
 
 
 def test_a_used_capsule_is_refused():
-    arguments = valid_calls()["distances"]
+    arguments = valid_call("distances cosine")
     arguments[0] = to_dlpack(arguments[0])
     from_dlpack(arguments[0])
-    with pytest.raises(TypeError, match="embeds must be an unused DLPack capsule"):
+    with pytest.raises(_native.ArgumentError, match="embeds must be an unused DLPack capsule"):
         call("distances", arguments)
 
 

@@ -1,5 +1,7 @@
 """The ops as torch sees them: opcheck, compile, export, and devices with no kernels."""
 
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -9,56 +11,22 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import wfsl_ext
-from problems import METRICS, OPS, episode
-from wfsl_ext._core.labels import group
-from wfsl_ext._runtime import registration as library
+from problems import CASES, OPS, declared_case, episode
+from wfsl_ext._runtime import registration
 from wfsl_ext._runtime.devices import Devices
 
-wfsl_ext.build_info()  # Registers the ops: pytest's warning filters import us before torch.
-ops = torch.ops.wfsl_ext
 
-
-def op_samples(device="cpu"):
-    embeds, support = episode((2,), 3, 3, 4, 5, device=device)
-    x, p, s, r = (
-        t.requires_grad_() for t in (embeds, support.mean(-2), support, support.std((-1, -2)))
-    )
-    flat = s.detach().flatten(1, 2).requires_grad_()
-    grouping = group([0, 0, 1, 0, 1, 2, 2, 2, 0], flat)[1:]
-    shots, targets = torch.tensor([1, 2, 3]).to(device), torch.tensor([0, 1, 2, 0]).to(device)
-    grad = torch.randn(2, 4, 3).to(device).requires_grad_()
-    constant, labelled = ([t.detach() for t in (x, p, points)] for points in (s, flat))
-    return {
-        "prototypes": (s, None, None, []),
-        "prototypes labelled": (flat, *grouping),
-        "radii": (s, None, None, []),
-        "radii labelled": (flat, *grouping),
-        **{
-            f"distances {metric}": (x, p[0].detach().requires_grad_(), metric) for metric in METRICS
-        },
-        "distances_backward": (grad, x, p, grad.detach().abs(), "euclidean"),
-        "log_probabilities": (x, p),
-        "bound": (x, p, s, None, None, [], None, None, False),
-        "bound labelled": (x, p, flat, *grouping, shots, targets, False),
-        "stability": (*constant, None, None, [], None, None, True, 10, 0.1, 0, False),
-        "stability sampled": (*labelled, *grouping, shots, targets, False, 50, 0.1, 0, False),
-        "ball_bound": (x, p, r, shots, None, False),
-        "paper_bound": (x, p, r, shots, 300.0, 3, True, False),
-        "episodes": (flat[0].detach(), *grouping[:2], 2, 1, 1, 0, 0, 5),
-    }
-
-
-@pytest.mark.parametrize("case", op_samples())
+@pytest.mark.parametrize("case", CASES)
 def test_opcheck(case):
-    results = torch.library.opcheck(getattr(ops, case.split()[0]).default, op_samples()[case])
-    assert set(results.values()) == {"SUCCESS"}
+    op, arguments = declared_case(case, requires_grad=True)
+    assert set(torch.library.opcheck(op.registered, arguments).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("case", op_samples())
+@pytest.mark.parametrize("case", CASES)
 def test_a_device_with_no_kernels_runs_the_twin_and_warns_once(case, monkeypatch):
-    monkeypatch.setattr(library, "devices", Devices())
-    library.devices.add_op("unchecked", None, None)
-    op, arguments = getattr(ops, case.split()[0]).default, op_samples()[case]
+    monkeypatch.setattr(registration, "devices", Devices(lambda _: None))
+    declared, arguments = declared_case(case)
+    op = declared.registered
     # The dispatch key of a device that we have no kernels for.
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.XPU)
     with torch.no_grad():
@@ -144,6 +112,18 @@ def test_export():
     arguments = embeds, wfsl_ext.radii(support)
     exported = torch.export.export(Head(), arguments).module()
     assert torch.equal(exported(*arguments), Head()(*arguments))
+
+
+@pytest.mark.parametrize("imports", ["torch, wfsl_ext", "wfsl_ext.ops, torch"])
+def test_a_saved_graph_finds_its_ops(imports, tmp_path):
+    class Head(torch.nn.Module):
+        def forward(self, embeds):
+            return wfsl_ext.paper.bound(embeds, embeds, embeds[0], support_radius=9.0)
+
+    torch.export.save(torch.export.export(Head(), (torch.eye(2),)), tmp_path / "head.pt2")
+    script = f"import {imports}; print(torch.export.load('head.pt2').module()(torch.eye(2)))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.strip() == str(Head()(torch.eye(2)))
 
 
 def test_meta_tensors_give_shapes():

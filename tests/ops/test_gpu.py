@@ -4,11 +4,10 @@ from functools import partial
 
 import pytest
 import torch
-from test_torch_integration import op_samples
 
 import image_files
 import wfsl_ext
-from problems import OPS, assert_matches_twin, episode
+from problems import CASES, OPS, assert_matches_twin, declared_case, episode
 
 pytestmark = pytest.mark.skipif(
     not (torch.cuda.is_available() and wfsl_ext.build_info()["cuda"]), reason="needs a GPU"
@@ -66,10 +65,10 @@ def test_a_graph_captures_it(name):
     assert torch.equal(found, CALLS[name](*arrays))
 
 
-@pytest.mark.parametrize("case", op_samples())
+@pytest.mark.parametrize("case", CASES)
 def test_opcheck(case):
-    op = getattr(torch.ops.wfsl_ext, case.split()[0]).default
-    assert set(torch.library.opcheck(op, op_samples("cuda")[case]).values()) == {"SUCCESS"}
+    op, arguments = declared_case(case, "cuda", requires_grad=True)
+    assert set(torch.library.opcheck(op.registered, arguments).values()) == {"SUCCESS"}
 
 
 @every_op

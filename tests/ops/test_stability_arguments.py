@@ -1,6 +1,5 @@
 """What `stability` accepts and refuses, and how it lives with torch and with Ctrl-C."""
 
-import doctest
 import pickle
 import signal
 
@@ -12,7 +11,6 @@ import wfsl_ext
 from problems import episode
 from test_stability import by_twin
 from wfsl_ext import InputError
-from wfsl_ext.ops import stability as module
 
 both_methods = pytest.mark.parametrize("points", [4, 20], ids=["exact", "sampled"])
 
@@ -134,7 +132,3 @@ def test_an_interrupt_is_heard_inside_the_kernel(episodes):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
-
-
-def test_the_docstring_example():
-    assert doctest.testmod(module) == (0, 4)

@@ -336,5 +336,15 @@ Findings bound_queries(const BoundProblem<T>& problem, const ClassTable<T>& tabl
   return findings;
 }
 
+template <class T>
+constexpr auto bound = [] {
+  Kernel<BoundProblem<T>> stages{};
+  stages.center_classes = center_classes<T>;
+  stages.survey_episode = survey_episode<T>;
+  stages.measure_classes = measure_classes<T>;
+  stages.bound_queries = bound_queries<T>;
+  return stages;
+}();
+
 }  // namespace
 }  // namespace wfsl::cpu

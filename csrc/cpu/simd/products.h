@@ -112,19 +112,19 @@ class ProductDistances {
   // Measures again the pairs of row r that lost more than one bit, or left the range.
   void mend(Index r, T* values) const {
     Doubts doubts(*this, r, values);
-    const T floor = floor_of(r);
-    for_each_vector(values,
-                    [&](Index c, V value) { doubts.note(c, ~(value > trust_level(c, floor))); });
+    const T row_level = level_of(r);
+    for_each_vector(
+        values, [&](Index c, V value) { doubts.note(c, ~(value > trust_level(c, row_level))); });
     doubts.measure();
   }
 
   // The same, and makes the least of row r's values the one that direct differences would find.
   void mend_with_nearest(Index r, T* values) const {
     Doubts doubts(*this, r, values);
-    const T floor = floor_of(r);
+    const T row_level = level_of(r);
     V trusted = splat(T(INFINITY));
     for_each_vector(values, [&](Index c, V value) {
-      const auto is_sound = value > trust_level(c, floor);
+      const auto is_sound = value > trust_level(c, row_level);
       if (doubts.note(c, ~is_sound)) value = is_sound ? value : splat(T(INFINITY));
       trusted = lesser(value, trusted);
     });
@@ -153,11 +153,11 @@ class ProductDistances {
     body(c, some);
   }
 
-  T floor_of(Index r) const { return row_squares_[r] + Math<T>::kTiny / Math<T>::kEpsilon; }
+  T level_of(Index r) const { return row_squares_[r] + Math<T>::kTiny / Math<T>::kEpsilon; }
 
   // No partial sum is over twice the squares, so this overflows before any of them does.
-  WFSL_INLINE V trust_level(Index c, T floor) const {
-    return (column_squares(c) + floor) * 4 * T(0.125);
+  WFSL_INLINE V trust_level(Index c, T row_level) const {
+    return (column_squares(c) + row_level) * 4 * T(0.125);
   }
 
   // Returns the squared norms.

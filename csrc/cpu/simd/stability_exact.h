@@ -4,7 +4,7 @@
 // redraws of a rival that come within the own class's range are then placed among them, one by one.
 #pragma once
 
-#include "cpu/simd/stability.h"
+#include "cpu/simd/stability_terms.h"
 
 namespace wfsl::cpu {
 namespace {
@@ -91,9 +91,10 @@ class ExactTally {
     for (Index& count : at_risk_) count = 0;
     for (Index i = 0; i < class_count_; ++i) {
       const RedrawnClass<T>& rival = classes_[i];
-      const V floor = queries.approach(i).floor(rival.listed.least_square, rival.listed.longest);
+      const V least =
+          queries.approach(i).least_distance(rival.listed.least_square, rival.listed.longest);
       const auto is_rival = queries.live() & ~queries.owns(i);
-      if (!any_lane((floor <= farthest) & is_rival)) continue;
+      if (!any_lane((least <= farthest) & is_rival)) continue;
       const V nearest = list_distances<T, V>(queries.terms(i), rival, listed_);
       const auto can_win = (nearest <= farthest) & is_rival;
       if (!any_lane(can_win)) continue;

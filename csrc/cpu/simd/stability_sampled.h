@@ -5,7 +5,7 @@
 // cache while the classes pass by. Terms that outgrow the caches meet all the block's runs at once.
 #pragma once
 
-#include "cpu/simd/stability.h"
+#include "cpu/simd/stability_terms.h"
 
 namespace wfsl::cpu {
 namespace {
@@ -90,7 +90,7 @@ struct Contest {
   using Counts = decltype(V{} < V{});
 
   V own[kMostRunDraws], nearest[kMostRunDraws];  // D of the own class, and of the nearest rival.
-  V farthest_own;                                // Below every floor in a lane with no query.
+  V farthest_own;                                // Below every distance in a lane with no query.
   V rival_allowance;                             // The largest of any rival that could win.
   Counts possible_losses, certain_losses;
   QueryTerms<T> queries;
@@ -120,7 +120,7 @@ struct Contest {
     const Approach<V>& rival = queries.approach(i);
     const auto is_own = queries.owns(i);
     const auto could_win =
-        (rival.floor(redraws.least_square, redraws.longest) <= farthest_own) & ~is_own;
+        (rival.least_distance(redraws.least_square, redraws.longest) <= farthest_own) & ~is_own;
     rival_allowance = could_win ? greater(rival.allowance, rival_allowance) : rival_allowance;
     return any_lane(could_win) && !any_lane(is_own);
   }
@@ -141,8 +141,9 @@ void meet_rival(Contest<T>* contests, Index vectors, Index i, const RedrawnClass
                 Index run, DrawBlock<T>& block) {
   bool is_in_reach = false;
   for (Index v = 0; v < vectors && !is_in_reach; ++v) {
-    const Vector<T> floor = contests[v].queries.approach(i).floor(T(0), rival.rounding.reach);
-    is_in_reach = any_lane(floor <= contests[v].farthest_own);
+    const Vector<T> least =
+        contests[v].queries.approach(i).least_distance(T(0), rival.rounding.reach);
+    is_in_reach = any_lane(least <= contests[v].farthest_own);
   }
   if (!is_in_reach) return;
 

@@ -1,6 +1,6 @@
 """Turns a kernel's findings of bad values into errors and warnings."""
 
-from collections.abc import Callable
+from typing import Any
 
 from torch import Tensor
 
@@ -8,36 +8,25 @@ from wfsl_ext import _native
 from wfsl_ext.errors import InputError, NoSpreadWarning, warn_caller
 
 
-def _first(values: Tensor | None, low: float, high: float = float("inf")) -> str:
+def _first(values: Tensor, low: float, high: float = float("inf")) -> str:
     """Names the first value outside [low, high)."""
-    assert values is not None
     position = ((values < low) | (values >= high)).nonzero()[0].tolist()
     return f"{values[tuple(position)].item():g} at {position}"
 
 
-def never_strict(twin: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The twin of an op whose last argument, `strict`, says whether to report. Twins do not."""
-    return lambda *arguments: twin(*arguments[:-1])
-
-
-def report(
-    findings: int,
-    classes: int,
-    shots: Tensor | None,
-    targets: Tensor | None = None,
-    radii: Tensor | None = None,
-) -> None:
+def complain_of(findings: int, arguments: dict[str, Any]) -> None:
     if findings & _native.NEGATIVE_RADIUS:
-        raise InputError(f"radii must not be negative, got {_first(radii, 0)}")
+        raise InputError(f"radii must not be negative, got {_first(arguments['radii'], 0)}")
     if findings & _native.BAD_SHOTS:
-        raise InputError(f"shots must be at least 1, got {_first(shots, 1)}")
+        raise InputError(f"shots must be at least 1, got {_first(arguments['shots'], 1)}")
     if findings & _native.BAD_TARGET:
+        classes = arguments["protos"].shape[-2]
         raise InputError(
             f"targets must be positions in the class order, from 0 to {classes - 1}, got "
-            f"{_first(targets, 0, classes)}"
+            f"{_first(arguments['targets'], 0, classes)}"
         )
     if findings & _native.NO_SPREAD:
-        cause = "one point, or equal points" if radii is None else "a zero in radii"
+        cause = "a zero in radii" if "radii" in arguments else "one point, or equal points"
         warn_caller(
             f"a class has no measured spread ({cause}), so its episode's bounds are 0. Measure the "
             "radii on more points, and pass shots=1 for a one-shot classifier.",

@@ -10,50 +10,32 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
+from wfsl_ext import _native
+from wfsl_ext._runtime.torch_internals import plain_checks
 
-def _plain_keys() -> tuple[tuple[int, int], frozenset[int]]:
-    """The thread's dispatch state with no mode or transform, and the keys of plain CPU tensors."""
-    key, keys = torch._C.DispatchKey, torch._C.DispatchKeySet
-    bare = keys(key.CPU) | keys(key.AutocastCPU)
-    usual = bare | keys(key.AutogradCPU) | keys(key.ADInplaceOrView)
-    select = keys(key.BackendSelect)
-    states = select.raw_repr(), (select | keys(key.ADInplaceOrView)).raw_repr()
-    return states, frozenset((bare.raw_repr(), usual.raw_repr()))
+# Takes a kernel's inputs, and gives its outputs. None means that the call must take the long way.
+Attempt = Callable[..., tuple[Tensor, ...] | None]
 
-
-_PLAIN_STATES, _PLAIN_KEYS = _plain_keys()
 _TENSORS = frozenset((Tensor, torch.nn.Parameter))
 _CONSTANTS = frozenset((type(None), bool, int, float, str))
 _RESULT_TYPES = (torch.float32, torch.float64)
 
-_is_compiling = torch.compiler.is_compiling
-_thread_keys = torch._C._dispatch_tls_local_include_set
-_tensor_keys = torch._C._dispatch_keys
-_has_function_mode = torch._C._is_torch_function_mode_enabled
-_is_profiling = torch._C._autograd._profiler_enabled
 
-
-def shortcut(
-    kernel: Callable[..., int], allocate: Callable[..., tuple[Tensor, ...]]
-) -> Callable[..., tuple[Tensor, ...] | None]:
-    """A function of the kernel's inputs that gives its outputs, or None to take the long way.
-
-    `allocate` takes the inputs too. It checks nothing, and takes the episodes and the type of the
-    outputs from the first.
-    """
+def fast_path(kernel: Callable[..., int], allocate: Attempt | None) -> Attempt:
+    """`allocate` takes the episodes and the type of the empty outputs from the first input."""
+    if allocate is None or (checks := plain_checks()) is None:
+        return lambda *_: None
+    is_plain_thread, is_plain_tensor = checks
 
     def attempt(*inputs: Any) -> tuple[Tensor, ...] | None:
         if (
-            _is_compiling()
+            is_compiling()
             or type(inputs[0]) not in _TENSORS
             or (dtype := inputs[0].dtype) not in _RESULT_TYPES
-            or _thread_keys().raw_repr() not in _PLAIN_STATES
-            or _has_function_mode()
-            or _is_profiling()
-            or forward_ad._current_level >= 0
+            or not is_plain_thread()
         ):
             return None
         arguments = []
@@ -64,24 +46,27 @@ def shortcut(
                 type(value) in _TENSORS
                 and not (value.requires_grad and torch.is_grad_enabled())
                 and (value.dtype is dtype or value.dtype is torch.int64)
-                and _tensor_keys(value).raw_repr() in _PLAIN_KEYS
+                and is_plain_tensor(value)
             ):
                 arguments.append(to_dlpack(value))
             else:
                 return None
+        if (outputs := allocate(*inputs)) is None:
+            return None
         try:
-            outputs = allocate(*inputs)
             findings = kernel(*arguments, *map(to_dlpack, outputs), torch.get_num_threads(), 0)
-        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        except _native.ArgumentError:
             return None
         return None if findings else outputs
 
     return attempt
 
 
-def one_for_each_query(embeds: Tensor, *_: Any) -> tuple[Tensor]:
-    return (embeds.new_empty(*embeds.shape[:-1]),)
+def one_for_each_query(embeds: Tensor, *_: Any) -> tuple[Tensor] | None:
+    shape = embeds.shape
+    return (embeds.new_empty(*shape[:-1]),) if len(shape) > 1 else None
 
 
-def one_for_each_pair(embeds: Tensor, protos: Tensor, *_: Any) -> tuple[Tensor]:
-    return (embeds.new_empty(*embeds.shape[:-1], protos.shape[-2]),)
+def one_for_each_pair(embeds: Tensor, protos: Any, *_: Any) -> tuple[Tensor] | None:
+    shape: tuple[int, ...] = getattr(protos, "shape", ())
+    return (embeds.new_empty(*embeds.shape[:-1], shape[-2]),) if len(shape) > 1 else None

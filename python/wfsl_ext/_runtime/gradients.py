@@ -1,4 +1,4 @@
-"""Backward passes that differentiate an op's twin."""
+"""Registers backward passes, and makes them by differentiating an op's twin."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,33 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wfsl_ext._runtime.registration import Backward
+from wfsl_ext._runtime.launch import as_tuple
 from wfsl_ext.reference.chunks import query_chunks
+
+# Takes the op's arguments, its outputs, their gradients, and which arguments need one.
+Backward = Callable[
+    [list[Any], tuple[Tensor, ...], tuple[Tensor, ...], tuple[bool, ...]], list[Tensor | None]
+]
+
+
+def register_backward(
+    op: Any, library: Any, count: int, backward: Backward, keep_outputs: Callable[..., bool]
+) -> None:
+    """`backward` and `keep_outputs` get the op's first `count` arguments."""
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        inputs = inputs[:count]
+        tensors = [value if isinstance(value, Tensor) else None for value in inputs]
+        ctx.constants = [None if isinstance(value, Tensor) else value for value in inputs]
+        ctx.save_for_backward(*tensors, *(as_tuple(output) if keep_outputs(*inputs) else ()))
+
+    def run(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved, needed = ctx.saved_tensors, ctx.needs_input_grad
+        inputs = [c if t is None else t for t, c in zip(saved, ctx.constants, strict=False)]
+        found = backward(inputs, saved[count:], grads, needed)
+        return (*found, *[None] * (len(needed) - len(found)))
+
+    torch.library.register_autograd(op, run, setup_context=setup_context, lib=library)
 
 
 def _pull_back(
@@ -23,8 +48,7 @@ def _pull_back(
             connected = higher_order and tensor.requires_grad
             inputs[position] = tensor.view_as(tensor) if connected else tensor.detach()
             inputs[position].requires_grad_()
-        outputs = twin(*inputs)
-    outputs = (outputs,) if isinstance(outputs, Tensor) else outputs
+        outputs = as_tuple(twin(*inputs))
     leaves = [inputs[position] for position in wanted]
     found = torch.autograd.grad(
         outputs, leaves, grads, create_graph=higher_order, materialize_grads=True

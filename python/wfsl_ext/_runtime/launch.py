@@ -1,21 +1,15 @@
-"""Loads the compiled kernels and hands tensors to them."""
+"""Hands tensors and working memory to the compiled kernels."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
-import torch  # Before the extension, so that both use one OpenMP pool.
+import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from wfsl_ext import _native
-from wfsl_ext.errors import InputError
 
-if _isa := os.environ.get("WFSL_CPU_ISA"):
-    try:
-        _native.select_isa(_isa)
-    except ValueError as error:
-        raise InputError(f"WFSL_CPU_ISA: {error}") from None
+def as_tuple(outputs: Any) -> tuple[Tensor, ...]:
+    return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
 
 
 def launch(kernel: Callable[..., int], first: Tensor, *rest: Any) -> int:

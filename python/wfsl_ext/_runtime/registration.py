@@ -1,96 +1,115 @@
-"""Registers ops with `torch.library`, under `torch.ops.wfsl_ext`."""
+"""Declares an op, and registers it with `torch.library` under `torch.ops.wfsl_ext`."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from wfsl_ext._runtime.devices import devices
+from wfsl_ext import _native
+from wfsl_ext._runtime.bad_values import complain_of
+from wfsl_ext._runtime.devices import Devices
+from wfsl_ext._runtime.fast_path import Attempt, fast_path
+from wfsl_ext._runtime.gradients import Backward, register_backward
+from wfsl_ext._runtime.launch import as_tuple, launch
+from wfsl_ext._runtime.self_check import Samples, find_fault
+from wfsl_ext._runtime.torch_internals import below_autograd, may_be_transformed
+
+OPS: dict[str, "Op"] = {}
 
 _library = torch.library.Library("wfsl_ext", "DEF")
 
 
-# Takes the op's arguments, its outputs, their gradients, and which arguments need one.
-Backward = Callable[
-    [list[Any], tuple[Tensor, ...], tuple[Tensor, ...], tuple[bool, ...]], list[Tensor | None]
-]
+class Op:
+    """All that the package knows of one op. Its kernel is the extension's function of that name.
 
-
-def _register_backward(op: Any, backward: Backward, keep_outputs: Callable[..., bool]) -> None:
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        outputs = (output,) if isinstance(output, Tensor) else tuple(output)
-        tensors = [value if isinstance(value, Tensor) else None for value in inputs]
-        ctx.constants = [None if isinstance(value, Tensor) else value for value in inputs]
-        ctx.save_for_backward(*tensors, *(outputs if keep_outputs(*inputs) else ()))
-
-    def run(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        saved, count = ctx.saved_tensors, len(ctx.constants)
-        inputs = [c if t is None else t for t, c in zip(saved, ctx.constants, strict=False)]
-        found = backward(inputs, saved[count:], grads, ctx.needs_input_grad)
-        return (*found, *[None] * (count - len(found)))
-
-    torch.library.register_autograd(op, run, setup_context=setup_context, lib=_library)
-
-
-def define(
-    schema: str,
-    *,
-    allocate: Callable[..., Any],
-    kernel: Callable[..., None],
-    twin: Callable[..., Any],
-    backward: Backward | None = None,
-    keep_outputs: Callable[..., bool] = lambda *_: False,
-) -> Callable[..., Any]:
-    """Registers one op, and returns a function that calls it.
+    A schema may end in `bool strict`, which says whether bad values are errors. The op sets that
+    itself, so neither its callers nor the functions below see it.
 
     Args:
         schema: the op's name and signature.
         allocate: checks the arguments' shapes, and returns empty outputs.
-        kernel: takes those outputs and then the arguments, and fills the outputs in.
-        twin: computes the same in plain torch, for devices with no kernel.
+        twin: computes the same in plain torch, for tests and for devices with no kernel.
+        samples: gives small arguments, for a GPU's first use and for the tests of every op.
+        kernel_omits: the arguments that the kernel does not take. The outputs follow the others.
         backward: returns the gradients of the leading arguments.
         keep_outputs: whether `backward` needs the outputs, given the arguments.
+        allocate_fast: gives `try_fast` its empty outputs, from the kernel's unchecked inputs.
     """
-    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    op = getattr(torch.ops.wfsl_ext, name).default
 
-    def run_kernel(*arguments: Any) -> Any:
-        outputs = allocate(*arguments)
-        kernel(outputs, *arguments)
-        return outputs
+    def __init__(
+        self,
+        schema: str,
+        *,
+        allocate: Callable[..., Any],
+        twin: Callable[..., Any],
+        samples: Samples,
+        kernel_omits: tuple[str, ...] = (),
+        backward: Backward | None = None,
+        keep_outputs: Callable[..., bool] = lambda *_: False,
+        allocate_fast: Attempt | None = None,
+    ) -> None:
+        self.name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        self.registered = getattr(torch.ops.wfsl_ext, self.name).default
+        names = re.findall(r"(\w+)[,)]", schema.partition("->")[0])
+        self.has_strict, self._names = "strict" in names, [n for n in names if n != "strict"]
+        self.allocate, self.twin, self.samples, self.backward = allocate, twin, samples, backward
+        self._kernel = getattr(_native, self.name)
+        self._taken = [place for place, name in enumerate(self._names) if name not in kernel_omits]
+        self.try_fast = fast_path(self._kernel, allocate_fast)
 
-    def run_elsewhere(*arguments: Any) -> Any:
-        if devices.has_kernels(arguments[0].device):
-            return run_kernel(*arguments)
-        outputs, values = allocate(*arguments), twin(*arguments)
-        if isinstance(outputs, Tensor):
-            return outputs.copy_(values)
-        return tuple(map(Tensor.copy_, outputs, values))
+        count = len(self._names)
+        _library.impl(self.name, self.run_kernel, "CPU")
+        _library.impl(self.name, self._run_off_the_cpu, "CompositeExplicitAutograd")
+        torch.library.register_fake(self.registered, lambda *a: allocate(*a[:count]), lib=_library)
+        if backward:
+            register_backward(self.registered, _library, count, backward, keep_outputs)
+        OPS[self.name] = self
 
-    devices.add_op(name, run_kernel, twin)
-    _library.impl(name, run_kernel, "CPU")
-    _library.impl(name, run_elsewhere, "CompositeExplicitAutograd")
-    torch.library.register_fake(op, allocate, lib=_library)
-    if backward:
-        _register_backward(op, backward, keep_outputs)
-
-    def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return op(*arguments)
+    def __call__(self, *arguments: Any) -> Any:
+        is_compiling = torch.compiler.is_compiling()
+        strict = (not is_compiling,) if self.has_strict else ()
+        if is_compiling:
+            return self.registered(*arguments, *strict)
         # torch.func and forward mode cannot see through a registered backward pass.
-        if backward and (
-            forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-        ):
-            allocate(*arguments)
-            return twin(*arguments)
+        if self.backward and may_be_transformed():
+            self.allocate(*arguments)
+            return self.twin(*arguments)
         if torch.is_grad_enabled() and any(
             isinstance(value, Tensor) and value.requires_grad for value in arguments
         ):
-            return op(*arguments)
+            return self.registered(*arguments, *strict)
         # Passing through the Python autograd layer would cost as much as a small kernel.
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*arguments)
+        with below_autograd():
+            return self.registered(*arguments, *strict)
 
-    return call
+    def kernel_inputs(self, arguments: tuple[Any, ...]) -> list[Any]:
+        return [arguments[place] for place in self._taken]
+
+    def run_kernel(self, *arguments: Any) -> Any:
+        count = len(self._names)
+        outputs = self.allocate(*arguments[:count])
+        findings = launch(self._kernel, *self.kernel_inputs(arguments), *as_tuple(outputs))
+        if findings and any(arguments[count:]):
+            complain_of(findings, dict(zip(self._names, arguments, strict=False)))
+        return outputs
+
+    def find_fault(self, device: torch.device) -> str | None:
+        return find_fault(self.name, self.run_kernel, self.twin, self.samples, device)
+
+    def _run_off_the_cpu(self, *arguments: Any) -> Any:
+        if devices.has_kernels(arguments[0].device):
+            return self.run_kernel(*arguments)
+        arguments = arguments[: len(self._names)]
+        outputs = self.allocate(*arguments)
+        for output, values in zip(as_tuple(outputs), as_tuple(self.twin(*arguments)), strict=True):
+            output.copy_(values)
+        return outputs
+
+
+def _first_fault(device: torch.device) -> str | None:
+    return next(filter(None, (op.find_fault(device) for op in OPS.values())), None)
+
+
+devices = Devices(_first_fault)

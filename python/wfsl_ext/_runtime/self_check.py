@@ -1,4 +1,4 @@
-"""Tries each kernel on a tiny input before a CUDA device is trusted with real ones."""
+"""Tries each kernel on tiny inputs before a CUDA device is trusted with real ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,43 +6,47 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wfsl_ext._core.labels import group
+from wfsl_ext._runtime.launch import as_tuple
 
-def _sample_arguments(op: str) -> tuple[Any, ...]:
-    # No random numbers: the user's generator must not move.
-    noise = torch.arange(72, dtype=torch.float32, device="cpu").square().sin().view(3, 4, 6)
-    support = noise + 2 * torch.arange(3, device="cpu")[:, None, None]
-    embeds, protos, sizes = support[:, 0], support.mean(1), support.std((1, 2))
-    rows = torch.arange(13, device="cpu")
-    exactly = True, 35, 0.5, 0  # Four shots of four points have 35 distinct redraws.
-    samples = {
-        "prototypes": (support, None, None, ()),
-        "radii": (support, None, None, ()),
-        "distances": (embeds, protos, "sqeuclidean"),
-        "distances_backward": (embeds[:, :3], embeds, protos, embeds[:, :3], "sqeuclidean"),
-        "log_probabilities": (embeds, protos),
-        "bound": (embeds, protos, support, None, None, (), None, None, False),
-        "stability": (embeds, protos, support, None, None, (), None, None, *exactly, False),
-        "ball_bound": (embeds, protos, sizes, None, None, False),
-        "paper_bound": (embeds, protos, sizes, None, 100.0, 1, True, False),
-        "episodes": (support.view(12, 6), rows[:12], rows[::4].contiguous(), 2, 2, 2, 0, 0, 4),
-    }
-    return samples[op]
+
+class TinyEpisodes:
+    """Two episodes of five queries and three classes of width 6, on the CPU."""
+
+    def __init__(self) -> None:
+        # No random numbers: the user's generator must not move.
+        noise = torch.arange(204, dtype=torch.float32, device="cpu").square().sin().view(2, 17, 6)
+        labels = torch.tensor([0, 0, 1, 0, 1, 2, 2, 2, 0, 1, 0, 2], device="cpu")
+        self.shots, self.targets = labels[3:6] + 1, labels[1:6].clone()
+        self.embeds, points = noise[:, 12:] + self.targets[:, None], noise[:, :12] + labels[:, None]
+        support = noise[:, :12].unflatten(1, (3, 4)) + labels[3:6, None, None]
+        self.protos, self.radii = support.mean(-2), support.std((-2, -1))
+        # The classes as the ops take them: of one size, and of several.
+        self.stacked = support, None, None, ()
+        self.labelled = points, *group(labels, points)[1:]
+
+
+# Gives an op's arguments for each of some named cases.
+Samples = Callable[[TinyEpisodes], dict[str, tuple[Any, ...]]]
 
 
 def find_fault(
-    op: str, kernel: Callable[..., Any], twin: Callable[..., Any], device: torch.device
+    name: str,
+    kernel: Callable[..., Any],
+    twin: Callable[..., Any],
+    samples: Samples,
+    device: torch.device,
 ) -> str | None:
     """Why the op's kernel cannot be used on the device, or None if it agrees with its twin."""
-    with torch.no_grad():
-        arguments = _sample_arguments(op)
+    for arguments in samples(TinyEpisodes()).values():
         moved = [value.to(device) if isinstance(value, Tensor) else value for value in arguments]
-        expected = twin(*arguments)
         try:
-            found = kernel(*moved)
-            pairs = [(found, expected)] if isinstance(found, Tensor) else zip(found, expected)  # noqa: B905
-            agree = all(torch.allclose(a.cpu(), b, rtol=1e-4, atol=1e-4) for a, b in pairs)
+            found = [values.cpu() for values in as_tuple(kernel(*moved))]
         except torch.OutOfMemoryError:
             raise  # It says nothing of the kernel.
         except RuntimeError as error:
             return str(error)
-    return None if agree else f"the {op} kernel disagrees with plain torch"
+        pairs = zip(found, as_tuple(twin(*arguments)), strict=True)
+        if not all(torch.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in pairs):
+            return f"the {name} kernel disagrees with plain torch"
+    return None

@@ -2,18 +2,14 @@
 
 from typing import Any, cast
 
-import torch
 from torch import Tensor
 
-from wfsl_ext import _native
 from wfsl_ext._core.arguments import TensorLike, as_floats, as_indices, as_shots
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.shapes import redraw_shape
-from wfsl_ext._runtime.bad_values import never_strict, report
-from wfsl_ext._runtime.fast_path import one_for_each_query, shortcut
+from wfsl_ext._runtime.fast_path import one_for_each_query
 from wfsl_ext._runtime.gradients import through_twin_by_query
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.registration import Op
 from wfsl_ext.ops.ball_bound import ball_bound_op
 from wfsl_ext.ops.radii import Radii
 from wfsl_ext.ops.stability import stability
@@ -21,29 +17,24 @@ from wfsl_ext.reference.bound import bound as twin
 
 
 def _allocate(*arguments: Any) -> Tensor:
-    embeds, protos, support, order, _starts, sizes, shots, targets, _strict = arguments
+    embeds, protos, support, order, _starts, sizes, shots, targets = arguments
     shape = redraw_shape(embeds, protos, support, order, sizes, shots, targets)
     return embeds.new_empty(shape, dtype=result_dtype(embeds, protos, support))
 
 
-def _kernel(out: Tensor, *arguments: Any) -> None:
-    embeds, protos, support, order, starts, _sizes, shots, targets, strict = arguments
-    findings = launch(_native.bound, embeds, protos, support, order, starts, shots, targets, out)
-    if findings and strict:
-        report(findings, protos.shape[-2], shots, targets)
-
-
-_twin = never_strict(twin)
-_op = define(
+_op = Op(
     "bound(Tensor embeds, Tensor protos, Tensor support, Tensor? order, Tensor? starts,"
     " int[] sizes, Tensor? shots, Tensor? targets, bool strict) -> Tensor",
     allocate=_allocate,
-    kernel=_kernel,
-    twin=_twin,
-    backward=through_twin_by_query(_twin, targets_at=7),
+    twin=twin,
+    samples=lambda tiny: {
+        "stacked": (tiny.embeds, tiny.protos, *tiny.stacked, None, None),
+        "labelled": (tiny.embeds, tiny.protos, *tiny.labelled, tiny.shots, tiny.targets),
+    },
+    kernel_omits=("sizes",),
+    backward=through_twin_by_query(twin, targets_at=7),
+    allocate_fast=one_for_each_query,
 )
-_shortcut = shortcut(_native.bound, one_for_each_query)
-_ball_shortcut = shortcut(_native.ball_bound, one_for_each_query)
 
 
 def bound(
@@ -59,7 +50,9 @@ def bound(
 
     Draw `shots` points for each class, with replacement, from that class's points, and average
     them into new prototypes. The query is then strictly nearest to its class's new prototype with
-    probability at least the result. docs/theory.md has the proof.
+    probability at least the result. The bound is a product with one factor for each rival class,
+    from Cantelli's and Bernstein's inequalities. It repairs Theorem 2 of "Wasserstein
+    Generalization Bound for Few-Shot Learning".
 
     Without `targets` a query's class is its nearest prototype, so the result is the prediction's
     stability, not its chance of being right. With true labels, the mean over queries that are not
@@ -79,19 +72,28 @@ def bound(
 
     Returns:
         `[..., Q]`, in [0, 1]. An episode in which a class has no spread gets 0, with a warning.
+
+    Example:
+        >>> import wfsl_ext
+        >>> radii = wfsl_ext.radii([[[0.0], [4.0]], [[5.0], [9.0]]])
+        >>> queries, protos = [[1.0], [4.0]], radii.centers
+        >>> wfsl_ext.bound(queries, protos, radii).round(decimals=2).tolist()
+        [0.8, 0.18]
+        >>> wfsl_ext.bound(queries, protos, radii, tight=True).round(decimals=2).tolist()
+        [1.0, 0.69]
     """
     if tight:
         return stability(embeds, protos, cast(Radii, radii), shots=shots, targets=targets).lower
     if isinstance(radii, Radii):
         support, *grouping = radii._points()
-        if outputs := _shortcut(embeds, protos, support, *grouping[:2], shots, targets):
+        if outputs := _op.try_fast(embeds, protos, support, *grouping[:2], shots, targets):
             return outputs[0]
         op, arrays = _op, [*as_floats(embeds=embeds, protos=protos, radii=support), *grouping]
     else:
-        if outputs := _ball_shortcut(embeds, protos, radii, shots, targets):
+        if outputs := ball_bound_op.try_fast(embeds, protos, radii, shots, targets):
             return outputs[0]
         op, arrays = ball_bound_op, [*as_floats(embeds=embeds, protos=protos, radii=radii)]
     centers: Any = arrays[1]
     if targets is not None:
         targets = as_indices("targets", targets, centers.device)
-    return op(*arrays, as_shots(shots, centers), targets, not torch.compiler.is_compiling())
+    return op(*arrays, as_shots(shots, centers), targets)

@@ -5,9 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wfsl_ext import _native
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.registration import Op
 from wfsl_ext.reference.episodes import episodes as twin
 
 
@@ -17,15 +15,11 @@ def _allocate(*arguments: Any) -> tuple[Tensor, ...]:
     return tuple(pool.new_empty(shape, dtype=torch.int32) for shape in shapes)
 
 
-def _kernel(outputs: tuple[Tensor, ...], *arguments: Any) -> None:
-    pool, order, starts, _ways, shots, _queries, seed, first_episode, _count = arguments
-    launch(_native.episodes, pool, order, starts, shots, seed, first_episode, *outputs)
-
-
-episodes_op = define(
+episodes_op = Op(
     "episodes(Tensor pool, Tensor order, Tensor starts, int ways, int shots, int queries, int seed,"
     " int first_episode, int count) -> (Tensor classes, Tensor hits, Tensor predictions)",
     allocate=_allocate,
-    kernel=_kernel,
     twin=twin,
+    samples=lambda tiny: {"usual": (tiny.labelled[0][0], *tiny.labelled[1:3], 2, 2, 1, 0, 0, 5)},
+    kernel_omits=("ways", "queries", "count"),
 )

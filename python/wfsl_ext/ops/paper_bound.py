@@ -3,16 +3,12 @@
 import math
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from wfsl_ext import _native
 from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_shots
-from wfsl_ext._runtime.bad_values import never_strict, report
-from wfsl_ext._runtime.fast_path import one_for_each_query, shortcut
+from wfsl_ext._runtime.fast_path import one_for_each_query
 from wfsl_ext._runtime.gradients import through_twin_by_query
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.registration import Op
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.ball_bound import allocate_bounds
 from wfsl_ext.ops.radii import Radii
@@ -23,23 +19,17 @@ def _allocate(embeds: Tensor, protos: Tensor, radii: Tensor, shots: Any, *_: Any
     return allocate_bounds(embeds, protos, radii, shots, None)
 
 
-def _kernel(out: Tensor, *arguments: Any) -> None:
-    _embeds, protos, radii, shots, *_, strict = arguments
-    findings = launch(_native.paper_bound, *arguments[:-1], out)
-    if findings and strict:
-        report(findings, protos.shape[-2], shots, radii=radii)
-
-
-_twin = never_strict(twin)
-_op = define(
+_op = Op(
     "paper_bound(Tensor embeds, Tensor protos, Tensor radii, Tensor? shots, float? support_radius,"
     " int? dim, bool centered, bool strict) -> Tensor",
     allocate=_allocate,
-    kernel=_kernel,
-    twin=_twin,
-    backward=through_twin_by_query(_twin),
+    twin=twin,
+    samples=lambda tiny: {
+        "usual": (tiny.embeds, tiny.protos, tiny.radii, tiny.shots, 300.0, 3, True)
+    },
+    backward=through_twin_by_query(twin),
+    allocate_fast=one_for_each_query,
 )
-_shortcut = shortcut(_native.paper_bound, one_for_each_query)
 
 
 def _as_support_radius(value: Any) -> float:
@@ -62,8 +52,9 @@ def bound(
     dim: int | None = None,
     centered: bool = False,
 ) -> Tensor:
-    """Eq. 26 as printed. It is not a probability, and it bounds nothing.
+    """The paper's bound as it is printed. It is not a probability, and it bounds nothing.
 
+    It is Eq. 26 of "Wasserstein Generalization Bound for Few-Shot Learning".
     With `t_i = |x| - R_i`, `v_i = 2 (1 + 1/k) (R + R_i)` and `L = max R_i`, it is
 
         prod_i [ 1 - (1 + D) exp( -1.5 t_i^2 / (3 v_i - L t_i^2) ) ]
@@ -82,6 +73,11 @@ def bound(
 
     Returns:
         `[..., Q]`.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> paper.bound([[1.0]], [[2.0], [7.0]], [0.5, 2.0]).round(decimals=2).tolist()
+        [0.96]
     """
     if isinstance(radii, Radii):
         radii._points()
@@ -94,7 +90,7 @@ def bound(
         None if dim is None else as_count("dim", dim),
         bool(centered),
     )
-    if outputs := _shortcut(embeds, protos, radii, shots, *options):
+    if outputs := _op.try_fast(embeds, protos, radii, shots, *options):
         return outputs[0]
     arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
-    return _op(*arrays, as_shots(shots, arrays[1]), *options, not torch.compiler.is_compiling())
+    return _op(*arrays, as_shots(shots, arrays[1]), *options)

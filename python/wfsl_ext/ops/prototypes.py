@@ -5,14 +5,11 @@ from typing import Any
 
 from torch import Tensor
 
-from wfsl_ext import _native
 from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.labels import group
 from wfsl_ext._core.shapes import support_shape
-from wfsl_ext._runtime.fast_path import shortcut
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.registration import Op
 from wfsl_ext.reference.prototypes import prototypes as twin
 
 
@@ -21,10 +18,6 @@ def allocate_centers(
 ) -> Tensor:
     episodes, classes, width = support_shape(support, order, sizes)
     return support.new_empty((*episodes, classes, width), dtype=result_dtype(support))
-
-
-def _kernel(out: Tensor, support: Tensor, order: Any, starts: Any, _sizes: Any) -> None:
-    launch(_native.prototypes, support, order, starts, out)
 
 
 def _backward(inputs: list[Any], _outputs: Any, grads: Any, _needed: Any) -> list[Tensor | None]:
@@ -36,34 +29,39 @@ def _backward(inputs: list[Any], _outputs: Any, grads: Any, _needed: Any) -> lis
     return [in_order.new_zeros(support.shape).index_copy(-2, order, in_order)]
 
 
-_op = define(
+def _allocate_fast(support: Tensor, *_: Any) -> tuple[Tensor] | None:
+    shape = support.shape
+    return (support.new_empty(*shape[:-2], shape[-1]),) if len(shape) > 2 else None
+
+
+_op = Op(
     "prototypes(Tensor support, Tensor? order, Tensor? starts, int[] sizes) -> Tensor",
     allocate=allocate_centers,
-    kernel=_kernel,
     twin=twin,
+    samples=lambda tiny: {"stacked": tiny.stacked, "labelled": tiny.labelled},
+    kernel_omits=("sizes",),
     backward=_backward,
+    allocate_fast=_allocate_fast,
 )
 
 
-def _empty_centers(support: Tensor, *_: Any) -> tuple[Tensor]:
-    *classes, _shots, width = support.shape
-    return (support.new_empty(*classes, width),)
-
-
-_shortcut = shortcut(_native.prototypes, _empty_centers)
-
-
 def prototypes(support: TensorLike, labels: Any = None) -> Tensor:
-    """The mean of each class's points (Eq. 1).
+    """The prototype of each class, which is the mean of its points.
 
     Args:
-        support: `[..., N, K, D]`, or `[..., M, D]` with `labels`.
+        support: `[..., N, K, D]`, with K points of width D in each of N classes, or `[..., M, D]`
+            with `labels`. Leading dimensions are episodes.
         labels: `M` labels that the episodes share. Classes may differ in size.
 
     Returns:
         `[..., N, D]`, with classes in `numpy.unique(labels)` order.
+
+    Example:
+        >>> import wfsl_ext
+        >>> wfsl_ext.prototypes([[0.0], [9.0], [4.0]], ["cat", "dog", "cat"]).tolist()
+        [[2.0], [9.0]]
     """
-    if labels is None and (outputs := _shortcut(support, None, None)):
+    if labels is None and (outputs := _op.try_fast(support, None, None)):
         return outputs[0]
     (points,) = as_floats(support=support)
     if labels is None:

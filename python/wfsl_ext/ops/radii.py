@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from wfsl_ext import _native
 from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext._core.labels import as_labels, group
-from wfsl_ext._runtime.fast_path import shortcut
 from wfsl_ext._runtime.gradients import through_twin
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.registration import Op
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.prototypes import allocate_centers
 from wfsl_ext.reference.radii import radii as twin
@@ -28,27 +25,24 @@ def _allocate(*arguments: Any) -> tuple[Tensor, ...]:
     return centers, centers.new_empty(shape), centers.new_empty(shape), centers.new_empty(shape)
 
 
-def _kernel(outputs: Any, support: Tensor, order: Any, starts: Any, _sizes: Any) -> None:
-    launch(_native.radii, support, order, starts, *outputs)
-
-
-_op = define(
-    "radii(Tensor support, Tensor? order, Tensor? starts, int[] sizes)"
-    " -> (Tensor, Tensor, Tensor, Tensor)",
-    allocate=_allocate,
-    kernel=_kernel,
-    twin=twin,
-    backward=through_twin(twin),
-)
-
-
-def _empty_measures(support: Tensor, *_: Any) -> tuple[Tensor, ...]:
-    *classes, _shots, width = support.shape
+def _allocate_fast(support: Tensor, *_: Any) -> tuple[Tensor, ...] | None:
+    if len(shape := support.shape) < 3:
+        return None
+    *classes, _shots, width = shape
     empty = support.new_empty
     return empty(*classes, width), empty(*classes), empty(*classes), empty(*classes)
 
 
-_shortcut = shortcut(_native.radii, _empty_measures)
+_op = Op(
+    "radii(Tensor support, Tensor? order, Tensor? starts, int[] sizes)"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
+    allocate=_allocate,
+    twin=twin,
+    samples=lambda tiny: {"stacked": tiny.stacked, "labelled": tiny.labelled},
+    kernel_omits=("sizes",),
+    backward=through_twin(twin),
+    allocate_fast=_allocate_fast,
+)
 
 # How a change to the points would show: in torch's count of in-place changes, or, for memory that
 # it does not count for, only by measuring again. None is no way at all.
@@ -73,6 +67,14 @@ class Radii:
         w1: `[..., N]`, order 1 with Manhattan cost: the mean of `|c|_1` over the offsets `c`.
         w2: `[..., N]`, order 2 with Euclidean cost: the root of the mean of `|c|_2^2`.
         winf: `[..., N]`, order infinity with Euclidean cost: the largest `|c|_2`.
+
+    Example:
+        >>> import torch, wfsl_ext
+        >>> radii = wfsl_ext.radii([[0.0, 0.0], [6.0, 8.0], [1.0, 1.0]], ["cat", "cat", "dog"])
+        >>> radii.classes.tolist(), radii.counts.tolist(), radii.w1.tolist()
+        (['cat', 'dog'], [2, 1], [7.0, 0.0])
+        >>> radii.to(torch.float32).detach().w2
+        tensor([5., 0.])
     """
 
     centers: Tensor = field(repr=False)
@@ -197,17 +199,29 @@ def measure(
     guard: _Guard = _version_of(points)
     if points.is_cpu and (guard is None or not counted):
         guard = "measure"
-    outputs = _shortcut(points, None, None) if order is None else None
+    outputs = _op.try_fast(points, None, None) if order is None else None
     centers, w1, w2, winf = outputs or _op(points, order, starts, sizes)
     return Radii(centers, w1, w2, winf, points, order, starts, sizes, labels, guard)
 
 
 def radii(support: TensorLike, labels: Any = None) -> Radii:
-    """The Wasserstein radius of each class around its mean (Eq. 27).
+    """The Wasserstein radius of each class around its mean, which measures its spread.
+
+    Each radius is the Wasserstein distance from a point mass at the mean to the class's points. The
+    result also refers to the points themselves, which `bound` and `stability` read.
 
     Args:
-        support: `[..., N, K, D]`, or `[..., M, D]` with `labels`.
+        support: `[..., N, K, D]`, with K points of width D in each of N classes, or `[..., M, D]`
+            with `labels`. Leading dimensions are episodes.
         labels: `M` labels that the episodes share. Classes may differ in size.
+
+    Returns:
+        A `Radii`, with classes in `numpy.unique(labels)` order.
+
+    Example:
+        >>> import wfsl_ext
+        >>> wfsl_ext.radii([[[0.0, 0.0], [6.0, 8.0]], [[1.0, 0.0], [3.0, 0.0]]]).w2.tolist()
+        [5.0, 1.0]
     """
     (points,) = as_floats(support=support)
     counted = not isinstance(support, np.ndarray)

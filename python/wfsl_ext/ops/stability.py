@@ -18,9 +18,9 @@ from wfsl_ext._core.arguments import (
 )
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.shapes import redraw_shape
-from wfsl_ext._runtime.bad_values import report
-from wfsl_ext._runtime.launch import launch
-from wfsl_ext._runtime.registration import define
+from wfsl_ext._runtime.bad_values import complain_of
+from wfsl_ext._runtime.registration import Op
+from wfsl_ext._runtime.self_check import TinyEpisodes
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.radii import Radii
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS, count_redraws
@@ -39,6 +39,13 @@ class Stability(NamedTuple):
         upper: `[..., Q]`, at least that chance.
         exact: whether every redraw was counted. If not, they were sampled, and each end is wrong
             with probability at most `risk`.
+
+    Example:
+        >>> import wfsl_ext
+        >>> radii = wfsl_ext.radii([[[0.0], [4.0]], [[5.0], [9.0]]])
+        >>> lower, estimate, upper, exact = wfsl_ext.stability([[4.0]], radii.centers, radii)
+        >>> round(lower.item(), 2), round(upper.item(), 2), exact
+        (0.69, 0.69, True)
     """
 
     lower: Tensor
@@ -54,21 +61,23 @@ def _allocate(*arguments: Any) -> tuple[Tensor, ...]:
     return tuple(embeds.new_empty(shape, dtype=dtype) for _ in range(3))
 
 
-def _kernel(outputs: tuple[Tensor, ...], *arguments: Any) -> None:
-    embeds, protos, support, order, starts, _sizes, shots, targets, *method, strict = arguments
-    arrays = embeds, protos, support, order, starts, shots, targets
-    findings = launch(_native.stability, *arrays, *method, *outputs)
-    if findings and strict:
-        report(findings, protos.shape[-2], shots, targets)
+def _samples(tiny: TinyEpisodes) -> dict[str, tuple[Any, ...]]:
+    queries, redrawn = (tiny.embeds, tiny.protos), (*tiny.labelled, tiny.shots, tiny.targets)
+    return {
+        # Four shots of four points have 35 distinct redraws.
+        "exact": (*queries, *tiny.stacked, None, None, True, 35, 0.5, 0),
+        "sampled": (*queries, *redrawn, False, 50, 0.1, 0),
+    }
 
 
-_op = define(
+_op = Op(
     "stability(Tensor embeds, Tensor protos, Tensor support, Tensor? order, Tensor? starts,"
     " int[] sizes, Tensor? shots, Tensor? targets, bool exact, int draws, float risk, int seed,"
     " bool strict) -> (Tensor lower, Tensor estimate, Tensor upper)",
     allocate=_allocate,
-    kernel=_kernel,
-    twin=lambda *arguments: twin(*arguments[:-1]),
+    twin=twin,
+    samples=_samples,
+    kernel_omits=("sizes",),
 )
 
 
@@ -78,7 +87,7 @@ def _sizes_and_shots(sizes: Sequence[int], shots: int | Tensor | None) -> list[t
         return [(size, size if shots is None else shots) for size in sizes]
     counts = shots.cpu()
     if (counts < 1).any():
-        report(_native.BAD_SHOTS, counts.shape[-1], counts)
+        complain_of(_native.BAD_SHOTS, {"shots": counts})
     # One number for each pair, since finding distinct rows is slow.
     pairs = counts.clamp(max=2**31) * 2**31 + torch.tensor(sizes, device="cpu")
     return [(pair % 2**31, pair // 2**31) for pair in pairs.unique().tolist()]
@@ -162,5 +171,5 @@ def stability(
     listed = most_redraws(_sizes_and_shots(sizes or support.shape[-2:-1], known))
     method = listed is not None, listed or draws, risk, seed
     arrays = queries, centers, support, order, starts, sizes, counts, positions
-    lower, estimate, upper = _op(*arrays, *method, not torch.compiler.is_compiling())
+    lower, estimate, upper = _op(*arrays, *method)
     return Stability(lower, estimate, upper, listed is not None)

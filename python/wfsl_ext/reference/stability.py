@@ -189,13 +189,13 @@ def stability(
     risk: float,
     seed: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    floor = bound(embeds, protos, support, order, starts, sizes, shots, targets)
-    if floor.numel() == 0:
-        return floor, floor.clone(), floor.clone()
+    sound = bound(embeds, protos, support, order, starts, sizes, shots, targets)
+    if sound.numel() == 0:
+        return sound, sound.clone(), sound.clone()
 
     def by_episode(tensor: Tensor, dims: int) -> Tensor:
         shape = tensor.shape[-dims:]
-        return tensor.expand(*floor.shape[:-1], *shape).reshape(-1, *shape)
+        return tensor.expand(*sound.shape[:-1], *shape).reshape(-1, *shape)
 
     arrays = by_episode(embeds, 2), by_episode(protos, 2), by_episode(support, 2 if sizes else 3)
     episodes_of: dict[tuple[int, ...], list[int]] = {}
@@ -203,7 +203,7 @@ def stability(
         [()] * len(arrays[0]) if shots is None else by_episode(shots, 1).tolist()
     ):
         episodes_of.setdefault(tuple(row), []).append(episode)
-    found = widen(floor.new_empty(3, len(arrays[0]), floor.shape[-1]))
+    found = widen(sound.new_empty(3, len(arrays[0]), sound.shape[-1]))
     for counts, episodes in episodes_of.items():
         found[:, episodes] = _enclose(
             arrays[0][episodes],
@@ -213,10 +213,10 @@ def stability(
             (order, starts, sizes),
             list(counts) or None,
             None if exact else (draws, risk, seed),
-            floor.dtype,
+            sound.dtype,
         )
 
-    low, estimate, high = found.view(3, *floor.shape)
-    lower, narrow = rounded_down(low, floor.dtype).maximum(floor), high.to(floor.dtype)
+    low, estimate, high = found.view(3, *sound.shape)
+    lower, narrow = rounded_down(low, sound.dtype).maximum(sound), high.to(sound.dtype)
     upper = torch.where(narrow < high, narrow.nextafter(narrow + 1), narrow).maximum(lower)
-    return lower, estimate.to(floor.dtype).clamp(lower, upper), upper
+    return lower, estimate.to(sound.dtype).clamp(lower, upper), upper
