@@ -176,9 +176,9 @@ def test_ties_are_errors_however_they_round():
         protos = np.stack([offset, rng.permutation(offset)])
         assert len({sum(Fraction(value) ** 2 for value in proto) for proto in protos}) == 1
         assert certify(np.zeros((2, 40)), protos, [0, 1]).observed == 0
-    twins = np.array([[0.0], [0.0], [9.0]])
-    assert certify(twins, twins, [0, 1, 2], shift=0.1).observed == pytest.approx(1 / 3)
-    assert certify(twins[:2], twins[:2], [0, 1], shift=0.1).lower == 0
+    copies = np.array([[0.0], [0.0], [9.0]])
+    assert certify(copies, copies, [0, 1, 2], shift=0.1).observed == pytest.approx(1 / 3)
+    assert certify(copies[:2], copies[:2], [0, 1], shift=0.1).lower == 0
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e6)])

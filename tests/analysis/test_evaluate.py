@@ -109,8 +109,8 @@ def test_results_are_in_the_users_labels():
         ("a", "b", result.confusion[0, 1]),
         ("b", "a", result.confusion[1, 0]),
     ]
-    margin = 1.96 * result.episode_accuracy.std(ddof=1) / 100
-    expected = result.accuracy - margin, result.accuracy + margin
+    half_width = 1.96 * result.episode_accuracy.std(ddof=1) / 100
+    expected = result.accuracy - half_width, result.accuracy + half_width
     assert result.episode_interval == pytest.approx(expected)
 
 
@@ -120,9 +120,9 @@ def test_the_class_interval_is_the_stated_jackknife():
     accuracies = rng.binomial(45, 0.6 + 0.04 * drawn.min(1)) / 45
     means = np.array([accuracies[(drawn != c).all(1)].mean() for c in range(8)])
     logits = np.log(means / (1 - means))
-    margin = stats.t.ppf(0.975, 7) * np.sqrt(7 / 8 * ((logits - logits.mean()) ** 2).sum())
+    half_width = stats.t.ppf(0.975, 7) * np.sqrt(7 / 8 * ((logits - logits.mean()) ** 2).sum())
     expected = stats.logistic.cdf(
-        stats.logistic.ppf(accuracies.mean()) + np.array([-1, 1]) * margin
+        stats.logistic.ppf(accuracies.mean()) + np.array([-1, 1]) * half_width
     )
     assert class_interval(accuracies, drawn, 8, 45) == pytest.approx(expected, abs=1e-4)
 

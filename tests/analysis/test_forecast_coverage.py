@@ -1,4 +1,4 @@
-"""The forecast where its points show least: noise, two labels a class, and heavy tails."""
+"""The forecast where its points show least: noise, two labels per class, and heavy tails."""
 
 import warnings
 

@@ -11,7 +11,7 @@ import torch
 from wfsl_ext import EvidenceWarning, InputError, evaluate, forecast
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.forecasting import forecast_pool
-from wfsl_ext.analysis.forecasting.lead_sample import Classes, sample_leads
+from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, sample_leads
 
 
 def gaussians(classes, points, width=20, separation=0.6, seed=0):
@@ -40,17 +40,15 @@ def leave_one_out(support):
     return np.mean(hits)
 
 
-def test_the_margins_are_those_of_leaving_each_point_out():
+def test_the_leads_are_those_of_leaving_each_point_out():
     own, rival = gaussians(2, 7)
     rival = rival[:4]
-    sample = sample_leads(Classes(as_pool(*flat([own, rival])), np.arange(2)), 2, 0)
+    sample = sample_leads(ClassStats(as_pool(*flat([own, rival])), np.arange(2)), 2, 0)
     to_own = [((own[i] - np.delete(own, i, 0).mean(0)) ** 2).sum() for i in range(7)]
     to_rival = ((own - rival.mean(0)) ** 2).sum(1)
     expected = to_rival - rival.var(0, ddof=1).sum() / 4 - to_own + own.var(0, ddof=1).sum() / 6
-    margins = (sample.pairs.gap + sample.residuals)[:7, 0]
-    np.testing.assert_allclose(
-        margins / sample.pairs.spread[0], expected / own.var(0, ddof=1).sum()
-    )
+    leads = (sample.pairs.gap + sample.residuals)[:7, 0]
+    np.testing.assert_allclose(leads / sample.pairs.spread[0], expected / own.var(0, ddof=1).sum())
 
 
 def test_it_beats_leave_one_out_and_its_interval_holds(pool_named):

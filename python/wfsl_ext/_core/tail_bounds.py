@@ -13,7 +13,7 @@ _ROUNDING = 1e-9
 
 
 def clopper_pearson(right: int, samples: int, risk: float) -> float:
-    """For the mean chance of success of independent trials, which need not be alike."""
+    """A floor on the mean chance of success of independent trials, which need not be alike."""
     from scipy.special import betaincinv
 
     if right <= 1:
@@ -25,7 +25,7 @@ def clopper_pearson(right: int, samples: int, risk: float) -> float:
 def hoeffding_bentkus(
     losses: NDArray[np.float64], samples: NDArray[np.float64] | int, risk: float
 ) -> NDArray[np.float64]:
-    """For one minus the expectation of each of `losses`, a mean of independent values in [0, 1]."""
+    """A floor on 1 - E loss for each of `losses`, a mean of independent values in [0, 1]."""
     from scipy.special import betaincinv, rel_entr
 
     gains = 1 - losses
@@ -58,7 +58,7 @@ def _hinge_tail(total: float, terms: int, chance: float) -> float:
 
 
 def binomial_hinge(mean: float, terms: int, risk: float) -> float:
-    """For the expectation of a mean of `terms` independent values in [0, 1].
+    """A floor on the expectation of a mean of `terms` independent values in [0, 1].
 
     It also holds for an average of such means, however they depend on each other.
     """

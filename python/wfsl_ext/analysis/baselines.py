@@ -9,15 +9,16 @@ from wfsl_ext.reference.cantelli import cantelli
 
 
 def pairwise_bound(queries: Tensor, points: Tensor, shots: int) -> Tensor:
-    """Cantelli's inequality on each pair of classes' margin, and a union bound over rivals.
+    """Cantelli's inequality on the lead of each class over each rival, then a union bound.
 
+    A query's lead is its squared distance to a rival's prototype, less that to its own class's.
     This is the method of Cao, Law and Fidler, with exact moments in place of their assumptions.
     It bounds what the mean of `bound` does: the accuracy of the queries under redrawn shots.
 
     Args:
         queries: `[..., N, Q, D]`, by class.
         points: `[..., N, K, D]`, which the shots are drawn from.
-        shots: a class.
+        shots: how many are drawn for each class.
 
     Returns:
         `[...]`, the mean over classes.
@@ -28,9 +29,9 @@ def pairwise_bound(queries: Tensor, points: Tensor, shots: int) -> Tensor:
         field.unflatten(-2, queries.shape[-3:-1]).transpose(-3, -2)
         for field in (found.mean, found.variance)
     )
-    gaps = mean - mean.diagonal(dim1=-2, dim2=-1)[..., None]
+    leads = mean - mean.diagonal(dim1=-2, dim2=-1)[..., None]
     noise = variance + variance.diagonal(dim1=-2, dim2=-1)[..., None]
-    chances = cantelli(gaps.var(-3, correction=0) + noise.mean(-3), gaps.mean(-3).clamp(min=0))
+    chances = cantelli(leads.var(-3, correction=0) + noise.mean(-3), leads.mean(-3).clamp(min=0))
     is_own = torch.eye(chances.shape[-1], dtype=torch.bool, device=chances.device)
     return (1 - chances.masked_fill(is_own, 0).sum(-1)).clamp(min=0).mean(-1)
 

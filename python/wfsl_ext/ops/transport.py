@@ -78,7 +78,7 @@ def _transport(lengths: Floats, p: float) -> float:
     return 0.0
 
 
-def _between(a: Tensor, b: Tensor, p: float, ground_cost: str) -> float:
+def _set_distance(a: Tensor, b: Tensor, p: float, ground_cost: str) -> float:
     unit = unit_of(max(finite_magnitude("a", a), finite_magnitude("b", b)))
     lengths = distances(in_units(a, unit), in_units(b, unit), ground_cost)
     return _transport(lengths.numpy(), p) * unit
@@ -108,7 +108,7 @@ def _as_sets(*, batched: bool, **sets: TensorLike) -> list[Tensor]:
     return tensors
 
 
-def _like(values: Any, *inputs: Tensor) -> Tensor:
+def _as_result(values: Any, *inputs: Tensor) -> Tensor:
     return torch.tensor(values, dtype=result_dtype(*inputs), device=inputs[0].device)
 
 
@@ -146,8 +146,8 @@ def wasserstein(
             f"{list(second.shape[:-2])}, do not broadcast"
         ) from None
     left, right = (points.cpu().expand(*batch, -1, -1) for points in (first, second))
-    values = [_between(left[index], right[index], order, cost) for index in np.ndindex(batch)]
-    return _like(values, first, second).reshape(batch)
+    values = [_set_distance(left[index], right[index], order, cost) for index in np.ndindex(batch)]
+    return _as_result(values, first, second).reshape(batch)
 
 
 def set_radii(
@@ -184,8 +184,8 @@ def set_radii(
             "support_labels and labels must have the same classes, but only one has "
             + name_some(unmatched)
         )
-    values = [_between(shots[centers[n]], members[classes[n]], order, cost) for n in centers]
-    return _like(values, shots, members)
+    values = [_set_distance(shots[centers[n]], members[classes[n]], order, cost) for n in centers]
+    return _as_result(values, shots, members)
 
 
 def class_distances(
@@ -207,5 +207,5 @@ def class_distances(
     classes = [points[rows].cpu() for rows in _by_class(points, labels, "embeddings").values()]
     table = np.zeros((len(classes), len(classes)))
     for i, j in itertools.combinations(range(len(classes)), 2):
-        table[i, j] = table[j, i] = _between(classes[i], classes[j], order, cost)
-    return _like(table, points)
+        table[i, j] = table[j, i] = _set_distance(classes[i], classes[j], order, cost)
+    return _as_result(table, points)

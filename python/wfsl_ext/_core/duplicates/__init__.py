@@ -1,4 +1,4 @@
-"""Finds repeated rows. When one is a shot and its twin a query, the accuracy is not honest."""
+"""Finds repeated rows. When one is a shot and its copy a query, the accuracy is not honest."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates.close_rows import Layout, column_cells, crowded, layout_of
+from wfsl_ext._core.duplicates.close_rows import Layout, column_cells, layout_of, sharing_a_cell
 from wfsl_ext._core.duplicates.near_copies import near_copies
 from wfsl_ext._core.listing import first_few, name_some
 from wfsl_ext._core.pool import Pool
@@ -17,7 +17,7 @@ _GRIDS = 4
 _FEW_SUSPECTS = 2_000
 
 
-def _words(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32]]:
+def _row_bits(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32]]:
     """The rows' bits, a few rows at a time, equal exactly when their values are."""
     points = pool.embeddings
     wide = torch.promote_types(points.dtype, torch.float32)
@@ -31,7 +31,7 @@ def _hashes(pool: Pool, rows: NDArray[np.int64], seed: int) -> NDArray[np.uint64
     """A random linear hash: two different rows collide with probability under 2^-32."""
     random = np.random.default_rng(seed)
     weights = random.integers(2**64, size=2 * pool.embeddings.shape[1], dtype=np.uint64)
-    return np.concatenate([words @ weights[: words.shape[1]] for words in _words(pool, rows)])
+    return np.concatenate([bits @ weights[: bits.shape[1]] for bits in _row_bits(pool, rows)])
 
 
 def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
@@ -46,7 +46,7 @@ def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[
         _, leader, group = np.unique(hashes, return_index=True, return_inverse=True)
         leaders = unsettled[leader[group]]
         rows, leaders = unsettled[leaders != unsettled], leaders[leaders != unsettled]
-        pairs = zip(_words(pool, rows), _words(pool, leaders), strict=True)
+        pairs = zip(_row_bits(pool, rows), _row_bits(pool, leaders), strict=True)
         equal = np.concatenate([np.empty(0, bool), *((a == b).all(1) for a, b in pairs)])
         first[rows[equal]] = leaders[equal]
         unsettled, seed = rows[~equal], seed + 1
@@ -54,10 +54,10 @@ def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[
 
 
 def _first_in_cells(pool: Pool, layout: Layout, cells: NDArray[np.int64]) -> NDArray[np.int64]:
-    suspects = crowded(cells)
+    suspects = sharing_a_cell(cells)
     first = first_copies(pool, suspects)
     suspects = suspects[first[suspects] == suspects]
-    suspects = suspects[crowded(cells[:, suspects])]
+    suspects = suspects[sharing_a_cell(cells[:, suspects])]
     if not len(suspects):
         return first
     distinct = np.flatnonzero(first == np.arange(len(first)))
@@ -83,7 +83,7 @@ def _looks_clean(pool: Pool) -> bool:
     """A quick look through one grid. It misses no equal rows, but may miss a lone near copy."""
     layout = layout_of(pool)
     cells = column_cells(pool, layout, grids=1)
-    suspects = crowded(cells)
+    suspects = sharing_a_cell(cells)
     if not 0 < len(suspects) <= _FEW_SUSPECTS:
         return len(suspects) == 0
     return bool((_first_in_cells(pool, layout, cells)[suspects] == suspects).all())

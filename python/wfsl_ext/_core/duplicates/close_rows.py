@@ -93,7 +93,7 @@ def column_cells(pool: Pool, layout: Layout, grids: int) -> NDArray[np.int64]:
     return keys
 
 
-def crowded(cells: NDArray[np.int64]) -> Rows:
+def sharing_a_cell(cells: NDArray[np.int64]) -> Rows:
     """The rows that share one of their `[grids, rows]` cells with another. Most data has few."""
     shares = np.zeros(cells.shape[1], dtype=bool)
     for keys in cells:

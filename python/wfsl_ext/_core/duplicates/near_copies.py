@@ -71,19 +71,19 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
 
     Args:
         pool: the rows and their classes.
-        layout: the pool's.
+        layout: where the pool's rows lie.
         suspects: the rows to search. No two are equal.
         distinct: every row that does not equal an earlier one.
     """
-    rows, twins = close_pairs(pool, layout, suspects, _COPIES_WITHIN)
-    gaps = row_distances(pool, layout, rows, twins)
+    rows, originals = close_pairs(pool, layout, suspects, _COPIES_WITHIN)
+    gaps = row_distances(pool, layout, rows, originals)
     close = (gaps > 0) & (gaps <= _COPIES_WITHIN)  # The rows differ, so 0 is an underflow.
-    rows, twins, gaps = rows[close], twins[close], gaps[close]
+    rows, originals, gaps = rows[close], originals[close], gaps[close]
     if not len(rows):
-        return rows, twins
+        return rows, originals
 
     positions, classes = pool.positions(), len(pool.grouping.sizes)
-    measured = np.concatenate([positions[rows], positions[twins], np.arange(_LEAST_CLASSES)])
+    measured = np.concatenate([positions[rows], positions[originals], np.arange(_LEAST_CLASSES)])
     members, classmates = _pairs_within_classes(
         distinct[np.isin(positions[distinct], measured)], positions
     )
@@ -91,7 +91,7 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
     spreads = _class_spreads(within, own, classes)
     within /= spreads[own]
 
-    ends = positions[rows], positions[twins]
+    ends = positions[rows], positions[originals]
     gaps /= np.minimum(spreads[ends[0]], spreads[ends[1]])
     by_class = _dimensions(within, own, classes)
     common = min(_common_dimension(within), pool.embeddings.shape[1])
@@ -108,4 +108,4 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
     ranked = np.sort(expected)
     unlikely = ranked[ranked <= _FALSE_ALARMS * np.arange(1, len(ranked) + 1)]
     copies = expected <= unlikely.max(initial=-1)
-    return rows[copies], twins[copies]
+    return rows[copies], originals[copies]

@@ -51,6 +51,8 @@ class _Ramps(NamedTuple):
 
 
 class _Evidence(NamedTuple):
+    """What the held-out points showed, from which the bound follows for any number of them."""
+
     right: int
     samples: int
     risk: float
@@ -105,7 +107,7 @@ class Certificate:
         )
 
 
-def _counted(losses: NDArray[np.float64], doubtful: Mask) -> NDArray[np.float64]:
+def _kept_losses(losses: NDArray[np.float64], doubtful: Mask) -> NDArray[np.float64]:
     """The losses that count. A doubtful row is left out if it has none, and otherwise loses all.
 
     Either step can only lower a bound, whether the row is a new point or a copy.
@@ -113,7 +115,7 @@ def _counted(losses: NDArray[np.float64], doubtful: Mask) -> NDArray[np.float64]
     return np.where(doubtful, 1.0, losses)[~doubtful | (losses > 0)]
 
 
-def _ramps(
+def _ramp_losses(
     margins: NDArray[np.float64],
     doubtful: Mask,
     protos: Tensor,
@@ -125,11 +127,11 @@ def _ramps(
     own = decision_margins(protos, protos, torch.arange(len(protos)), ground_cost, unit)
     own = own[own > 0] if own.any() else np.ones(1)
     widths = np.geomspace(own.min() / 128, own.max() * 2, _RAMPS)
-    losses = np.array([_counted(np.maximum(0, 1 - margins / w), doubtful).mean() for w in widths])
+    losses = [_kept_losses(np.maximum(0, 1 - margins / w), doubtful).mean() for w in widths]
     right_but_doubtful = margins[doubtful & (margins > 0)]
     extra = np.array([np.count_nonzero(right_but_doubtful / width < 1) for width in widths])
     with np.errstate(over="ignore"):
-        return _Ramps(losses, shift / unit / widths, extra)
+        return _Ramps(np.array(losses), shift / unit / widths, extra)
 
 
 def _check_shapes(embeds: Tensor, protos: Tensor, targets: Tensor) -> None:
@@ -207,10 +209,10 @@ def certify_classes(
 
     margins = decision_margins(embeds, protos, targets, ground_cost if shift else None, unit)
     doubtful = np.zeros(len(margins), dtype=bool) if doubtful is None else doubtful
-    errors = _counted((margins == 0).astype(np.float64), doubtful)
+    errors = _kept_losses((margins == 0).astype(np.float64), doubtful)
     right, samples = int(np.count_nonzero(errors == 0)), len(errors)
     shifted = shift > 0 and samples > 0
-    ramps = _ramps(margins, doubtful, protos, shift, ground_cost, unit) if shifted else None
+    ramps = _ramp_losses(margins, doubtful, protos, shift, ground_cost, unit) if shifted else None
     evidence = _Evidence(right, samples, 1 - confidence, ramps)
 
     notes = _small_sample_notes(samples, evidence.risk)

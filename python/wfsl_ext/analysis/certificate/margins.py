@@ -48,8 +48,8 @@ def decision_margins(
         own = targets[rows]
         squares = distances(in_units(embeds[rows.to(embeds.device)], unit), centers)
         to_own = squares.gather(1, own[:, None])
-        gaps = squares - to_own - _ROUNDING * (squares + to_own) - _UNDERFLOW
+        leads = squares - to_own - _ROUNDING * (squares + to_own) - _UNDERFLOW
         norms = 1 if ground_cost is None else _dual_norms(centers, own, ground_cost)
-        reach = torch.where(gaps > 0, gaps / (2 * norms), 0)
-        margins[rows] = reach.scatter_(1, own[:, None], math.inf).amin(1)
+        to_boundaries = torch.where(leads > 0, leads / (2 * norms), 0)
+        margins[rows] = to_boundaries.scatter_(1, own[:, None], math.inf).amin(1)
     return margins.numpy()

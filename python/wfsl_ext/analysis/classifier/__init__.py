@@ -113,17 +113,17 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`[Q]` labels, as they were given to `fit`."""
         queries = self._queries(X)
         nearest = np.empty(len(queries), dtype=np.intp)
-        for block, squares, _ in self._squares(queries):
+        for block, squares, _ in self._squared_distances(queries):
             nearest[block] = squares.argmin(1).numpy()
         if self._reject is None:
             return self.classes_[nearest]
-        return self._answers()[np.where(self._rejected(queries), -1, nearest)]
+        return self._output_labels()[np.where(self._rejected(queries), -1, nearest)]
 
     def predict_log_proba(self, X: TensorLike) -> NDArray[np.float64]:
         """`[Q, N]`, the log-softmax of negative squared distances (Eq. 2)."""
         queries = self._queries(X)
         scores = np.empty((len(queries), len(self.classes_)))
-        for block, squares, unit in self._squares(queries):
+        for block, squares, unit in self._squared_distances(queries):
             logits = (squares.amin(1, keepdim=True) - squares) * unit * unit
             scores[block] = logits.log_softmax(1).numpy()
         return scores
@@ -240,7 +240,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{label!r} is a class, so set unknown_label to something else")
         return label
 
-    def _answers(self) -> NDArray[Any]:
+    def _output_labels(self) -> NDArray[Any]:
         """The classes, and last the unknown label, in a type that changes none of them."""
         labels = [*self.classes_.tolist(), self.unknown_label_]
         common = np.array(labels)
@@ -261,12 +261,12 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _targets(self, y: Any, rows: int) -> Tensor:
         position_of = {label: position for position, label in enumerate(self.classes_.tolist())}
         labels = _as_class_labels(y, rows).tolist()
-        strangers = [label for label in dict.fromkeys(labels) if label not in position_of]
-        if strangers:
-            raise InputError(f"y has labels that fit did not see: {name_some(strangers)}")
+        new_labels = [label for label in dict.fromkeys(labels) if label not in position_of]
+        if new_labels:
+            raise InputError(f"y has labels that fit did not see: {name_some(new_labels)}")
         return torch.tensor([position_of[label] for label in labels])
 
-    def _squares(self, queries: Tensor) -> Iterator[tuple[slice, Tensor, float]]:
+    def _squared_distances(self, queries: Tensor) -> Iterator[tuple[slice, Tensor, float]]:
         """Blocks of rows, their squared distances, and the length that these are measured in."""
         protos = torch.tensor(self.prototypes_)
         unit = unit_of(finite_magnitude("prototypes_", protos))

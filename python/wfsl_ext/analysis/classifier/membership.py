@@ -13,14 +13,14 @@ from wfsl_ext.ops.distances import distances
 _SLACK = 1 + 1e-9
 
 
-def _exact(share: float) -> Fraction:
-    """As it was written: 0.05 is one in 20."""
+def _as_written(share: float) -> Fraction:
+    """The decimal fraction that the user meant: 0.05 is exactly one in 20."""
     return Fraction(repr(float(share)))
 
 
 def points_needed(share: float) -> int:
     """The smallest class that can reject anything while rejecting at most `share` of its own."""
-    return max(2, math.ceil(1 / _exact(share)) - 1)
+    return max(2, math.ceil(1 / _as_written(share)) - 1)
 
 
 def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
@@ -32,7 +32,7 @@ def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
     size = len(points)
     if size < points_needed(share):
         return torch.ones(len(queries), dtype=torch.bool)
-    witnesses = math.floor(_exact(share) * (size + 1))
+    witnesses = math.floor(_as_written(share) * (size + 1))
     offsets, queries = points - points[0], queries - points[0]
     center = offsets.mean(0)
     offsets, queries = offsets - center, queries - center

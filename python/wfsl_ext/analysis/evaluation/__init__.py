@@ -55,12 +55,12 @@ class Evaluation:
     def confusion(self) -> NDArray[np.int64]:
         """`[i, j]` counts the queries of `classes[i]` that were given `classes[j]`."""
         size = len(self.classes)
-        return np.bincount(self._cells(), minlength=size * size).reshape(size, size)
+        return np.bincount(self._confusion_cells(), minlength=size * size).reshape(size, size)
 
     def most_confused(self, count: int = 10) -> list[tuple[Any, Any, int]]:
         """The commonest mistakes, as (true label, label given, how many queries)."""
         count = as_count("count", count, least=0)
-        size, labels, cells = len(self.classes), self.classes.tolist(), self._cells()
+        size, labels, cells = len(self.classes), self.classes.tolist(), self._confusion_cells()
         mistakes, counts = np.unique(cells[cells % (size + 1) != 0], return_counts=True)
         return [
             (labels[mistakes[i] // size], labels[mistakes[i] % size], int(counts[i]))
@@ -91,12 +91,12 @@ class Evaluation:
         on_this_pool = binomial_hinge(self.accuracy, episodes, _EPISODES_SHARE * risk)
         return binomial_hinge(on_this_pool, len(self.classes) // ways, (1 - _EPISODES_SHARE) * risk)
 
-    def _cells(self) -> NDArray[np.int64]:
+    def _confusion_cells(self) -> NDArray[np.int64]:
         given = np.take_along_axis(self._drawn[:, None, :], self._predictions, -1)
         return (self._drawn.astype(np.int64)[..., None] * len(self.classes) + given).ravel()
 
 
-def _in_range(pool: Pool) -> Tensor:
+def _safe_to_square(pool: Pool) -> Tensor:
     """The embeddings, in float64 if float32 could not hold their squares, and scaled if need be."""
     if pool.magnitude == 0 or 2.0**-30 < pool.magnitude < 2.0**45:
         return pool.embeddings
@@ -115,7 +115,7 @@ def evaluate_pool(
         raise InputError(f"ways is {ways}, but labels has only {len(classes)} classes")
     pool.require_points(shots + queries, f"shots={shots} plus queries={queries}")
 
-    points = _in_range(pool)
+    points = _safe_to_square(pool)
     work = ways * (shots + ways * queries) * (points.shape[1] + 32)
     at_once = max(torch.get_num_threads(), int(_WORK_PER_CALL // work))
     task = points, order, starts, ways, shots, queries, as_seed(seed)
@@ -159,7 +159,7 @@ def evaluate(
 
     Each episode draws `ways` classes, then `shots + queries` distinct points from each, and gives
     every query the class of the nearest mean of shots. Rows that repeat within a class get an
-    `EvidenceWarning`, since one may be a shot while its twin is a query.
+    `EvidenceWarning`, since one may be a shot while its copy is a query.
 
     Args:
         embeddings: `[M, D]`.

@@ -17,8 +17,8 @@ def episode_interval(accuracies: NDArray[np.float64]) -> Interval:
     if len(accuracies) < 2:
         return _UNKNOWN
     mean = float(accuracies.mean())
-    margin = _NORMAL_QUANTILE * float(accuracies.std(ddof=1)) / math.sqrt(len(accuracies))
-    return max(0.0, mean - margin), min(1.0, mean + margin)
+    half_width = _NORMAL_QUANTILE * float(accuracies.std(ddof=1)) / math.sqrt(len(accuracies))
+    return max(0.0, mean - half_width), min(1.0, mean + half_width)
 
 
 def class_interval(
@@ -56,9 +56,9 @@ def class_interval(
 
     with_class = np.bincount(drawn.ravel(), np.repeat(accuracies, ways), minlength=classes)
     without_class = logit(accuracies.sum() - with_class[:classes], episodes - appearances)
-    margin = stdtrit(classes - 1, 1 - _TAIL) * math.sqrt((classes - 1) * without_class.var())
+    half_width = stdtrit(classes - 1, 1 - _TAIL) * math.sqrt((classes - 1) * without_class.var())
     center = math.log(mean / (1 - mean))
-    return float(expit(center - margin)), float(expit(center + margin))
+    return float(expit(center - half_width)), float(expit(center + half_width))
 
 
 def family_interval(

@@ -16,7 +16,7 @@ from wfsl_ext._core.search import least_enough
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting.lead_model import HEAVY_TAILS
-from wfsl_ext.analysis.forecasting.lead_sample import Classes, sample_leads
+from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, sample_leads
 from wfsl_ext.analysis.forecasting.learning_curve import LearningCurve
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 
@@ -97,7 +97,7 @@ class Forecast:
         return self.at(_MOST_SHOTS).interval
 
     def shots_needed(self, accuracy: float) -> int | None:
-        """The shots a class, in all, at which the forecast reaches `accuracy`.
+        """The shots per class, in all, at which the forecast reaches `accuracy`.
 
         None if it is out of reach. A target inside `ceiling_interval` may go either way.
         """
@@ -129,7 +129,7 @@ def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
 
 def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Forecast:
     """The forecast for random tasks of `ways` of the pool's classes. It does not warn."""
-    classes = Classes(pool, some_classes(pool, ways, seed))
+    classes = ClassStats(pool, some_classes(pool, ways, seed))
     if not classes.has_spread.any():
         return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
     unknown = classes.labels[~classes.has_spread].tolist()
@@ -163,13 +163,13 @@ def _as_support(support: TensorLike, labels: Any) -> Pool:
 def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = None) -> Forecast:
     """Estimates a prototype classifier's accuracy on new points, with no held-out labels.
 
-    It smooths the points' leave-one-out margins, and changes the part of their variance that is
+    It smooths the points' leave-one-out leads, and changes the part of their variance that is
     due to the prototypes' noise. docs/forecasts.md has the method and its measured error.
 
     Args:
         support: `[N, K, D]`, or `[M, D]` with `labels`.
-        labels: `M` labels. Classes may differ in size.
-        shots: forecast for new prototypes of so many shots a class. By default it is for the very
+        labels: `M` labels. ClassStats may differ in size.
+        shots: forecast for new prototypes of so many shots per class. By default it is for the very
             classifier that these points give.
     """
     shots = None if shots is None else as_count("shots", shots)

@@ -1,6 +1,6 @@
 """What more shots would buy for Gaussian classes that are as accurate now as the labelled ones.
 
-Where the prototypes' noise is much of each margin, it cannot be taken back out point by point.
+Where the prototypes' noise is much of each lead, it cannot be taken back out point by point.
 This model needs only moments pooled over all the classes. See docs/forecasts.md.
 """
 
@@ -32,7 +32,7 @@ class GaussianClasses:
     """Classes with the sample's gaps and spreads, less their error. The gaps can move together.
 
     Args:
-        sample: the measured margins.
+        sample: the measured leads.
         level: the shots that set each present prototype's distance, as in `model_accuracy`.
         optimism: the share to take away of the variance that no shots would remove.
     """
@@ -53,7 +53,7 @@ class GaussianClasses:
         quadratic = overlap * (2 / own_pairs + 2 / rival_pairs + 4 / (own * rival))
         gap_error = np.mean(linear + quadratic)
         spread_error = np.mean(2 * overlap / (own - 1))
-        # Noise hides which pairs are the close ones, so the gaps' scatter joins every margin's.
+        # Noise hides which pairs are the close ones, so the gaps' scatter joins every lead's.
         scatter = min(max(gaps.var() - gap_error, 0), (_MOST_SCATTER * mean_gap) ** 2)
 
         rows = spaced(len(gaps), _MOST_CLASSES).numpy()
@@ -80,7 +80,7 @@ class GaussianClasses:
         own, rival = shots or self._sizes, shots or self._rival_sizes
         gaps = np.maximum(self._gaps + widest_gap, 0)
         of_points = 4 * self._along_axis * gaps
-        # Between equally distant classes, half of a margin's variance is common to all rivals.
+        # Between equally distant classes, half of a lead's variance is common to all rivals.
         half = (of_points + self._scatter * gaps**2) / 2 + _TINY
         common = half + self._overlap * (4 / own + 2 / own**2)
         separate = half + self._overlap * (4 / rival + 2 / rival**2) + of_points / rival

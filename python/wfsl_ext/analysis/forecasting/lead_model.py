@@ -1,4 +1,4 @@
-"""The accuracy that a sample of margins implies at any shot count. See docs/forecasts.md."""
+"""The accuracy that a sample of leads implies at any shot count. See docs/forecasts.md."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ def smoothing(sample: LeadSample) -> float:
 
 
 def kernel_share(sample: LeadSample, size: Floats) -> Floats:
-    """The share of the margins' variance that a Gaussian kernel stands in for: Scott's rule."""
+    """The share of the leads' variance that a Gaussian kernel stands in for: Scott's rule."""
     return math.sqrt(smoothing(sample)) * size ** (-2 / 5)
 
 
@@ -32,7 +32,7 @@ def _kernel_scale(sample: LeadSample) -> Floats | float:
 
 
 class _ShotNoise(NamedTuple):
-    """The variance that all of a pair's margins gain at another shot count. Negative for more."""
+    """The variance that all of a pair's leads gain at another shot count. Negative for more."""
 
     own: Floats
     rival: Floats
@@ -77,7 +77,7 @@ def _all_positive(means: Floats, common: Floats, separate: Floats) -> Floats:
 
 
 def model_accuracy(sample: LeadSample, shots: float | None, level: float | None = None) -> float:
-    """The accuracy with `shots` a class, or for None that of the present prototypes.
+    """The accuracy with `shots` per class, or for None that of the present prototypes.
 
     A prototype of fewer shots lies farther from every point. With `level`, each is put as far as
     one of that many shots, so that large classes do not take the small ones' points.

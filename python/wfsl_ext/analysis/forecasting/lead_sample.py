@@ -1,6 +1,6 @@
-"""Leave-one-out margins of labelled points, with the statistics that a forecast needs.
+"""Leave-one-out leads of labelled points, with the statistics that a forecast needs.
 
-A point's margin is its squared distance to a rival's mean, less that to its own class's mean.
+A point's lead is its squared distance to a rival's mean, less that to its own class's mean.
 docs/forecasts.md derives what is measured here.
 """
 
@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 
 # These cap the work on large inputs. A few-shot task is below all of them.
 _MOST_RIVALS = 32
-_MOST_MARGINS = 2**17
+_MOST_LEADS = 2**17
 _LEAST_POINTS_OF_A_CLASS = 16
 _MOST_VALUES_OF_A_CLASS = 2**21
 _MULTIPLY_ADDS = 1e10
@@ -31,21 +31,21 @@ class Pairs(NamedTuple):
     """Arrays that broadcast together, with an entry for each pair of a class and a rival."""
 
     gap: Floats  # The squared distance between their true means, without bias.
-    variance: Floats  # Of the margin, over the class's points.
-    noise_share: Floats  # Of `variance`, the part that comes from the present prototypes' noise.
+    variance: Floats  # The variance of the lead over the class's points.
+    noise_share: Floats  # The share of `variance` that is the present prototypes' noise.
     rival_size: Floats
     rival_spread: Floats  # The trace of the covariance.
     size: Floats
     spread: Floats
-    overlap: Floats  # A margin's variance gains this over k from prototypes of k shots.
+    overlap: Floats  # A lead's variance gains this over k from prototypes of k shots.
 
 
 class LeadSample(NamedTuple):
     pairs: Pairs  # [points, rivals], for each point's nearest rivals.
-    residuals: Floats  # [points, rivals], the margins less their pair's mean.
+    residuals: Floats  # [points, rivals], the leads less their pair's mean.
     weights: Floats  # [points], which make the classes count equally.
     all_pairs: Pairs  # [classes, rivals], an even sample of them, near and far.
-    correlation: float  # Between a point's margins to two rivals.
+    correlation: float  # Between a point's leads to two rivals.
     classes: int
     scored: NDArray[np.int64]  # How many distinct points of each class with spread are here.
     # A pickle from an earlier release lacks the fields from here on.
@@ -62,8 +62,8 @@ class LeadSample(NamedTuple):
         return kept if kept < _MOST_RIVALS else self.classes - 1
 
 
-class Classes:
-    """Some classes of a pool, in float64 and at a scale near 1."""
+class ClassStats:
+    """The means and spreads of some classes of a pool, in float64 and at a scale near 1."""
 
     def __init__(self, pool: Pool, positions: NDArray[np.intp]) -> None:
         self._points, self._unit = pool.embeddings, unit_of(pool.magnitude)
@@ -106,7 +106,7 @@ class Classes:
         return offsets * np.sqrt(size / (size - 1) / len(offsets))
 
 
-def _overlap(classes: Classes, own: int, near: NDArray[np.intp]) -> float:
+def _overlap(classes: ClassStats, own: int, near: NDArray[np.intp]) -> float:
     """`4 tr(S S) + 4 tr(S S')` of the covariances. Only the second is measured without bias."""
     root = classes.covariance_root(own)
     rivals = near[classes.has_spread[near]]
@@ -122,14 +122,14 @@ def _correlation(residuals: Floats) -> float:
     return float((np.sum(units.sum(1) ** 2) - count) / max(count * (count - 1), 1))
 
 
-class _ClassMargins(NamedTuple):
+class _ClassLeads(NamedTuple):
     pairs: Pairs  # [rivals]
     residuals: Floats  # [points, rivals]
     correlation: float
     reach: Floats  # [points]
 
 
-def _against_rivals(classes: Classes, own: int, most_points: int) -> _ClassMargins:
+def _against_rivals(classes: ClassStats, own: int, most_points: int) -> _ClassLeads:
     rivals = np.delete(np.arange(len(classes.sizes)), own)
     size, spread = classes.sizes[own], classes.spreads[own]
     rival_sizes, rival_spreads = classes.sizes[rivals], classes.spreads[rivals]
@@ -153,7 +153,7 @@ def _against_rivals(classes: Classes, own: int, most_points: int) -> _ClassMargi
     shared = (np.array([value]) for value in (size, spread, overlap))
     pairs = Pairs(gap, variance, noise_share, rival_sizes, rival_spreads, *shared)
     reach = squares / (squares.mean() or 1)
-    return _ClassMargins(pairs, residuals, _correlation(residuals[:, near]), reach)
+    return _ClassLeads(pairs, residuals, _correlation(residuals[:, near]), reach)
 
 
 def _tail_weight(mean_squares: list[float], pairs: Pairs) -> float:
@@ -165,7 +165,7 @@ def _tail_weight(mean_squares: list[float], pairs: Pairs) -> float:
     return float(np.average(mean_squares, weights=pairs.size[:, 0] - 1) / gaussian)
 
 
-def _take(pairs: Pairs, rivals: NDArray[np.intp]) -> Pairs:
+def _select_rivals(pairs: Pairs, rivals: NDArray[np.intp]) -> Pairs:
     by_rival, shared = pairs[:5], pairs[5:]
     return Pairs(
         *(values[rivals] for values in by_rival),
@@ -177,13 +177,13 @@ def _join(parts: list[Pairs]) -> Pairs:
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def sample_leads(classes: Classes, ways: int, seed: int) -> LeadSample:
+def sample_leads(classes: ClassStats, ways: int, seed: int) -> LeadSample:
     """With fewer `ways` than classes, each point meets a random set of rivals."""
     count, width = classes.centers.shape
     kept_rivals = min(ways - 1, _MOST_RIVALS)
     affordable = min(_MULTIPLY_ADDS / count**2, _MOST_VALUES_OF_A_CLASS) / width
     most_points = max(int(affordable), _LEAST_POINTS_OF_A_CLASS)
-    most_scored = max(_MOST_MARGINS // (count * kept_rivals), 2)
+    most_scored = max(_MOST_LEADS // (count * kept_rivals), 2)
     far_and_near = spaced(count - 1, _MOST_RIVALS).numpy()[None]
     random = np.random.default_rng(seed % 2**64)
 
@@ -199,13 +199,13 @@ def sample_leads(classes: Classes, ways: int, seed: int) -> LeadSample:
             rows = np.tile(rows, max(1, most_scored // 4 // len(rows)))
         residuals = residuals[rows]
         reaches.append(reach[rows, None])
-        margins = pairs.gap + pairs.rival_spread / pairs.rival_size + residuals
+        leads = pairs.gap + pairs.rival_spread / pairs.rival_size + residuals
         if ways < count:
-            present = np.broadcast_to(np.arange(count - 1) < ways - 1, margins.shape)
-            margins[~random.permuted(present, axis=1)] = np.inf
-        rivals = np.argpartition(margins, kept_rivals - 1, axis=1)[:, :kept_rivals]
-        nearest.append(_take(pairs, rivals))
-        every.append(_take(pairs, far_and_near))
+            present = np.broadcast_to(np.arange(count - 1) < ways - 1, leads.shape)
+            leads[~random.permuted(present, axis=1)] = np.inf
+        rivals = np.argpartition(leads, kept_rivals - 1, axis=1)[:, :kept_rivals]
+        nearest.append(_select_rivals(pairs, rivals))
+        every.append(_select_rivals(pairs, far_and_near))
         residual_parts.append(np.take_along_axis(residuals, rivals, axis=1))
         weights.append(np.full(len(rivals), 1 / len(rivals)))
         correlations.append(correlation)

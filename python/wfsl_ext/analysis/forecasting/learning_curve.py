@@ -1,4 +1,4 @@
-"""Accuracy against shots, with its interval, from two models of the margins and a few measurements.
+"""Accuracy against shots, with its interval, from two models of the leads and a few measurements.
 
 Accuracies are on the angle scale until they leave. See docs/forecasts.md.
 """
@@ -11,10 +11,10 @@ import numpy as np
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting.gaussian_classes import GaussianClasses
 from wfsl_ext.analysis.forecasting.lead_model import kernel_share, model_accuracy
-from wfsl_ext.analysis.forecasting.lead_sample import Classes, LeadSample
+from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, LeadSample
 
 _TAIL = 0.025
-# Between these shares of the margins' variance, the prototypes' noise becomes too much to take out
+# Between these shares of the leads' variance, the prototypes' noise becomes too much to take out
 # of each point, and Gaussian classes take over.
 _LITTLE_NOISE, _MUCH_NOISE = 0.3, 0.6
 _MOST_OPTIMISM = 0.9
@@ -22,12 +22,12 @@ _MOST_OPTIMISM = 0.9
 _MOST_UNEVENNESS = 4
 
 
-def _angle(accuracy: float) -> float:
+def _to_angle(accuracy: float) -> float:
     """On this scale a share of n trials has variance 1 / 4n, whatever the share."""
     return math.asin(math.sqrt(accuracy))
 
 
-def _share(angle: float) -> float:
+def _to_share(angle: float) -> float:
     return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
 
 
@@ -37,33 +37,33 @@ class LearningCurve:
     Pickles from earlier releases hold only what `__init__` sets, so the rest is derived on demand.
     """
 
-    def __init__(self, sample: LeadSample, classes: Classes, measured: dict[int, float]) -> None:
+    def __init__(self, sample: LeadSample, classes: ClassStats, measured: dict[int, float]) -> None:
         self._sample, self._angles = sample, dict[int | None, float]()
         self._sizes = classes.sizes[classes.has_spread]
         self._known_share = float(classes.has_spread.mean())
-        self._errors = {k: _angle(value) - self._modelled(k) for k, value in measured.items()}
+        self._errors = {k: _to_angle(value) - self._modelled(k) for k, value in measured.items()}
 
     def accuracy(self, shots: int | None) -> float:
-        return _share(self._center(shots))
+        return _to_share(self._center(shots))
 
     def interval(self, shots: int | None) -> Interval:
-        center, doubt = self._center(shots), self._doubt(shots)
+        center, doubt = self._center(shots), self._sampling_half_width(shots)
         # What the model adds to the nearest measured accuracy may be off by as much again. Gaussian
         # classes get half that allowance, since their own range is added below.
         extrapolation = min(abs(center - self._center(seen)) for seen in (None, *self._errors))
-        margin = math.hypot(doubt, extrapolation * (1 - self._noisiness / 2))
-        low, high = _share(center - margin), _share(center + margin)
+        half_width = math.hypot(doubt, extrapolation * (1 - self._noisiness / 2))
+        low, high = _to_share(center - half_width), _to_share(center + half_width)
         if shots is not None and shots > self._present_shots:
-            # More shots multiply the doubt too: chance stays chance, but a slight lead may go far.
+            # More shots multiply the doubt too: chance stays chance, but a little more may go far.
             worst, best = self._start - doubt, max(self._start, self._chance) + doubt
-            low = min(low, self._gaussian.grown(_share(worst), shots))
-            high = max(high, self._hopeful_gaussian.grown(_share(best), shots))
+            low = min(low, self._gaussian.grown(_to_share(worst), shots))
+            high = max(high, self._hopeful_gaussian.grown(_to_share(best), shots))
         known = self._known_share
         return known * low, 1 - known * (1 - high)
 
     @property
     def _chance(self) -> float:
-        return _angle(1 / (self._sample.rivals + 1))
+        return _to_angle(1 / (self._sample.rivals + 1))
 
     @cached_property
     def _present_shots(self) -> float:
@@ -73,9 +73,9 @@ class LearningCurve:
 
     @cached_property
     def _noisiness(self) -> float:
-        """From 0, where the margins show the classes, to 1, where they show the shots' luck."""
+        """From 0, where the leads show the classes, to 1, where they show the shots' luck."""
         pairs = self._sample.pairs
-        # The variance within a class does not show the noise that moves all its margins together.
+        # The variance within a class does not show the noise that moves all its leads together.
         shares = pairs.noise_share * pairs.size / (pairs.size - 1)
         noise_share = shares.mean(1) @ self._sample.weights
         return float(np.interp(noise_share, (_LITTLE_NOISE, _MUCH_NOISE), (0, 1)))
@@ -83,7 +83,7 @@ class LearningCurve:
     @cached_property
     def _start(self) -> float:
         """The present accuracy, without the pull of the larger classes."""
-        return _angle(model_accuracy(self._sample, None, level=self._present_shots))
+        return _to_angle(model_accuracy(self._sample, None, level=self._present_shots))
 
     @cached_property
     def _gaussian(self) -> GaussianClasses:
@@ -96,7 +96,7 @@ class LearningCurve:
 
     def _modelled(self, shots: int | None) -> float:
         if shots not in self._angles:
-            self._angles[shots] = _angle(model_accuracy(self._sample, shots))
+            self._angles[shots] = _to_angle(model_accuracy(self._sample, shots))
         return self._angles[shots]
 
     def _center(self, shots: int | None) -> float:
@@ -114,9 +114,9 @@ class LearningCurve:
         by_points = self._modelled(shots)
         if not self._noisiness:
             return by_points
-        # Noise left in the margins only lowers what they give, so that is a floor.
-        grown = max(_angle(self._gaussian.grown(_share(self._start), shots)), by_points)
-        # More shots would multiply a lead over chance, so one that may be luck is discounted.
+        # Noise left in the leads only lowers what they give, so the result never goes under that.
+        grown = max(_to_angle(self._gaussian.grown(_to_share(self._start), shots)), by_points)
+        # More shots would multiply any accuracy above chance, so what may be luck is discounted.
         error = self._standard_error(None)
         belief = 1 - (error / max(self._start - self._chance, error)) ** 2
         by_gaussian = self._start + belief * (grown - self._start)
@@ -127,14 +127,14 @@ class LearningCurve:
         # Shots beyond the present ones average away the luck of these, which the kernel stood for.
         beyond = np.maximum(0, 1 - sizes / shots) if shots else 0
         faded = beyond * kernel_share(self._sample, sizes) * (1 - self._noisiness)
-        # Noisy margins are not independent. Two points are each in the other's prototype, and a
-        # small class's luck is in the margins of every larger one.
+        # Noisy leads are not independent. Two points are each in the other's prototype, and a
+        # small class's luck is in the leads of every larger one.
         unevenness = min(np.mean(sizes**-2.0) / np.mean(1 / sizes) ** 2, _MOST_UNEVENNESS)
         dependence = 1 + self._noisiness * (1.5 * unevenness - 1)
         return math.sqrt(dependence * np.sum((1 - faded) / (4 * scored))) / len(scored)
 
-    def _doubt(self, shots: int | None) -> float:
-        """Half the interval's width, before any allowance for extrapolating."""
+    def _sampling_half_width(self, shots: int | None) -> float:
+        """The interval's half-width, before any allowance for extrapolating."""
         from scipy.special import stdtrit
 
         quantile = stdtrit(np.sum(self._sample.scored - 1), 1 - _TAIL)
