@@ -46,23 +46,23 @@ def variance(radii: TensorLike, shots: TensorLike, support_radius: TensorLike) -
     return (2 * (1 + 1 / k) * (outer + own)).to(as_floats(radii=radii)[0].dtype)
 
 
-def _distributions(**values: TensorLike) -> list[Tensor]:
-    tensors = as_floats(**values)
+def _distributions(nu: TensorLike, mu: TensorLike) -> list[Tensor]:
+    tensors = as_floats(nu=nu, mu=mu)
     if len({tensor.shape[-1:] for tensor in tensors}) > 1 or tensors[0].dim() == 0:
         shapes = " and ".join(str(list(tensor.shape)) for tensor in tensors)
         raise InputError(f"nu and mu must list the same outcomes last, got shapes {shapes}")
-    for name, tensor in zip(values, tensors, strict=True):
+    for name, tensor in zip(("nu", "mu"), tensors, strict=True):
         _require_at_least(0, **{name: tensor})
         totals = tensor.double().sum(-1)
         slack = max(1e-6, _ROUNDINGS_IN_A_SUM * torch.finfo(tensor.dtype).eps)
         if (wrong := ~((totals - 1).abs() <= slack)).any():
             raise InputError(f"{name} must sum to 1, got {totals[wrong][0].item():g}")
-    return _broadcast(**dict(zip(values, tensors, strict=True)))
+    return _broadcast(nu=tensors[0], mu=tensors[1])
 
 
 def total_variation(nu: TensorLike, mu: TensorLike) -> Tensor:
     """Eq. 6 to 8: half the Manhattan distance between `[..., outcomes]` probabilities."""
-    first, second = _distributions(nu=nu, mu=mu)
+    first, second = _distributions(nu, mu)
     return (first - second).abs().sum(-1) / 2
 
 
@@ -71,6 +71,6 @@ def kl_divergence(nu: TensorLike, mu: TensorLike, *, as_printed: bool = False) -
 
     With `as_printed`, Eq. 11: the sum of `mu ln(nu / mu)`, which is never positive.
     """
-    first, second = _distributions(nu=nu, mu=mu)
+    first, second = _distributions(nu, mu)
     weights = second if as_printed else first
     return (torch.xlogy(weights, first) - torch.xlogy(weights, second)).sum(-1)

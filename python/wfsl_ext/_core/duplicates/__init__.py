@@ -1,7 +1,6 @@
 """Finds repeated rows. When one is a shot and its copy a query, the accuracy is not honest."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +10,8 @@ from wfsl_ext._core.duplicates.close_rows import Layout, column_cells, layout_of
 from wfsl_ext._core.duplicates.near_copies import near_copies
 from wfsl_ext._core.listing import first_few, name_some
 from wfsl_ext._core.pool import Pool
+from wfsl_ext._core.rows import row_blocks
 
-_VALUES_AT_ONCE = 2**17
 _GRIDS = 4
 _FEW_SUSPECTS = 2_000
 
@@ -21,9 +20,8 @@ def _row_bits(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32
     """The rows' bits, a few rows at a time, equal exactly when their values are."""
     points = pool.embeddings
     wide = torch.promote_types(points.dtype, torch.float32)
-    step = max(1, _VALUES_AT_ONCE // points.shape[1])
-    for start in range(0, len(rows), step):
-        chunk = points[torch.from_numpy(rows[start : start + step])].to("cpu", wide).numpy()
+    for block in row_blocks(len(rows), 4 * points.shape[1]):
+        chunk = points[torch.from_numpy(rows[block])].to("cpu", wide).numpy()
         yield np.add(chunk, 0.0, order="C").view(np.uint32)  # Adding 0 turns -0 into 0.
 
 
@@ -34,6 +32,12 @@ def _hashes(pool: Pool, rows: NDArray[np.int64], seed: int) -> NDArray[np.uint64
     return np.concatenate([bits @ weights[: bits.shape[1]] for bits in _row_bits(pool, rows)])
 
 
+def _first_equal(keys: NDArray[np.int64 | np.uint64]) -> NDArray[np.intp]:
+    """For each key, the position of the first key that equals it."""
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    return first[group]
+
+
 def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
     """For each row, the first row that equals it: itself, unless it is a duplicate.
 
@@ -42,9 +46,7 @@ def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[
     first = np.arange(len(pool.embeddings))
     unsettled, seed = first.copy() if among is None else among, 0
     while len(unsettled):
-        hashes = _hashes(pool, unsettled, seed)
-        _, leader, group = np.unique(hashes, return_index=True, return_inverse=True)
-        leaders = unsettled[leader[group]]
+        leaders = unsettled[_first_equal(_hashes(pool, unsettled, seed))]
         rows, leaders = unsettled[leaders != unsettled], leaders[leaders != unsettled]
         pairs = zip(_row_bits(pool, rows), _row_bits(pool, leaders), strict=True)
         equal = np.concatenate([np.empty(0, bool), *((a == b).all(1) for a, b in pairs)])
@@ -70,7 +72,7 @@ def _first_in_cells(pool: Pool, layout: Layout, cells: NDArray[np.int64]) -> NDA
 
     links = coo_array((np.ones(len(pairs[0]), dtype=bool), pairs), shape=(len(first), len(first)))
     _, component = connected_components(links, directed=False)
-    return np.unique(component, return_index=True)[1][component[first]]
+    return _first_equal(component)[first]
 
 
 def first_repeats(pool: Pool) -> NDArray[np.int64]:
@@ -89,13 +91,6 @@ def _looks_clean(pool: Pool) -> bool:
     return bool((_first_in_cells(pool, layout, cells)[suspects] == suspects).all())
 
 
-class Repeats(NamedTuple):
-    """Sentences that name the repeated rows, counted from 0. Each list has one or none."""
-
-    within_classes: list[str]
-    across_classes: list[str]
-
-
 def _examples(pool: Pool, rows: NDArray[np.int64], originals: NDArray[np.int64]) -> str:
     positions = pool.positions()
 
@@ -110,31 +105,32 @@ def _examples(pool: Pool, rows: NDArray[np.int64], originals: NDArray[np.int64])
     return f"Counting from 0: {examples}."
 
 
-def describe_repeats(pool: Pool, harm: str) -> Repeats:
-    """`harm` says what repeats within a class do. It follows the words "Duplicate rows"."""
-    repeats = Repeats([], [])
-    if _looks_clean(pool):
-        return repeats
-    first, positions, classes = first_repeats(pool), pool.positions(), pool.grouping.classes
-    _, leader, group = np.unique(
-        first * len(classes) + positions, return_index=True, return_inverse=True
-    )
-    first_in_class = leader[group]
+def describe_repeats(pool: Pool, harm: str) -> tuple[list[str], list[str]]:
+    """A sentence on the rows that repeat within a class, and one on those that do across classes.
 
+    Each list is empty if there are no such rows. `harm` says what repeats within a class do, and
+    follows the words "Duplicate rows".
+    """
+    if _looks_clean(pool):
+        return [], []
+    first, positions, classes = first_repeats(pool), pool.positions(), pool.grouping.classes
+    first_in_class = _first_equal(first * len(classes) + positions)
+
+    within, across = [], []
     repeated = np.flatnonzero(first_in_class != np.arange(len(first)))
     if len(repeated):
         named = name_some(classes[np.unique(positions[repeated])].tolist())
-        repeats.within_classes.append(
+        within.append(
             f"Duplicate rows within a class ({len(repeated):,}, in {named}) {harm}. "
             + _examples(pool, repeated, first_in_class[repeated])
         )
     disputed = np.flatnonzero(positions != positions[first])
     if len(disputed):
-        repeats.across_classes.append(
+        across.append(
             f"Duplicate rows under different labels ({len(disputed):,}) cannot all be classified "
             f"right. {_examples(pool, disputed, first[disputed])}"
         )
-    return repeats
+    return within, across
 
 
 def duplicate_notes(pool: Pool) -> list[str]:
@@ -145,4 +141,4 @@ def duplicate_notes(pool: Pool) -> list[str]:
 
 def repeat_warnings(pool: Pool, harm: str) -> list[str]:
     """A sentence on the rows that repeat within a class, which says their `harm`, or none."""
-    return describe_repeats(pool, harm).within_classes
+    return describe_repeats(pool, harm)[0]

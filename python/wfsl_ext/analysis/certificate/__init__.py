@@ -183,7 +183,7 @@ def _small_sample_notes(samples: int, risk: float) -> list[str]:
     return [
         f"Too few held-out points to certify much: {samples} cannot show more than "
         f"{math.ceil(best * 100)}% even with no error, and {_USEFUL_ACCURACY:.0%} takes at least "
-        f"{needed}."
+        f"{needed} points."
     ]
 
 

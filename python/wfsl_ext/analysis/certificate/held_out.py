@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 def count_rows(chosen: Mask, name: str) -> str:
     """The subject of a sentence about the `chosen` rows of the argument `name`."""
     count, first = np.count_nonzero(chosen), chosen.argmax()
-    return f"{count:,} of the {len(chosen):,} rows of {name}, from row {first} on,"
+    return f"{count:,} of the {len(chosen):,} rows of {name}, starting with row {first},"
 
 
 def repeats_a_shot(
@@ -42,7 +42,7 @@ def warn_of_repeats(repeated: Mask, name: str) -> None:
         warn_caller(
             f"{count_rows(repeated, name)} are duplicates or near copies of earlier rows. The "
             "certificate counts each as a new point, which is right only if they were drawn "
-            "independently. If they are copies it is too high, so remove them.",
+            "independently. If they are copies, it is too high, so remove them.",
             EvidenceWarning,
         )
 

@@ -94,8 +94,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, self.counts_, self._reject = classes, counts, share
         self._points, self._positions = points.numpy(), positions
         self.prototypes_ = prototypes(points.double(), positions).numpy()
-        if share is not None and (counts < points_needed(share)).any():
-            small = classes[counts < points_needed(share)].tolist()
+        if share is not None and (small := classes[counts < points_needed(share)].tolist()):
             warn_caller(
                 f"too few points to promise reject={share:g}, so nothing will be rejected: that "
                 f"takes {points_needed(share)} points in every class, and these have fewer: "
@@ -150,12 +149,8 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         targets = None if y is None else self._targets(y, len(queries))
         arrays = queries, self.prototypes_, self.radii_
         bounds = bound(*arrays, shots=shots, targets=targets, tight=tight)
-        if targets is not None and (seen := self._seen(queries, targets)).any():
-            warn_caller(
-                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. They "
-                "are not held out, so their bounds overstate the accuracy on new points.",
-                EvidenceWarning,
-            )
+        if targets is not None:
+            self._warn_of_seen(queries, targets, "their bounds overstate the accuracy on new data")
         if shots is None:
             self._warn_of_fitted_repeats(
                 "were given to fit, and each counts as one more shot, which flatters the bound if "
@@ -179,14 +174,8 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         queries = self._queries(X)
         targets = self._targets(y, len(queries))
-        seen = self._seen(queries, targets)
-        if seen.any():
-            warn_caller(
-                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. The "
-                "certificate gives them no credit: it leaves out those that are right, and counts "
-                "those that are wrong.",
-                EvidenceWarning,
-            )
+        effect = "the certificate leaves out those that are right, and counts those that are wrong"
+        seen = self._warn_of_seen(queries, targets, effect)
         warn_of_repeats(repeats_an_earlier_row(queries, targets) & ~seen, "X")
         protos, labels = torch.tensor(self.prototypes_), self.classes_.tolist()
         return certify_classes(
@@ -275,9 +264,17 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             squares = distances(in_units(queries[block], unit), centers)
             yield block, squares.clamp_(max=torch.finfo(squares.dtype).max), unit
 
-    def _seen(self, queries: Tensor, targets: Tensor) -> Mask:
+    def _warn_of_seen(self, queries: Tensor, targets: Tensor, effect: str) -> Mask:
+        """Warns of the rows that repeat a fitted row, and returns which they are."""
         (points,) = as_floats(X=self._points)
-        return repeats_a_shot(points, self._positions, queries, targets)
+        seen = repeats_a_shot(points, self._positions, queries, targets)
+        if seen.any():
+            warn_caller(
+                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. They "
+                f"are not held out, so {effect}.",
+                EvidenceWarning,
+            )
+        return seen
 
     def _warn_of_fitted_repeats(self, harm: str) -> None:
         pool = as_pool(self._points, self.classes_[self._positions])

@@ -39,14 +39,18 @@ _NOTHING_KNOWN = (
     "Accuracy cannot be forecast: no class has two distinct points, so nothing shows how far a "
     "class spreads. Label at least two points of each class, and five if you can."
 )
+_UNKNOWN_CLASSES = (
+    "The accuracy of a class without two distinct points cannot be known, so the interval allows "
+    "any accuracy for class {}."
+)
 _HARM_OF_REPEATS = (
     "flatter the forecast if they are copies, since a row that is left out still has its copy "
     "among the shots. Give each row once"
 )
 _FAR_POINTS = (
     "The forecast's intervals cannot be trusted, least of all for other shot counts: the classes "
-    "have heavy tails, so accuracy hangs on whether a few far points are among the shots. Look for "
-    "outliers, or scale the embeddings to unit length."
+    "have heavy tails, so accuracy depends on whether a few far points are among the shots. Look "
+    "for outliers, or scale the embeddings to unit length."
 )
 
 
@@ -109,18 +113,6 @@ class Forecast:
         return least_enough(lambda shots: curve.accuracy(shots) >= target, 1, _MOST_SHOTS)
 
 
-def _notes(unknown: list[Any], tail_weight: float) -> tuple[str, ...]:
-    notes = []
-    if unknown:
-        notes.append(
-            "The accuracy of a class with no two distinct points cannot be known, so the interval "
-            f"allows for any: class {name_some(unknown)}."
-        )
-    if tail_weight > HEAVY_TAILS:
-        notes.append(_FAR_POINTS)
-    return tuple(notes)
-
-
 def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
     """The positions of all the classes, or of enough to stand for tasks of `ways`."""
     shuffled = np.random.default_rng(seed % 2**64).permutation(len(pool.grouping.sizes))
@@ -136,8 +128,10 @@ def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Fo
     measured = {} if unknown else _measure_few_shots(pool, ways, seed)
     sample = sample_leads(classes, ways, seed)
     curve = LearningCurve(sample, classes, measured)
-    notes = _notes(unknown, sample.tail_weight)
-    return Forecast(curve.accuracy(shots), curve.interval(shots), shots, notes, curve)
+    notes = [_UNKNOWN_CLASSES.format(name_some(unknown))] if unknown else []
+    if sample.tail_weight > HEAVY_TAILS:
+        notes.append(_FAR_POINTS)
+    return Forecast(curve.accuracy(shots), curve.interval(shots), shots, tuple(notes), curve)
 
 
 def _as_support(support: TensorLike, labels: Any) -> Pool:

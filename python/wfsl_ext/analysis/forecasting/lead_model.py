@@ -84,10 +84,8 @@ def model_accuracy(sample: LeadSample, shots: float | None, level: float | None 
     """
     pairs, noise = sample.pairs, _shot_noise(sample.pairs, shots)
     own_shots, rival_shots = shots or pairs.size, shots or pairs.rival_size
-    means = _shrunk_gaps(sample, noise, shots)
-    means = (
-        means + pairs.rival_spread / (level or rival_shots) - pairs.spread / (level or own_shots)
-    )
+    gaps = _shrunk_gaps(sample, noise, shots)
+    means = gaps + pairs.rival_spread / (level or rival_shots) - pairs.spread / (level or own_shots)
 
     # Variances here are multiples of the pair's. What shrinking leaves in the gaps, of their error
     # and of the shots' noise, is taken from the points instead, so that the total stays right.

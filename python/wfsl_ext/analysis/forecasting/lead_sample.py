@@ -122,21 +122,15 @@ def _correlation(residuals: Floats) -> float:
     return float((np.sum(units.sum(1) ** 2) - count) / max(count * (count - 1), 1))
 
 
-class _ClassLeads(NamedTuple):
-    pairs: Pairs  # [rivals]
-    residuals: Floats  # [points, rivals]
-    correlation: float
-    reach: Floats  # [points]
-
-
-def _against_rivals(classes: ClassStats, own: int, most_points: int) -> _ClassLeads:
+def _class_leads(classes: ClassStats, own: int, most: int) -> tuple[Pairs, Floats, float, Floats]:
+    """The `pairs`, `residuals`, `correlation` and `reach` of up to `most` points of one class."""
     rivals = np.delete(np.arange(len(classes.sizes)), own)
     size, spread = classes.sizes[own], classes.spreads[own]
     rival_sizes, rival_spreads = classes.sizes[rivals], classes.spreads[rivals]
     axes = classes.centers[own] - classes.centers[rivals]
     lengths = np.einsum("id,id->i", axes, axes)
 
-    offsets = classes.offsets(own, most_points)
+    offsets = classes.offsets(own, most)
     # Leaving a point out stretches its offset by size / (size - 1).
     squares = np.einsum("xd,xd->x", offsets, offsets)
     excess = squares - spread * (size - 1) / size
@@ -153,15 +147,14 @@ def _against_rivals(classes: ClassStats, own: int, most_points: int) -> _ClassLe
     shared = (np.array([value]) for value in (size, spread, overlap))
     pairs = Pairs(gap, variance, noise_share, rival_sizes, rival_spreads, *shared)
     reach = squares / (squares.mean() or 1)
-    return _ClassLeads(pairs, residuals, _correlation(residuals[:, near]), reach)
+    return pairs, residuals, _correlation(residuals[:, near]), reach
 
 
 def _tail_weight(mean_squares: list[float], pairs: Pairs) -> float:
     """For a Gaussian class, the mean square of `reach` is `1 + 2 tr(S S) / tr(S)^2`."""
     largest = pairs.spread.max()  # A spread's own square may underflow.
-    gaussian = 1 + pairs.overlap.mean() / largest / largest / 4 / np.mean(
-        (pairs.spread / largest) ** 2
-    )
+    squared_spread = np.mean((pairs.spread / largest) ** 2)
+    gaussian = 1 + pairs.overlap.mean() / largest / largest / 4 / squared_spread
     return float(np.average(mean_squares, weights=pairs.size[:, 0] - 1) / gaussian)
 
 
@@ -190,7 +183,7 @@ def sample_leads(classes: ClassStats, ways: int, seed: int) -> LeadSample:
     nearest, every, residual_parts, weights, correlations, scored = [], [], [], [], [], []
     reaches, mean_squares = [], []
     for own in np.flatnonzero(classes.has_spread).tolist():
-        pairs, residuals, correlation, reach = _against_rivals(classes, own, most_points)
+        pairs, residuals, correlation, reach = _class_leads(classes, own, most_points)
         mean_squares.append(float(np.mean(reach**2)))
         rows = spaced(len(residuals), most_scored).numpy()
         scored.append(len(rows))
