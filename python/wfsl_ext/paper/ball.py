@@ -1,5 +1,6 @@
 """The Wasserstein ball of Eq. 5 and 27."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,8 +36,8 @@ def in_ball(
         raise InputError(f"radius must be a number that is not negative, got {reach.min().item()}")
     distance = wasserstein(members, centers, p=p, ground_cost=ground_cost)
     try:
-        torch.broadcast_shapes(distance.shape, reach.shape)
-    except RuntimeError:
+        np.broadcast_shapes(distance.shape, reach.shape)
+    except ValueError:
         raise InputError(
             f"radius has shape {list(reach.shape)}, but the sets have {list(distance.shape)}"
         ) from None

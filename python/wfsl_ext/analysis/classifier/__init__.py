@@ -270,8 +270,8 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seen = repeats_a_shot(points, self._positions, queries, targets)
         if seen.any():
             warn_caller(
-                f"{count_rows(seen, 'X')} were given to fit, or nearly equal rows that were. They "
-                f"are not held out, so {effect}.",
+                f"{count_rows(seen, 'X')} were given to fit, or are near copies of rows that "
+                f"were. They are not held out, so {effect}.",
                 EvidenceWarning,
             )
         return seen
