@@ -120,21 +120,27 @@ def _by_class(points: Tensor, labels: Any, name: str) -> dict[Any, Tensor]:
 def wasserstein(
     a: TensorLike, b: TensorLike, *, p: float = 1, ground_cost: str = "manhattan"
 ) -> Tensor:
-    """The exact Wasserstein distance between two sets, each point of a set weighing the same.
+    """The exact Wasserstein distance between two sets, each of equally weighted points.
 
         W_p(a, b) = ( min over couplings of E cost(x, y)^p )^(1/p)
 
     It is solved in float64 on the CPU, and has no gradient. A solver that stops short of the
-    optimum is an error.
+    optimum raises an `InputError`.
 
     Args:
-        a: `[..., n, D]`.
-        b: `[..., m, D]`. The leading dimensions broadcast.
-        p: the order, at least 1.
-        ground_cost: `"manhattan"` or `"euclidean"`.
+        a: `[..., n, D]`, a set of n points.
+        b: `[..., m, D]`, a set of m points. The leading dimensions broadcast.
+        p: the order, finite and at least 1.
+        ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
 
     Returns:
-        `[...]`, on the inputs' device.
+        `[...]`, the distances, on the inputs' device.
+
+    Example:
+        >>> import wfsl_ext
+        >>> a, b = [[0, 0], [2, 0]], [[1, 1], [1, 1], [2, 0]]
+        >>> round(wfsl_ext.wasserstein(a, b).item(), 3)
+        1.333
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
     first, second = _as_sets(batched=True, a=a, b=b)
@@ -159,20 +165,27 @@ def set_radii(
     p: float = 1,
     ground_cost: str = "manhattan",
 ) -> Tensor:
-    """Eq. 27 with the support set as the centre: each class's distance from its own shots.
+    """The Wasserstein distance from each class's shots to all of that class's points.
 
-    These radii are for `paper.bound` only. They can be below `w2`, which would make `bound` false.
+    This is the radius of the paper's Eq. 27, with the support set as the centre. These radii are
+    for `paper.bound` only. They can be below `Radii.w2`, which would make `bound` false.
 
     Args:
-        support: `[K, D]`, the shots.
-        support_labels: `K` labels.
-        points: `[M, D]`, the classes.
-        labels: `M` labels, of the same classes.
-        p: as for `wasserstein`.
-        ground_cost: as for `wasserstein`.
+        support: `[K, D]`, the shots of all the classes.
+        support_labels: their `K` labels.
+        points: `[M, D]`, the points of all the classes.
+        labels: their `M` labels, of the same N classes.
+        p: the order of the distance, finite and at least 1.
+        ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
 
     Returns:
-        `[N]`, in `numpy.unique` order.
+        `[N]`, one radius for each class, in `numpy.unique` order. It has no gradient.
+
+    Example:
+        >>> import wfsl_ext
+        >>> points, labels = [[0.0], [2.0], [10.0], [16.0]], ["a", "a", "b", "b"]
+        >>> wfsl_ext.set_radii([[0.0], [10.0]], ["a", "b"], points, labels).tolist()
+        [1.0, 3.0]
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
     shots, members = _as_sets(batched=False, support=support, points=points)
@@ -191,16 +204,22 @@ def set_radii(
 def class_distances(
     embeddings: TensorLike, labels: Any, *, p: float = 1, ground_cost: str = "manhattan"
 ) -> Tensor:
-    """The Wasserstein distance between every two classes.
+    """The exact Wasserstein distance between the points of every two classes.
 
     Args:
-        embeddings: `[M, D]`.
-        labels: `M` labels. Classes may differ in size.
-        p: as for `wasserstein`.
-        ground_cost: as for `wasserstein`.
+        embeddings: `[M, D]`, the points of all the classes.
+        labels: their `M` labels, of N classes that may differ in size.
+        p: the order of the distance, finite and at least 1.
+        ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
 
     Returns:
-        `[N, N]`, symmetric, in `numpy.unique` order.
+        `[N, N]`, symmetric, in `numpy.unique` order. It has no gradient.
+
+    Example:
+        >>> import wfsl_ext
+        >>> points, labels = [[0.0], [2.0], [10.0], [16.0]], ["a", "a", "b", "b"]
+        >>> wfsl_ext.class_distances(points, labels).tolist()
+        [[0.0, 12.0], [12.0, 0.0]]
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
     (points,) = _as_sets(batched=False, embeddings=embeddings)

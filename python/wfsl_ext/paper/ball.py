@@ -19,17 +19,24 @@ def in_ball(
     p: float = 1,
     ground_cost: str = "manhattan",
 ) -> Tensor:
-    """Whether a set of points lies within a Wasserstein distance of a centre.
+    """Whether a set of points lies within a Wasserstein distance of a centre (Eq. 5 and 27).
+
+        W_p(points, center) <= radius
 
     Args:
-        points: `[..., m, D]`, each of the same weight.
-        center: `[..., n, D]`: a support set, or with n = 1 a prototype.
-        radius: `[...]`. The boundary is inside, to within the radius's own rounding.
-        p: the order.
+        points: `[..., m, D]`, a set of equally weighted points.
+        center: `[..., n, D]`, a support set, or with n = 1 a prototype.
+        radius: `[...]`. The boundary is inside the ball, to within the radius's own rounding.
+        p: the order of the distance, finite and at least 1.
         ground_cost: `"manhattan"`, as in Eq. 4, or `"euclidean"`.
 
     Returns:
-        `[...]`, of booleans.
+        `[...]`, of booleans. The leading dimensions of the three arrays broadcast.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> paper.in_ball([[0.0], [4.0]], [[2.0]], radius=[1.0, 2.0]).tolist()
+        [False, True]
     """
     members, centers, reach = as_floats(points=points, center=center, radius=radius)
     if not (reach >= 0).all():

@@ -27,9 +27,23 @@ def _require_at_least(least: int, **values: Tensor) -> None:
 
 
 def vc_deviation(shots: TensorLike, vc_dimension: TensorLike, delta: float = 0.05) -> Tensor:
-    """Eq. 10: `sqrt( (D (ln(4k / D) + 1) + ln(4 / delta)) / 2k )`.
+    """The paper's VC bound on the gap between true and training error (Eq. 10).
 
-    NaN where the radicand is negative, as it is at the paper's D = 60 for every k up to 5.
+        sqrt( (D (ln(4k / D) + 1) + ln(4 / delta)) / 2k )
+
+    Args:
+        shots: k, a number or an array, at least 1.
+        vc_dimension: D, a number or an array, at least 1.
+        delta: the probability that the bound fails, above 0 and at most 1.
+
+    Returns:
+        A tensor of the shape that `shots` and `vc_dimension` broadcast to. It is NaN where the
+        value under the root is negative, as it is at the paper's D = 60 for every k up to 5.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> [round(gap, 2) for gap in paper.vc_deviation([5, 1000], 60).tolist()]
+        [nan, 0.4]
     """
     if not 0 < delta <= 1:
         raise InputError(f"delta must be above 0 and at most 1, got {delta}")
@@ -39,7 +53,23 @@ def vc_deviation(shots: TensorLike, vc_dimension: TensorLike, delta: float = 0.0
 
 
 def variance(radii: TensorLike, shots: TensorLike, support_radius: TensorLike) -> Tensor:
-    """Lemma 1 (Eq. 17): `v = 2 (1 + 1/k) (R + R_i)`. Despite its name, it is a length."""
+    """The quantity that the paper's Lemma 1 calls a variance (Eq. 17). It is really a length.
+
+        v = 2 (1 + 1/k) (R + R_i)
+
+    Args:
+        radii: R_i, the radius of each class, not negative.
+        shots: k, at least 1.
+        support_radius: R, the radius of a ball that holds the prototypes, not negative.
+
+    Returns:
+        A tensor of the shape that the three arguments broadcast to.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> paper.variance([1.0, 3.0], shots=4, support_radius=1.0).tolist()
+        [5.0, 10.0]
+    """
     own, k, outer = _broadcast(radii=radii, shots=shots, support_radius=support_radius)
     _require_at_least(0, radii=own, support_radius=outer)
     _require_at_least(1, shots=k)
@@ -61,15 +91,46 @@ def _distributions(nu: TensorLike, mu: TensorLike) -> list[Tensor]:
 
 
 def total_variation(nu: TensorLike, mu: TensorLike) -> Tensor:
-    """Eq. 6 to 8: half the Manhattan distance between `[..., outcomes]` probabilities."""
+    """The total variation distance between two discrete distributions (Eq. 6 to 8).
+
+        sum of |nu - mu| / 2
+
+    Args:
+        nu: `[..., outcomes]`, probabilities that sum to 1.
+        mu: `[..., outcomes]`, the same for the other distribution. Leading dimensions broadcast.
+
+    Returns:
+        `[...]`, from 0 to 1.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> paper.total_variation([0.5, 0.5], [0.25, 0.75]).item()
+        0.25
+    """
     first, second = _distributions(nu, mu)
     return (first - second).abs().sum(-1) / 2
 
 
 def kl_divergence(nu: TensorLike, mu: TensorLike, *, as_printed: bool = False) -> Tensor:
-    """The sum of `nu ln(nu / mu)` over `[..., outcomes]` probabilities.
+    """The Kullback-Leibler divergence of one discrete distribution from another, in nats.
 
-    With `as_printed`, Eq. 11: the sum of `mu ln(nu / mu)`, which is never positive.
+        sum of nu ln(nu / mu)
+
+    Args:
+        nu: `[..., outcomes]`, probabilities that sum to 1.
+        mu: `[..., outcomes]`, the same for the other distribution. Leading dimensions broadcast.
+        as_printed: computes the paper's Eq. 11 instead. That is the sum of `mu ln(nu / mu)`, which
+            is never positive.
+
+    Returns:
+        `[...]`, the divergences.
+
+    Example:
+        >>> from wfsl_ext import paper
+        >>> round(paper.kl_divergence([0.5, 0.5], [0.25, 0.75]).item(), 3)
+        0.144
+        >>> round(paper.kl_divergence([0.5, 0.5], [0.25, 0.75], as_printed=True).item(), 3)
+        -0.131
     """
     first, second = _distributions(nu, mu)
     weights = second if as_printed else first

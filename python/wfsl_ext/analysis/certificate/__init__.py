@@ -71,17 +71,26 @@ class _Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Certificate:
-    """What `certify` proved.
+    """A floor on a classifier's accuracy on unseen data, as `certify` returns it.
 
     Attributes:
         lower: the accuracy on unseen data is at least this, at the stated confidence.
-        observed: the share of the held-out points that were right, where they lie.
-        samples: how many there were.
-        confidence: as given.
-        shift: as given.
-        ground_cost: as given.
-        missing_classes: the classes with no held-out point, of which it says nothing.
-        notes: what these points cannot show, in words.
+        observed: the share of the held-out points that were right, before any shift.
+        samples: the number of held-out points that were counted.
+        confidence: the chance, over the draw of those points, that `lower` is true.
+        shift: how far the data may move, on average, with `lower` still true.
+        ground_cost: how that move is measured, `"manhattan"` or `"euclidean"`.
+        missing_classes: the classes with no held-out point. It says nothing about them.
+        notes: sentences on what these points cannot show.
+
+    Example:
+        >>> import wfsl_ext
+        >>> held_out = [[-3.0], [-2.0], [-1.0], [1.0], [2.0], [3.0]]
+        >>> certificate = wfsl_ext.certify(held_out, [[-2.5], [2.5]], [0, 0, 0, 1, 1, 1])
+        >>> certificate.observed, certificate.samples, round(certificate.lower, 2)
+        (1.0, 6, 0.61)
+        >>> certificate.samples_needed(0.9)
+        29
     """
 
     lower: float
@@ -95,9 +104,15 @@ class Certificate:
     _evidence: _Evidence = field(repr=False, compare=False)
 
     def samples_needed(self, accuracy: float) -> int | None:
-        """The held-out points, in all, that would certify `accuracy` if they fared as these did.
+        """How many held-out points would certify `accuracy`, if they fared as these did.
 
-        None if no number would. It is a plan, not a promise: certify once, when they are all in.
+        It is a plan, not a promise: certify once, when all the points are labelled.
+
+        Args:
+            accuracy: the floor that you want, from 0 to 1.
+
+        Returns:
+            The total count, including the present points, or None if no count would be enough.
         """
         target = as_fraction("accuracy", accuracy)
         if self.samples == 0 or target >= self.observed:
@@ -249,19 +264,37 @@ def certify(
 ) -> Certificate:
     """A lower bound on the nearest-prototype rule's accuracy on unseen data, at any sample size.
 
+    Without a shift it is the one-sided Clopper-Pearson limit on the share of the held-out points
+    that are nearest to their own class's prototype. A tie is an error. With a shift, a point also
+    counts as partly wrong if its margin, the distance to the nearest wrong decision, is small.
+
     The points must be independent of each other, and must have had no part in making the
     prototypes or training the embedding. The claim is for the class mix that they were drawn from,
-    or for their own proportions if the counts were fixed. A tie is an error. Repeated rows all
-    count, with an `EvidenceWarning`. docs/certificates.md has the proof.
+    or for their own proportions if the counts were fixed. Repeated rows all count, with an
+    `EvidenceWarning`.
 
     Args:
         embeds: `[Q, D]`, the held-out points.
-        protos: `[N, D]`.
-        targets: `[Q]`, the true classes, as positions in the class order.
+        protos: `[N, D]`, the prototypes of two classes or more.
+        targets: `[Q]`, each point's true class, as a row number of `protos`.
         confidence: the chance, over the draw of the points, that the bound is true. At least 0.75.
         shift: makes the bound hold for every distribution within this Wasserstein-1 distance of
-            the data's, with labels kept. In the embedding's units.
+            the data's, with labels kept. It is in the embedding's units.
         ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
+
+    Returns:
+        A `Certificate`, whose `lower` is the bound.
+
+    Example:
+        >>> import numpy as np
+        >>> import wfsl_ext
+        >>> held_out, protos = np.linspace(-5, 5, 100)[:, None], [[-2.0], [3.0]]
+        >>> targets = [0] * 50 + [1] * 50
+        >>> certificate = wfsl_ext.certify(held_out, protos, targets)
+        >>> certificate.observed, round(certificate.lower, 2)
+        (0.95, 0.9)
+        >>> round(wfsl_ext.certify(held_out, protos, targets, shift=0.05).lower, 2)
+        0.72
     """
     points, centers = as_floats(embeds=embeds, protos=protos)
     device = targets.device if isinstance(targets, Tensor) else torch.device("cpu")

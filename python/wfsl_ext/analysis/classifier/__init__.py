@@ -61,18 +61,42 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Gives each point the class of the nearest mean, and says how far to trust that.
 
     Classes may differ in size. A tie goes to the first class. It keeps a copy of its points, which
-    `bound`, `forecast` and rejection read.
+    `bound`, `forecast` and rejection read. `X` is an array, a tensor, a list or a data frame, with
+    one point in each row. The methods take `[Q, D]` queries, and return NumPy arrays.
 
     Args:
         reject: makes `predict` answer "none of these classes" for a point outside every class's
             radius. It is the largest share of a class's true members that may get that answer.
-        unknown_label: that answer. By default -1, or "unknown" if the labels are text.
+            Every class needs at least `1 / reject - 1` points, and at least two.
+        unknown_label: that answer. By default it is -1, or "unknown" if the labels are text.
 
     Attributes:
         classes_: `[N]`, the labels in `numpy.unique` order.
-        counts_: `[N]`, the points of each class.
+        counts_: `[N]`, the number of points in each class.
         prototypes_: `[N, D]`, the class means, in float64.
         unknown_label_: what `predict` gives a rejected point. None without `reject`.
+
+    Example:
+        >>> from wfsl_ext import PrototypeClassifier
+        >>> X, y = [[0.0], [2.0], [4.0], [5.0], [7.0], [9.0]], ["cat"] * 3 + ["dog"] * 3
+        >>> classifier = PrototypeClassifier(reject=0.25).fit(X, y)
+        >>> classifier.predict([[1.0], [30.0]]).tolist(), classifier.rejects([[30.0]]).tolist()
+        (['cat', 'unknown'], [True])
+        >>> classifier.predict_proba([[4.4]]).round(2).tolist()
+        [[0.73, 0.27]]
+        >>> classifier.predict_log_proba([[4.4]]).round(2).tolist()
+        [[-0.31, -1.31]]
+        >>> classifier.radii_.winf.tolist()
+        [2.0, 2.0]
+        >>> classifier.bound([[1.0], [4.0]], tight=True).round(2).tolist()
+        [1.0, 0.77]
+        >>> round(classifier.forecast(shots=10).accuracy, 2)
+        0.87
+        >>> round(classifier.certify([[1.0], [3.0], [6.0]], ["cat", "cat", "dog"]).lower, 2)
+        0.37
+        >>> classifier.save("pets.safetensors")
+        >>> PrototypeClassifier.load("pets.safetensors").predict([[8.0]]).tolist()
+        ['dog']
     """
 
     def __init__(self, *, reject: float | None = None, unknown_label: Any = None) -> None:
@@ -80,7 +104,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.unknown_label = unknown_label
 
     def fit(self, X: TensorLike, y: Any) -> "PrototypeClassifier":
-        """Takes `[M, D]` points and their `M` labels."""
+        """Averages `[M, D]` points by their `M` labels into prototypes. Returns the classifier."""
         share = self._share_to_reject()
         points = self._validated(X, reset=True).clone()
         labels = _as_class_labels(y, len(points))
@@ -109,7 +133,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: TensorLike) -> NDArray[Any]:
-        """`[Q]` labels, as they were given to `fit`."""
+        """`[Q]`, the label of each query's nearest prototype, or `unknown_label_` if rejected."""
         queries = self._queries(X)
         nearest = np.empty(len(queries), dtype=np.intp)
         for block, squares, _ in self._squared_distances(queries):
@@ -119,7 +143,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._output_labels()[np.where(self._rejected(queries), -1, nearest)]
 
     def predict_log_proba(self, X: TensorLike) -> NDArray[np.float64]:
-        """`[Q, N]`, the log-softmax of negative squared distances (Eq. 2)."""
+        """`[Q, N]`, the log-softmax of the negative squared distances to the prototypes."""
         queries = self._queries(X)
         scores = np.empty((len(queries), len(self.classes_)))
         for block, squares, unit in self._squared_distances(queries):
@@ -128,23 +152,37 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return scores
 
     def predict_proba(self, X: TensorLike) -> NDArray[np.float64]:
-        """`[Q, N]`. They depend on the embedding's scale, so they are scores, not chances."""
+        """`[Q, N]`, the softmax of the negative squared distances to the prototypes.
+
+        The values depend on the embedding's scale, so they are scores and not calibrated chances.
+        """
         return np.exp(self.predict_log_proba(X))
 
     def rejects(self, X: TensorLike) -> NDArray[np.bool_]:
-        """`[Q]`, True for a point that is of none of these classes. Needs `reject`."""
+        """`[Q]`, True for a query that belongs to none of the classes. It needs `reject`."""
         return self._rejected(self._queries(X))
 
     @property
     def radii_(self) -> Radii:
-        """The classes' radii."""
+        """A `Radii`, which says how far each class's fitted points lie from their prototype."""
         check_is_fitted(self)
         return radii(self._points, self.classes_[self._positions])
 
     def bound(
         self, X: TensorLike, y: Any = None, *, shots: Any = None, tight: bool = False
     ) -> NDArray[Any]:
-        """`[Q]`, `wfsl_ext.bound` for the nearest class, or with `y` for the true one."""
+        """`[Q]`, a floor on the chance that each query gets its class from redrawn shots.
+
+        The shots are drawn from the fitted points, with replacement. Rejection plays no part.
+        With `y`, rows that were given to `fit` get a warning, since they are not held out.
+
+        Args:
+            X: `[Q, D]`, the queries.
+            y: their `Q` true labels. By default a query's class is the nearest one, so the result
+                says how stable the prediction is, and not whether it is right.
+            shots: how many to draw, as one count or `[N]` of them. By default each class's size.
+            tight: gives the lower end of `wfsl_ext.stability`, which is higher but takes longer.
+        """
         queries = self._queries(X)
         targets = None if y is None else self._targets(y, len(queries))
         arrays = queries, self.prototypes_, self.radii_
@@ -167,10 +205,17 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         shift: float = 0.0,
         ground_cost: str = "manhattan",
     ) -> Certificate:
-        """`wfsl_ext.certify`, for the nearest class, before any rejection.
+        """A `Certificate`: a floor on the nearest class's accuracy on unseen data.
 
-        A row that was given to `fit` is not held out, and earns no credit: it is left out if it is
-        right and counted if it is wrong, with a warning.
+        Rejection plays no part. A row that was given to `fit` is not held out, and earns no credit:
+        it is left out if it is right and counted if it is wrong, with a warning.
+
+        Args:
+            X: `[Q, D]`, held-out points that are independent of each other.
+            y: their `Q` true labels.
+            confidence: the chance that the floor is true. At least 0.75.
+            shift: the floor also holds if the data moves by up to this Wasserstein-1 distance.
+            ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
         """
         queries = self._queries(X)
         targets = self._targets(y, len(queries))
@@ -183,12 +228,15 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def forecast(self, *, shots: int | None = None) -> Forecast:
-        """`wfsl_ext.forecast` from the fitted points, for the nearest class."""
+        """A `Forecast` of the nearest class's accuracy on new points, from the fitted points.
+
+        With `shots` it is for new prototypes of that many shots per class.
+        """
         check_is_fitted(self)
         return forecast(self._points, self.classes_[self._positions], shots=shots)
 
     def save(self, path: PathLike) -> None:
-        """Writes one file, whole or not at all, with no pickle. It holds the fitted points."""
+        """Writes one safetensors file, whole or not at all. It contains the fitted points."""
         from wfsl_ext.analysis.classifier.saved_file import Saved, write_classifier
 
         check_is_fitted(self)
@@ -199,7 +247,7 @@ class PrototypeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, path: PathLike) -> "PrototypeClassifier":
-        """Reads what `save` wrote, in this release or an earlier one."""
+        """The classifier that `save` wrote, in this release or an earlier one."""
         from wfsl_ext.analysis.classifier.saved_file import read_classifier
 
         saved = read_classifier(path)

@@ -27,17 +27,29 @@ _EPISODES_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What `evaluate` measured.
+    """The few-shot accuracy of an embedding over random episodes, as `evaluate` returns it.
 
     Attributes:
-        accuracy: the share of queries that were right.
-        episode_interval: a 95% interval for the accuracy on this very pool.
+        accuracy: the share of queries that were classified correctly.
+        episode_interval: a 95% interval, (low, high), for the accuracy on this very pool.
         class_interval: a 95% interval for the accuracy on the population that the pool's classes
-            came from. None when every episode uses every class.
-        episode_accuracy: `[episodes]`.
+            came from. It is None when every episode uses every class.
+        episode_accuracy: `[episodes]`, the accuracy of each episode.
         class_accuracy: the accuracy of each label's queries. NaN for a class never drawn.
         class_queries: how many queries each label had.
-        classes: the labels, in `numpy.unique` order.
+        classes: `[C]`, the pool's labels, in `numpy.unique` order.
+
+    Example:
+        >>> import wfsl_ext
+        >>> points = [[0.0], [1.0], [2.0], [9.0], [8.0], [10.0], [11.0], [12.0]]
+        >>> labels = ["cat"] * 4 + ["dog"] * 4
+        >>> result = wfsl_ext.evaluate(points, labels, ways=2, shots=3, queries=1, episodes=100)
+        >>> round(result.accuracy, 3), result.class_queries
+        (0.855, {'cat': 100, 'dog': 100})
+        >>> result.confusion.tolist()
+        [[71, 29], [0, 100]]
+        >>> result.most_confused(1)
+        [('cat', 'dog', 29)]
     """
 
     accuracy: float
@@ -53,12 +65,16 @@ class Evaluation:
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
-        """`[i, j]` counts the queries of `classes[i]` that were given `classes[j]`."""
+        """`[C, C]`, where `[i, j]` counts the queries of `classes[i]` given `classes[j]`."""
         size = len(self.classes)
         return np.bincount(self._confusion_cells(), minlength=size * size).reshape(size, size)
 
     def most_confused(self, count: int = 10) -> list[tuple[Any, Any, int]]:
-        """The commonest mistakes, as (true label, label given, how many queries)."""
+        """The `count` commonest mistakes, the commonest first.
+
+        Returns:
+            A list of (true label, label given, number of queries).
+        """
         count = as_count("count", count, least=0)
         size, labels, cells = len(self.classes), self.classes.tolist(), self._confusion_cells()
         mistakes, counts = np.unique(cells[cells % (size + 1) != 0], return_counts=True)
@@ -77,6 +93,18 @@ class Evaluation:
 
         Args:
             confidence: the chance, over the pool and the episodes, that the bound is true.
+
+        Returns:
+            An accuracy from 0 to 1. If the pool has repeated rows, an `EvidenceWarning` says so.
+
+        Example:
+            >>> import numpy as np
+            >>> import wfsl_ext
+            >>> labels = np.arange(100).repeat(2)
+            >>> points = np.eye(100)[labels] + np.random.default_rng(0).normal(0, 0.05, (200, 100))
+            >>> result = wfsl_ext.evaluate(points, labels, shots=1, queries=1, episodes=1000)
+            >>> result.accuracy, round(result.new_class_floor(), 2)
+            (1.0, 0.85)
         """
         risk = 1 - as_real("confidence", confidence)
         if not 0 < risk < 1:
@@ -155,20 +183,32 @@ def evaluate(
     episodes: int = 10_000,
     seed: int = 0,
 ) -> Evaluation:
-    """Measures few-shot accuracy on random episodes from a pool.
+    """Measures few-shot accuracy on random episodes from a pool of labelled embeddings.
 
-    Each episode draws `ways` classes, then `shots + queries` distinct points from each, and gives
-    every query the class of the nearest mean of shots. Rows that repeat within a class get an
-    `EvidenceWarning`, since one may be a shot while its copy is a query.
+    Each episode draws `ways` classes, and then `shots + queries` distinct points from each. The
+    mean of a class's shots is its prototype, and every query gets the class of the nearest one.
+    Rows that repeat within a class get an `EvidenceWarning`, since one may be a shot while its copy
+    is a query.
 
     Args:
-        embeddings: `[M, D]`.
-        labels: `M` labels.
-        ways: the classes of an episode.
-        shots: the support points of each class.
-        queries: the queries of each class.
-        episodes: how many to draw.
+        embeddings: `[M, D]`, the pool. Every class needs at least `shots + queries` points.
+        labels: `M` labels, which are numbers or strings.
+        ways: the number of classes in an episode.
+        shots: the number of points per class that make its prototype.
+        queries: the number of points per class that are classified.
+        episodes: how many episodes to draw.
         seed: gives the same episodes for any thread count and device.
+
+    Returns:
+        An `Evaluation`, with the accuracy, its 95% intervals and the results for each class.
+
+    Example:
+        >>> import wfsl_ext
+        >>> from sklearn.datasets import load_digits
+        >>> points, labels = load_digits(return_X_y=True)
+        >>> result = wfsl_ext.evaluate(points, labels, ways=5, shots=1, episodes=200)
+        >>> round(result.accuracy, 2), [round(end, 2) for end in result.episode_interval]
+        (0.74, [0.73, 0.76])
     """
     settings = (
         as_count("ways", ways, least=2),

@@ -67,13 +67,27 @@ def _measure_few_shots(pool: Pool, ways: int, seed: int) -> dict[int, float]:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What `forecast` estimated. It is a best guess, not a guarantee.
+    """A classifier's likely accuracy, as `forecast` returns it. It is not a guarantee.
 
     Attributes:
-        accuracy: on new points, with every class counting equally. NaN if it cannot be known.
-        interval: a 95% interval for it.
-        shots: as given. None is the classifier that the labelled points give.
-        notes: what these points cannot show, in words.
+        accuracy: the estimate for new points, with every class counting equally. It is NaN if no
+            class has two distinct points.
+        interval: a 95% interval for it, (low, high).
+        shots: the shots per class that it is for. None means the very classifier that the labelled
+            points give.
+        notes: sentences on what these points cannot show.
+
+    Example:
+        >>> import wfsl_ext
+        >>> from sklearn.datasets import load_digits
+        >>> points, labels = load_digits(return_X_y=True)
+        >>> result = wfsl_ext.forecast(points[:50], labels[:50])
+        >>> round(result.at(1).accuracy, 2), round(result.at(20).accuracy, 2)
+        (0.8, 0.95)
+        >>> round(result.ceiling, 2), [round(end, 2) for end in result.ceiling_interval]
+        (0.96, [0.89, 1.0])
+        >>> result.shots_needed(0.9)
+        3
     """
 
     accuracy: float
@@ -83,7 +97,11 @@ class Forecast:
     _curve: LearningCurve | None = field(repr=False, compare=False)
 
     def at(self, shots: int | None) -> "Forecast":
-        """The forecast from the same points for another shot count, at little cost."""
+        """A new `Forecast` from the same points, for prototypes of `shots` shots per class.
+
+        It costs little, since nothing is measured again. With None it is for the very classifier
+        that the labelled points give.
+        """
         shots = None if shots is None else as_count("shots", shots)
         if self._curve is None:
             return Forecast(math.nan, (0.0, 1.0), shots, self.notes, None)
@@ -92,18 +110,23 @@ class Forecast:
 
     @property
     def ceiling(self) -> float:
-        """The accuracy with unlimited shots. Only a better embedding would raise it."""
+        """The estimated accuracy with unlimited shots. Only a better embedding would raise it."""
         return self.at(_MOST_SHOTS).accuracy
 
     @property
     def ceiling_interval(self) -> Interval:
-        """A 95% interval for the ceiling."""
+        """A 95% interval, (low, high), for the accuracy with unlimited shots."""
         return self.at(_MOST_SHOTS).interval
 
     def shots_needed(self, accuracy: float) -> int | None:
-        """The shots per class, in all, at which the forecast reaches `accuracy`.
+        """How many shots per class it takes for the forecast to reach `accuracy`.
 
-        None if it is out of reach. A target inside `ceiling_interval` may go either way.
+        Args:
+            accuracy: the target, from 0 to 1. One that lies inside `ceiling_interval` may or may
+                not be within reach.
+
+        Returns:
+            The total per class, including the present shots, or None if no count would be enough.
         """
         target, curve = as_fraction("accuracy", accuracy), self._curve
         if curve is None:
@@ -157,14 +180,30 @@ def _as_support(support: TensorLike, labels: Any) -> Pool:
 def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = None) -> Forecast:
     """Estimates a prototype classifier's accuracy on new points, with no held-out labels.
 
-    It smooths the points' leave-one-out leads, and changes the part of their variance that is
-    due to the prototypes' noise. docs/forecasts.md has the method and its measured error.
+    Each point is left out of its own class's mean in turn. Its lead over a rival class is its
+    squared distance to the rival's mean, less that to its own, so it is classified correctly when
+    all its leads are positive. The forecast smooths these leads, and rescales the part of their
+    variance that comes from the prototypes' noise to the number of shots.
+
+    The points must be a fair sample of their classes. Repeated rows, heavy tails and a class
+    without two distinct points each get an `EvidenceWarning`.
 
     Args:
-        support: `[N, K, D]`, or `[M, D]` with `labels`.
-        labels: `M` labels. ClassStats may differ in size.
-        shots: forecast for new prototypes of so many shots per class. By default it is for the very
-            classifier that these points give.
+        support: `[N, K, D]`, K points for each of N classes, or `[M, D]` with `labels`.
+        labels: `M` labels. Classes may differ in size.
+        shots: forecast for new prototypes of this many shots per class. By default the forecast is
+            for the very classifier that these points give.
+
+    Returns:
+        A `Forecast`, with the estimate and a 95% interval. It is a best guess, not a guarantee.
+
+    Example:
+        >>> import wfsl_ext
+        >>> from sklearn.datasets import load_digits
+        >>> points, labels = load_digits(return_X_y=True)
+        >>> result = wfsl_ext.forecast(points[:50], labels[:50])
+        >>> round(result.accuracy, 2), [round(end, 2) for end in result.interval]
+        (0.93, [0.84, 0.99])
     """
     shots = None if shots is None else as_count("shots", shots)
     pool = _as_support(support, labels)
