@@ -10,8 +10,8 @@ from wfsl_ext._core.duplicates.close_rows import Layout, column_cells, layout_of
 from wfsl_ext._core.duplicates.near_copies import near_copies
 from wfsl_ext._core.listing import first_few, name_some
 from wfsl_ext._core.pool import Pool
-from wfsl_ext._core.rows import row_blocks
 
+_VALUES_AT_ONCE = 2**17
 _GRIDS = 4
 _FEW_SUSPECTS = 2_000
 
@@ -20,8 +20,9 @@ def _row_bits(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32
     """The rows' bits, a few rows at a time, equal exactly when their values are."""
     points = pool.embeddings
     wide = torch.promote_types(points.dtype, torch.float32)
-    for block in row_blocks(len(rows), 4 * points.shape[1]):
-        chunk = points[torch.from_numpy(rows[block])].to("cpu", wide).numpy()
+    step = max(1, _VALUES_AT_ONCE // points.shape[1])
+    for start in range(0, len(rows), step):
+        chunk = points[torch.from_numpy(rows[start : start + step])].to("cpu", wide).numpy()
         yield np.add(chunk, 0.0, order="C").view(np.uint32)  # Adding 0 turns -0 into 0.
 
 
