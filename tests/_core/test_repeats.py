@@ -17,6 +17,7 @@ COPIES = {
     "exact": lambda points: points,
     "1e-6": lambda points: points + 1e-6 * np.random.default_rng(1).normal(size=points.shape),
     "float16": lambda points: points.astype(np.float16),
+    "bfloat16": lambda points: torch.tensor(points).bfloat16().double().numpy(),
     "4 decimals": lambda points: points.round(4),
 }
 
@@ -62,6 +63,36 @@ def test_one_near_copy_is_found_at_any_scale_and_offset(scale, offset):
 @pytest.mark.parametrize(("size", "classes"), [(3, 3), (10, 5), (200, 5)])
 def test_every_row_given_twice(size, classes, width):
     assert repeats(*twice(*noise(size, width, classes))) >= 0.99 * size
+
+
+@pytest.mark.parametrize(
+    ("classes", "size", "copy"),
+    [(2, 5, "bfloat16"), (3, 4, "bfloat16"), (10, 2, "float16"), (77, 1, "float16"),
+     (5, 5, "3 decimals"), (10, 2, "4 decimals")],
+)  # fmt: skip
+def test_rounded_copies_of_a_few_shots(classes, size, copy):
+    for seed in range(5):
+        points, labels = noise(classes * size, 384, classes, seed)
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+        copies = points.round(3) if copy == "3 decimals" else COPIES[copy](points)
+        assert repeats(np.r_[points, copies], np.r_[labels, labels]) >= 0.9 * len(labels)
+
+
+CLUSTERED = {
+    "an unscaled column": lambda x, y, pick: np.c_[x, 3000 * y + 1000 * (pick < 0.5)],
+    "a code for missing": lambda x, y, pick: np.c_[x, np.where(pick < 0.2, -9999, pick)],
+    "tight modes": lambda x, y, pick: x + 300 * noise(12, 16)[0][3 * y + (3 * pick).astype(int)],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"), [*((kind, 800) for kind in CLUSTERED), ("an unscaled column", 40)]
+)
+def test_independent_rows_in_clusters_are_not_copies(kind, size):
+    points, labels = noise(size, 16, classes=4, seed=1)
+    points = CLUSTERED[kind](points, labels, np.random.default_rng(2).random(size))
+    assert repeats(points, labels) == 0
+    assert repeats(np.r_[points, points + 1e-9], np.r_[labels, labels]) >= 0.95 * size
 
 
 def test_a_crowd_of_near_copies_leads_back_to_its_first_row():

@@ -64,16 +64,7 @@ def _first_in_cells(pool: Pool, layout: Layout, cells: NDArray[np.int64]) -> NDA
     if not len(suspects):
         return first
     distinct = np.flatnonzero(first == np.arange(len(first)))
-    pairs = near_copies(pool, layout, suspects, distinct)
-    if not len(pairs[0]):
-        return first
-
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = coo_array((np.ones(len(pairs[0]), dtype=bool), pairs), shape=(len(first), len(first)))
-    _, component = connected_components(links, directed=False)
-    return _first_equal(component)[first]
+    return _first_equal(near_copies(pool, layout, suspects, distinct))[first]
 
 
 def first_repeats(pool: Pool) -> NDArray[np.int64]:

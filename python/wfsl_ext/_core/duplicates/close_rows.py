@@ -17,6 +17,7 @@ Rows = NDArray[np.int64]
 _AXES = 8  # Of a grid: enough that distinct rows seldom share a cell.
 _CELL = 0.15  # A cell's side, in spreads: wide enough that a wall seldom parts two copies.
 _SAMPLED_PAIRS = 48
+_LEAST_COLUMN_REACH = 3e-5  # In spreads: noise in a constant column is no difference.
 _PLACE_BITS = 24
 _PROJECTED_GRIDS = 4
 # Stands for the spread when every sampled distance is 0. Any other distance is larger.
@@ -31,6 +32,7 @@ class Layout(NamedTuple):
     spread: float  # The upper quartile of the distances between distinct rows.
     columns: slice  # A few adjacent ones, which vary the most and are quick to read.
     column_spread: float  # The same quartile in one of those columns.
+    column_steps: NDArray[np.float64]  # [D] The RMS difference of two rows in each column.
 
 
 def _rows(pool: Pool, rows: Rows, unit: float) -> NDArray[np.float64]:
@@ -51,7 +53,7 @@ def layout_of(pool: Pool) -> Layout:
     columns = slice(first, first + axes)
     spread = _upper_quartile(np.sqrt(squares.sum(1)))
     column_spread = max(_upper_quartile(np.sqrt(squares[:, columns].mean(1))), spread / width)
-    return Layout(unit, sample[0], spread, columns, column_spread)
+    return Layout(unit, sample[0], spread, columns, column_spread, np.sqrt(squares.mean(0)))
 
 
 def row_distances(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> NDArray[np.float64]:
@@ -61,6 +63,23 @@ def row_distances(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> NDArr
         steps = _rows(pool, rows[block], layout.unit) - _rows(pool, others[block], layout.unit)
         lengths[block] = np.sqrt(np.einsum("ij,ij->i", steps, steps))
     return lengths / layout.spread
+
+
+def compare_columns(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> NDArray[np.bool_]:
+    """`[2, pairs]`: whether two rows are close in most columns, and whether one is the other cast.
+
+    Each column is on its own scale, since one that dwarfs the rest would make all rows look close.
+    """
+    reach = np.maximum(layout.column_steps / 10, _LEAST_COLUMN_REACH * layout.spread)
+    most_apart = np.count_nonzero(layout.column_steps) / 4
+    found = np.zeros((2, len(rows)), dtype=bool)
+    for block in row_blocks(len(rows), 4 * pool.embeddings.shape[1]):
+        a, b = (in_units(pool.embeddings[torch.from_numpy(r[block])], 1) for r in (rows, others))
+        apart = ((a - b).abs() / layout.unit).numpy() > reach
+        found[0, block] = apart.sum(1) <= most_apart
+        for half in (torch.float16, torch.bfloat16):
+            found[1, block] |= ((a.to(half) == b).all(1) | (b.to(half) == a).all(1)).numpy()
+    return found
 
 
 @cache

@@ -3,7 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates.close_rows import Layout, Rows, close_pairs, row_distances
+from wfsl_ext._core.duplicates.close_rows import (
+    Layout,
+    Rows,
+    close_pairs,
+    compare_columns,
+    row_distances,
+)
 from wfsl_ext._core.pool import Pool
 
 # Lengths are in spreads of the rows' class. Rounding to float16 moves a row by about 0.001 of one,
@@ -12,6 +18,8 @@ _COPIES_WITHIN = 0.01
 _NEIGHBOURS_WITHIN = 0.1
 # A class this tight, in spreads of the whole pool, is one row repeated.
 _COLLAPSED = 5e-5
+# More close rows than this are a cluster of the data, unless they are far closer still.
+_MOST_COPIES, _CROWDS_WITHIN = 8, 1e-4
 # The pairs that chance may be expected to give, for each pair that is called a copy.
 _FALSE_ALARMS = 1e-3
 _SAMPLED_PAIRS = 20_000
@@ -58,16 +66,29 @@ def _dimensions(lengths: NDArray[np.float64], groups: Rows, count: int) -> NDArr
 
 
 def _common_dimension(lengths: NDArray[np.float64]) -> float:
-    """As `_dimensions` for one group, where few pairs cannot vouch for a high dimension."""
+    """As `_dimensions` for one group. A few pairs show a high one only if they are alike."""
+    from scipy.special import gammaincinv
+
     measured, with_a_close_pair = (
         float(_dimensions(sample, np.zeros(len(sample), dtype=np.int64), 1)[0])
         for sample in (lengths, np.append(lengths, _NEIGHBOURS_WITHIN))
     )
-    return min(measured, max(1.0, with_a_close_pair))
+    # In k dimensions, -k log(length) is exponential. This is a 99.9% lower limit for k.
+    logs = -np.log(lengths[(lengths > _COPIES_WITHIN) & (lengths < 1)])
+    by_equality = gammaincinv(len(logs), 0.001) / logs.sum() if len(logs) else 0
+    return min(measured, max(1.0, with_a_close_pair, min(by_equality, 3)))
 
 
-def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> tuple[Rows, Rows]:
-    """Pairs of rows that are too close for chance, given how densely their classes are filled.
+def _linked_groups(size: int, rows: Rows, others: Rows) -> Rows:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(rows), dtype=bool), (rows, others)), shape=(size, size))
+    return connected_components(links, directed=False)[1]
+
+
+def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> Rows:
+    """`[M]`, a number that rows share if they are too close for chance, given their classes.
 
     Args:
         pool: the rows and their classes.
@@ -80,7 +101,7 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
     close = (gaps > 0) & (gaps <= _COPIES_WITHIN)  # The rows differ, so 0 is an underflow.
     rows, originals, gaps = rows[close], originals[close], gaps[close]
     if not len(rows):
-        return rows, originals
+        return np.arange(len(pool.embeddings))
 
     positions, classes = pool.positions(), len(pool.grouping.sizes)
     measured = np.concatenate([positions[rows], positions[originals], np.arange(_LEAST_CLASSES)])
@@ -107,5 +128,9 @@ def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> t
     expected = np.where(gaps <= _COPIES_WITHIN, pairs * gaps**dimensions, np.inf)
     ranked = np.sort(expected)
     unlikely = ranked[ranked <= _FALSE_ALARMS * np.arange(1, len(ranked) + 1)]
-    copies = expected <= unlikely.max(initial=-1)
-    return rows[copies], originals[copies]
+    is_alike, is_cast = compare_columns(pool, layout, rows, originals)
+    copies = is_alike & (expected <= unlikely.max(initial=-1))
+    groups = _linked_groups(len(positions), rows[copies], originals[copies])
+    in_a_cluster = (np.bincount(groups)[groups[rows]] > _MOST_COPIES) & (gaps > _CROWDS_WITHIN)
+    copies = is_cast | (copies & ~in_a_cluster)
+    return _linked_groups(len(positions), rows[copies], originals[copies])
