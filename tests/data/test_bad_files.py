@@ -232,7 +232,7 @@ def test_every_format_keeps_to_each_limit(field, too_low, enough, wfsl, tmp_path
     tables = {name: files.SPELLINGS[name] for name in ("clean", "a list")}
     for write in (BINARY | tables).values():
         path = put(tmp_path, write(NUMBERS))
-        with pytest.raises(InputError, match=f"pool: .*over the limit.*{option}"):
+        with pytest.raises(InputError, match=rf"pool: .*over the limit.*Limits\({field}="):
             load_embeddings(path, limits=Limits(**{field: too_low}))
         assert load_embeddings(path, limits=Limits(**{field: enough}))[0].shape == X.shape
     assert_refused(wfsl("report", path, option, too_low), path, option)
@@ -273,21 +273,21 @@ def _unwritten_hdf5():
 @pytest.mark.parametrize(
     ("write", "limits", "message"),
     [
-        (lambda: _claim((10**9, 384)), {}, "1536 GB unpacked.*--max-unpacked-gb"),
+        (lambda: _claim((10**9, 384)), {}, "1536 GB unpacked.*unpacked_gb="),
         (lambda: _claim((10**6, 384)), {}, "cut short"),
-        (lambda: _claim((2, 10**8)), {}, "--max-width"),
-        (lambda: _claim((10**6, 5, 384)), {}, "--max-classes"),
-        (lambda: zipped(**{"X.npy": _claim((10**9, 384))}), {}, "--max-unpacked-gb"),
+        (lambda: _claim((2, 10**8)), {}, "width="),
+        (lambda: _claim((10**6, 5, 384)), {}, "classes="),
+        (lambda: zipped(**{"X.npy": _claim((10**9, 384))}), {}, "unpacked_gb="),
         (lambda: zipped(**{"a/data.pkl": bytes(2 * 10**7)}), {"unpacked_gb": 0.01}, "unpacked"),
-        (_unwritten_hdf5, {}, "--max-unpacked-gb"),
-        (lambda: files.saved(torch.ones(1).expand(100, 10**7, 384)), {}, "--max-unpacked-gb"),
-        (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "--max-unpacked-gb"),
+        (_unwritten_hdf5, {}, "unpacked_gb="),
+        (lambda: files.saved(torch.ones(1).expand(100, 10**7, 384)), {}, "unpacked_gb="),
+        (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "unpacked_gb="),
         (lambda: b"\x80\x05\x96" + (10**10).to_bytes(8, "little"), {}, "cut short"),
         (lambda: b"\x80\x02]r\xff\xff\xff\x7f", {}, "cut short"),
         (
             lambda: files.parquet(X=list(np.zeros((4, 10**6), "f4")), y=[0, 0, 1, 1]),
             {"unpacked_gb": 0.01},
-            "--max-unpacked-gb",
+            "unpacked_gb=",
         ),
         (
             lambda: files.written(np.savez_compressed, X=np.zeros((4000, 1000)), y=range(4000)),

@@ -80,7 +80,7 @@ def test_the_checksum_is_checked(server, tmp_path, monkeypatch):
         (b"<!DOCTYPE html>", 0, "sent a web page"),
         (b"\x80\x02", 50, "stopped after 2 of 52 bytes"),
         (b"", 0, "stopped after 0"),
-        (b"\x80", 10**12, "--max-unpacked-gb"),
+        (b"\x80", 10**12, "unpacked_gb="),
     ],
 )
 def test_a_failed_download_leaves_nothing(content, withheld, message, server, tmp_path):

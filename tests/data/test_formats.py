@@ -103,7 +103,7 @@ def test_classes_of_unequal_size_may_be_called_x_and_y(tmp_path):
 def test_a_class_range(wfsl, tmp_path):
     blocks = np.random.default_rng(0).normal(size=(100, 3, 2))
     path = put(tmp_path, files.npy(blocks))
-    with pytest.warns(GuessWarning, match="training classes.*--class-range 80:100"):
+    with pytest.warns(GuessWarning, match=r"training classes.*class_range=\(80, 100\)"):
         load_embeddings(path)
     blocks[0] = np.nan  # Only what is kept is judged.
     path = put(tmp_path, files.npy(blocks))
@@ -123,9 +123,9 @@ def test_a_class_range(wfsl, tmp_path):
 )
 def test_keys_can_be_named(save, tmp_path):
     path = put(tmp_path, save(pooled=X, logits=-X, truth=NUMBERS, guess=NUMBERS[::-1].copy()))
-    with pytest.raises(InputError, match=r"'pooled'.*--embeddings-key"):
+    with pytest.raises(InputError, match=r"'pooled'.*embeddings_key="):
         load_embeddings(path)
-    with pytest.raises(InputError, match=r"'truth'.*--labels-key"):
+    with pytest.raises(InputError, match=r"'truth'.*labels_key="):
         load_embeddings(path, embeddings_key="pooled")
     assert_loads(path, NUMBERS, embeddings_key="pooled", labels_key="truth")
 

@@ -140,10 +140,10 @@ def test_an_unusual_size_is_pointed_out(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("name", "hint"),
     [
-        ("omniglot", "github.com/brendenlake/omniglot.*--download"),
-        ("miniimagenet", "zenodo.org.*--download"),
-        ("tieredimagenet", "zenodo.org.*--download"),
-        ("cifar-fs", "cifar-100-python.tar.gz.*--download"),
+        ("omniglot", "github.com/brendenlake/omniglot.*download=True"),
+        ("miniimagenet", "zenodo.org.*download=True"),
+        ("tieredimagenet", "zenodo.org.*download=True"),
+        ("cifar-fs", "cifar-100-python.tar.gz.*download=True"),
         ("folder", "<class>/<image>"),
         ("imagenet", "choose from omniglot"),
     ],
@@ -215,7 +215,7 @@ def test_files_name_nothing_outside_their_folder(tmp_path):
 def test_limits_hold_in_each_layout(name, write, limit, tmp_path):
     write(tmp_path / "data", files.pictures_of(3, 32))
     limits = Limits(**{f"{limit}_gb": 1e-6})
-    with pytest.raises(InputError, match=f"--max-{limit}-gb"):
+    with pytest.raises(InputError, match=rf"Limits\({limit}_gb="):
         open_dataset(name, tmp_path / "data", limits=limits).split("test")
 
 

@@ -22,7 +22,7 @@ from wfsl_ext import InputError, Limits, load_embeddings
 from wfsl_ext.data.readers import hdf5_values
 
 LIMIT, CLAIM = 5 * 10**6, 6 * 10**7
-OVER = "--max-unpacked-gb"
+OVER = "Limits(unpacked_gb=...)"
 OLD = {"_use_new_zipfile_serialization": False}
 DICTS = b"\x80\x02(" + b"}" * 10**6 + b"t."
 
@@ -138,10 +138,10 @@ GREEDY = {
 }
 # Sound, and within the limits on size.
 LARGE = {
-    "wide": (lambda: saved(torch.zeros(2, 2, 3 * 10**6)), "--max-width"),
+    "wide": (lambda: saved(torch.zeros(2, 2, 3 * 10**6)), "Limits(width=...)"),
     "many classes": (
         lambda: saved({"X": torch.zeros(2000, 6000), "y": torch.arange(2000)}),
-        "--max-classes",
+        "Limits(classes=...)",
     ),
 }
 

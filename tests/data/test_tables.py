@@ -18,22 +18,22 @@ WORDS = ["label", "red", "green", "blue", "alpha"]
 IN_DOUBT = {
     "two label columns": (
         table(NAMES, [*HEADER, "target"], after=[NUMBERS]),
-        "'label', 'target' could be the label.*--label-column",
+        "'label', 'target' could be the label.*label_column=",
         {"label_column": "LABEL"},
     ),
     "two text columns": (
         table(NAMES, ["kind", *HEADER[1:], "split"], after=[["test"] * len(NAMES)]),
-        "--label-column",
+        "label_column=",
         {"label_column": "kind"},
     ),
     "a score beside the series": (
         table(NAMES, [*HEADER, "score"], after=[SCORES]),
-        "'score' is unlike the others.*--embedding-columns",
+        "'score' is unlike the others.*embedding_columns=",
         {"embedding_columns": "e0:e3"},
     ),
     "an id of another name": (
         table(NAMES, ["specimen", *WORDS], before=[SHUFFLED]),
-        "'specimen' is unlike the others.*--ignore-columns",
+        "'specimen' is unlike the others.*ignore_columns=",
         {"ignore_columns": ["specimen"]},
     ),
     "an id and no header": (
@@ -48,37 +48,37 @@ IN_DOUBT = {
     ),
     "two lists": (
         files.parquet(cls=list(X), mean=list(-X), label=NAMES),
-        "'cls', 'mean'.*--embedding-columns",
+        "'cls', 'mean'.*embedding_columns=",
         {"embedding_columns": "cls"},
     ),
     "a list beside the series": (
         table(NAMES, [*HEADER, "box"], after=[["[0, 0, 5, 5]"] * len(NAMES)]),
-        "'box'.*--ignore-columns",
+        "'box'.*ignore_columns=",
         {"ignore_columns": "box"},
     ),
     "numbers for names": (
         table(NAMES, ["label", 400.5, 401.0, 401.5, 402.0]),
-        "line 1 could be a header.*--header",
+        "line 1 could be a header.*header=True or header=False",
         {"header": True},
     ),
     "a title with a number, and no header": (
         "Run,3\n" + table(NAMES, None),
-        "line 1 has 2 cells.*--skip-lines 1",
+        "line 1 has 2 cells.*skip_lines=1",
         {"skip_lines": 1},
     ),
     "another delimiter": (table(NAMES, delimiter=":"), "no rows of numbers", {"delimiter": ":"}),
     "UTF-16 with no mark": (
         table(NAMES).encode("utf-16-le"),
-        "--encoding",
+        "encoding=",
         {"encoding": "utf-16-le"},
     ),
 }
 
 GUESSED = {
-    "cp1252": (table(NAMES).encode("cp1252"), "cp1252; --encoding", {"encoding": "latin1"}),
+    "cp1252": (table(NAMES).encode("cp1252"), "cp1252; encoding=", {"encoding": "latin1"}),
     "the one column of text": (
         table(NAMES, ["Art", *HEADER[1:]]),
-        "'Art' is read as the label; --label-column",
+        "'Art' is read as the label; label_column=",
         {"label_column": "Art"},
     ),
     "labels as pandas' index": (
@@ -91,7 +91,7 @@ GUESSED = {
         "'sample' counts the rows",
         {"ignore_columns": "sample"},
     ),
-    "a title and no header": ("Birds\n" + table(NAMES, None), "--skip-lines", {"skip_lines": 1}),
+    "a title and no header": ("Birds\n" + table(NAMES, None), "skip_lines=", {"skip_lines": 1}),
     "text among unrelated names": (
         table(NAMES, [*WORDS, "note"], after=[["seen"] * len(NAMES)]),
         "'note' are left out",
@@ -134,7 +134,7 @@ def test_class_numbers_among_pandas_own_column_names(tmp_path):
 def test_whole_numbers_throughout_need_their_label_named(tmp_path):
     pixels = np.random.default_rng(0).integers(2, 9, size=X.shape)
     path = put(tmp_path, files.written(np.savetxt, np.c_[NUMBERS, pixels], "%d", ","))
-    with pytest.raises(InputError, match="--label-column"):
+    with pytest.raises(InputError, match="label_column="):
         load_embeddings(path)
     embeddings, labels = load_embeddings(path, label_column=1)
     assert (embeddings.tolist(), labels.tolist()) == (pixels.tolist(), NUMBERS.tolist())
@@ -159,7 +159,7 @@ def test_a_first_label_that_looks_like_a_header_is_kept(tmp_path):
 def test_a_mark_that_could_be_for_thousands(delimiter, mark, tmp_path):
     text = "label|e0|e1\na|1_234|17\nb|2_500|3_000\n".replace("|", delimiter).replace("_", mark)
     path, other = put(tmp_path, text), "." if mark == "," else ","
-    with pytest.raises(InputError, match=f"'1{mark}234' on line 2.*--decimal"):
+    with pytest.raises(InputError, match=f"'1{mark}234' on line 2.*decimal="):
         load_embeddings(path)
     assert load_embeddings(path, decimal=mark)[0][1].tolist() == [2.5, 3]
     assert load_embeddings(path, decimal=other)[0][1].tolist() == [2500, 3000]

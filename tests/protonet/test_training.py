@@ -185,7 +185,9 @@ def test_a_finished_run_is_kept_until_its_replacement_is_finished(data, tmp_path
 
     first = train(0).record
     assert train(0).record == first
-    with pytest.raises(InputError, match=r"finished run with recipe\.seed 0, not 1.*--overwrite"):
+    with pytest.raises(
+        InputError, match=r"finished run with recipe\.seed 0, not 1.*overwrite=True"
+    ):
         train(1)
     with interrupted(monkeypatch, 3):
         train(1, overwrite=True)

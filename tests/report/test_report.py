@@ -87,7 +87,7 @@ def test_the_labels_to_collect():
     assert report.forecast.accuracy == forecast.accuracy
     (need,) = (need for need in report.labels_needed if need.accuracy == target)
     assert (need.shots, need.more_labels) == (20, 16 + 14)
-    with pytest.raises(InputError, match="--target must be a fraction"):
+    with pytest.raises(InputError, match=r"^target must be a fraction"):
         build_report(points, labels, source="pool", target=90)
 
 

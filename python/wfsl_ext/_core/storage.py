@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -100,9 +101,10 @@ def write_text(path: PathLike, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))
 
 
-def refuse_existing(path: PathLike, option: str = "--overwrite") -> None:
+def refuse_existing(path: PathLike) -> None:
     if os.path.lexists(path):
-        raise InputError(f"{path}: already exists; choose another name, or pass {option}")
+        overwrite = keyword("overwrite", True)
+        raise InputError(f"{path}: already exists; choose another name, or pass {overwrite}")
 
 
 def finite_or_null(value: Any) -> Any:

@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from wfsl_ext._core.spelling import FLAG_SPELLING
 from wfsl_ext.cli.embed import embed
 from wfsl_ext.cli.info import info
+from wfsl_ext.cli.options import as_flag
 from wfsl_ext.cli.report import report
 from wfsl_ext.cli.reproduce import reproduce
 from wfsl_ext.cli.train import train
@@ -27,8 +29,11 @@ def main() -> None:
     # A label that the terminal cannot encode must not cost the user the report.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    before = FLAG_SPELLING.set(as_flag)
     try:
         app(prog_name="wfsl")
     except InputError as error:
         print(f"wfsl: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        FLAG_SPELLING.reset(before)

@@ -10,7 +10,7 @@ import typer
 from wfsl_ext._core.storage import refuse_existing
 from wfsl_ext.cli import reading
 from wfsl_ext.cli.limits import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth
-from wfsl_ext.cli.options import AsJson, Overwrite
+from wfsl_ext.cli.options import AsJson, Overwrite, as_flag
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 
@@ -29,7 +29,7 @@ def _read(file: Path | None, limits: Limits, **options: Any) -> tuple[Any, Any, 
     if file is None:
         for name, value in options.items():
             if value is False or value:
-                raise InputError(f"--{name.replace('_', '-')} says how to read a FILE; give one")
+                raise InputError(f"{as_flag(name)} says how to read a FILE; give one")
         return *load_digits(), []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GuessWarning)

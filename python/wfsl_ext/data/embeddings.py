@@ -38,7 +38,7 @@ def load_embeddings(
     """Reads `(embeddings, labels)`, of shapes `[M, D]` and `[M]`, and lets the file run no code.
 
     The content tells the format: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a text
-    table. Messages spell each argument as the command does: `--label-file` is `label_file`.
+    table.
 
     Args:
         path: the file.

@@ -3,19 +3,16 @@
 import os
 from dataclasses import dataclass, fields
 
+from wfsl_ext._core.spelling import limit
 from wfsl_ext._core.storage import PathLike, naming
 from wfsl_ext.errors import InputError
 
 _GB = 1e9
 
 
-def _option(field: str) -> str:
-    return "--max-" + field.replace("_", "-")
-
-
 @dataclass(frozen=True)
 class Limits:
-    """The most that is read. Each field has an option: `file_gb` is `--max-file-gb`.
+    """The most that is read.
 
     Attributes:
         file_gb: the size of a file, in units of 10^9 bytes.
@@ -33,7 +30,7 @@ class Limits:
         for field in fields(self):
             value = getattr(self, field.name)
             if not (isinstance(value, (int, float)) and value > 0):
-                raise InputError(f"{_option(field.name)} must be above 0, got {value!r}")
+                raise InputError(f"{limit(field.name)} must be above 0, got {value!r}")
 
     def check_file(self, path: PathLike) -> None:
         with naming(path):
@@ -59,7 +56,7 @@ class Limits:
         unit = " GB" if field.endswith("_gb") else ""
         return InputError(
             f"{finding}, over the limit of {getattr(self, field):,.12g}{unit}; raise it with "
-            f"{_option(field)}, or in Python with Limits({field}=...)"
+            f"{limit(field)}"
         )
 
 

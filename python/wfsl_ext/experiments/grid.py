@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.images import ImageDataset, open_dataset
 from wfsl_ext.data.images.catalog import KINDS
@@ -55,7 +56,7 @@ def _keep_foreign_results(out: Path) -> None:
     if not (out / CELLS).exists() and any((out / name).exists() for name in names):
         raise InputError(
             f"{out}: holds results without the folder {CELLS}/ that they would be rebuilt from; "
-            "choose another folder, or pass --overwrite"
+            f"choose another folder, or pass {keyword('overwrite', True)}"
         )
 
 
@@ -96,7 +97,7 @@ def reproduce(
     for name in names:
         try:
             if (folder := config.data.get(name, data)) is None:
-                raise MissingDataError(f"no folder is given for {name}; pass --data")
+                raise MissingDataError(f"no folder is given for {name}; pass {keyword('data')}")
             found = open_dataset(
                 name,
                 folder,

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from wfsl_ext._core.settings import differences
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
@@ -76,7 +77,9 @@ class Job:
 
     def _refuse(self, cause: str) -> None:
         if not self.overwrite:
-            raise InputError(f"{self.path}: {cause}; choose another folder, or pass --overwrite")
+            raise InputError(
+                f"{self.path}: {cause}; choose another folder, or pass {keyword('overwrite', True)}"
+            )
 
     def _stored(self) -> Outcome | None:
         try:

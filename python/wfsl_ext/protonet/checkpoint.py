@@ -8,6 +8,7 @@ import safetensors.torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import Format, naming, write_bytes
 from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, State
 
@@ -53,6 +54,7 @@ class Checkpoint:
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
             standing = Standing.model_validate(fields)
         except (SafetensorError, ValidationError):
-            raise OtherRunError(f"{path}: is damaged; pass --overwrite to start again") from None
+            overwrite = keyword("overwrite", True)
+            raise OtherRunError(f"{path}: is damaged; pass {overwrite} to start again") from None
         optimizer = {int(part): state for part, state in parts.items() if part.isdecimal()}
         return Checkpoint(standing, parts.get("model", {}), parts.get("best", {}), optimizer)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import distributed
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.errors import InputError
 
 T = TypeVar("T")
@@ -74,7 +75,8 @@ def joined(device: torch.device) -> Iterator[Ranks]:
         return
     if device.type == "cuda":
         if device.index != int(os.environ.get("LOCAL_RANK", 0)):
-            raise InputError("under torchrun each rank takes its own GPU; pass --device cuda")
+            any_gpu = keyword("device", "cuda")
+            raise InputError(f"under torchrun each rank takes its own GPU; pass {any_gpu}")
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, timeout=_PATIENCE)

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from wfsl_ext._core.settings import differences
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike, naming, refuse_existing, remove_drafts
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
@@ -72,7 +73,7 @@ def _require_same(stored: Protocol, wanted: Protocol, folder: Path, state: str) 
     if found := differences(stored.model_dump(), wanted.model_dump()):
         raise OtherRunError(
             f"{folder}: holds {state} run with {'; '.join(found[:4])}; choose another folder, or "
-            "pass --overwrite"
+            f"pass {keyword('overwrite', True)}"
         )
 
 

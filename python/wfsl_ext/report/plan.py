@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from wfsl_ext._core.arguments import as_count
 from wfsl_ext._core.pool import Pool
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.errors import InputError
 
 USUAL_SHOTS = 5
@@ -57,9 +58,9 @@ def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
         raise InputError(
             f"a classifier needs two classes or more, but every label is {labels[0]!r}"
         )
-    ways = len(sizes) if ways is None else as_count("--ways", ways, least=2)
+    ways = len(sizes) if ways is None else as_count(argument("ways"), ways, least=2)
     if ways > len(sizes):
-        raise InputError(f"--ways is {ways}, but there are only {len(sizes)} classes")
+        raise InputError(f"{argument('ways')} is {ways}, but there are only {len(sizes)} classes")
 
     smallest = min(sizes)
     limit = f"class {labels[sizes.index(smallest)]!r} has only {smallest} points"
@@ -70,7 +71,8 @@ def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
         if shots < USUAL_SHOTS:
             choices.append(f"Shots are {shots} in place of {USUAL_SHOTS}: {limit}.")
     else:
-        pool.require_points(as_count("--shots", shots) + 1, f"--shots {shots} and a query")
+        shots = as_count(argument("shots"), shots)
+        pool.require_points(shots + 1, f"{keyword('shots', shots)} and a query")
     queries = min(USUAL_QUERIES, smallest - shots)
     if queries < USUAL_QUERIES:
         choices.append(f"Queries a class are {queries} in place of {USUAL_QUERIES}: {limit}.")

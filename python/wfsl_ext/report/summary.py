@@ -13,6 +13,7 @@ from wfsl_ext._core.arguments import TensorLike, as_fraction
 from wfsl_ext._core.duplicates import duplicate_notes
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import as_pool
+from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import Interval
@@ -75,7 +76,7 @@ class CertificateSummary:
 
 @dataclass(frozen=True)
 class Report:
-    """Its fields are the keys of `wfsl report --json`."""
+    """Its fields are the keys of the JSON object that `wfsl report` can print."""
 
     source: str
     classes: int
@@ -130,7 +131,9 @@ def build_report(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
     """`target` is one more accuracy to plan labels for. `curves` adds what only plots need."""
-    targets = {*USUAL_TARGETS, *([] if target is None else [as_fraction("--target", target)])}
+    targets = set(USUAL_TARGETS)
+    if target is not None:
+        targets.add(as_fraction(argument("target"), target))
     pool = as_pool(embeddings, labels)
     plan = make_plan(pool, ways, shots)
     names = pool.grouping.classes.tolist()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from wfsl_ext._core.spelling import argument
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.report.outlook import LabelsNeeded
 from wfsl_ext.report.summary import Report
@@ -53,7 +54,7 @@ def task(report: Report) -> str:
 
 def _accuracy_lines(report: Report) -> list[Line]:
     across_classes = (
-        ("none", "episodes use every class; try fewer --ways")
+        ("none", f"episodes use every class; try fewer {argument('ways')}")
         if report.class_interval is None
         else (_span(report.class_interval), "95%, for other classes like these")
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wfsl_ext._core.arguments import as_count
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.images.cache import decoded, default_folder
 from wfsl_ext.data.images.catalog import SPLITS, Kind, kind_named, plain
@@ -163,7 +164,8 @@ def open_dataset(
     if not sources:
         raise MissingDataError(
             f"{folder}: {'found no' if folder.is_dir() else 'no such folder for'} {kind.title}; "
-            f"it should hold {kind.where}" + ("; --download fetches that" if kind.remotes else "")
+            f"it should hold {kind.where}"
+            + (f"; {keyword('download', True)} fetches that" if kind.remotes else "")
         )
     cache = default_folder() if cache is None else Path(os.path.expanduser(cache))
     return ImageDataset(kind, root, sources, size, cache, limits, progress)

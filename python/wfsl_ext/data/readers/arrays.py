@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import check_class_count, from_array
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
@@ -23,17 +24,18 @@ def _matches(keyed: Keyed, usual: tuple[tuple[str, ...], ...]) -> list[str]:
 
 
 def _key(keyed: Keyed, chosen: str | None, role: str) -> str:
-    found = f"found the keys {quote_all(keyed)}"
+    option, found = f"{role}_key", f"found the keys {quote_all(keyed)}"
     if chosen is not None:
         if chosen not in keyed:
-            raise InputError(f"--{role}-key is {quote(chosen)}, but {found}")
+            raise InputError(f"{argument(option)} is {quote(chosen)}, but {found}")
         return chosen
     usual = LABEL_KEYS if role == "labels" else EMBEDDING_KEYS
     matches = _matches(keyed, usual)
     if len(matches) != 1:
         raise InputError(
             f"expected the {role} under exactly one of the keys {', '.join(usual[0])}, and {found}"
-            f"; name one with --{role}-key" + (", or give --label-file" if role == "labels" else "")
+            f"; name one with {keyword(option)}"
+            + (f", or give {keyword('label_file')}" if role == "labels" else "")
         )
     return matches[0]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.columns import Kind
 from wfsl_ext.data.readers.labels import MISSING_MARKS
 from wfsl_ext.data.readers.names import quote
@@ -70,7 +71,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
         line, cell, mark = doubtful
         raise InputError(
             f"in {quote(cell)} on line {line}, {mark!r} could mark decimals or thousands; name "
-            "the decimal mark with --decimal"
+            f"the decimal mark with {keyword('decimal')}"
         )
     return "."
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.errors import InputError
@@ -34,18 +35,22 @@ class Choices:
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(f"--delimiter must be one character, got {self.delimiter!r}")
+            raise InputError(
+                f"{argument('delimiter')} must be one character, got {self.delimiter!r}"
+            )
         if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be '.' or ',', got {self.decimal!r}")
+            raise InputError(f"{argument('decimal')} must be '.' or ',', got {self.decimal!r}")
         if self.skip_lines < 0:
-            raise InputError(f"--skip-lines must be at least 0, got {self.skip_lines}")
+            raise InputError(f"{argument('skip_lines')} must be at least 0, got {self.skip_lines}")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, ValueError):
-            raise InputError(f"--encoding {self.encoding!r} is not a text encoding") from None
+            raise InputError(
+                f"{argument('encoding')} {self.encoding!r} is not a text encoding"
+            ) from None
 
     def refuse(self, *options: str, because: str) -> None:
         """An option that was silently ignored would pass for one that was obeyed."""
         for option in options:
             if getattr(self, option) not in (None, (), []):
-                raise InputError(f"--{option.replace('_', '-')} does not apply: {because}")
+                raise InputError(f"{argument(option)} does not apply: {because}")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices, Column, Columns
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_vector, plain, quote, quote_all
 from wfsl_ext.errors import InputError
 
 _SHORTEST_COUNTER = 4
-_SETTLE = "name the embedding with --embedding-columns, or the rest with --ignore-columns"
 
 
 class Kind(enum.Enum):
@@ -62,8 +62,8 @@ def find_column(names: Sequence[str], wanted: Column, option: str) -> int:
     ]
     if len(matches) != 1:
         raise InputError(
-            f"{option} names {quote(text)}, but {len(matches) or 'none'} of the columns "
-            f"{quote_all(names)} have that name"
+            f"{argument(option)} names {quote(text)}, but {len(matches) or 'none'} of the "
+            f"columns {quote_all(names)} have that name"
         )
     return matches[0]
 
@@ -77,7 +77,9 @@ def _find_columns(names: Sequence[str], wanted: Columns, option: str) -> list[in
         ends = [item] if item in names else item.split(":", 1)
         first, last = (find_column(names, end, option) for end in (ends[0], ends[-1]))
         if first > last:
-            raise InputError(f"{option} has the range {quote(item)}, which runs backwards")
+            raise InputError(
+                f"{argument(option)} has the range {quote(item)}, which runs backwards"
+            )
         columns += range(first, last + 1)
     return list(dict.fromkeys(columns))
 
@@ -94,22 +96,29 @@ def _called_labels(table: Table, columns: Iterable[int]) -> list[int]:
 
 def named_label(table: Table, choices: Choices, columns: Iterable[int]) -> int | None:
     """The column that the option or the header names."""
-    choices.refuse("labels_key", because="the file is a table; use --label-column")
+    choices.refuse("labels_key", because=f"the file is a table; use {keyword('label_column')}")
     if choices.label_column is not None:
-        return find_column(table.names, choices.label_column, "--label-column")
+        return find_column(table.names, choices.label_column, "label_column")
     called = _called_labels(table, columns)
     if len(called) > 1:
         raise InputError(
             f"any of the columns {table.quoted(called)} could be the label; name one with "
-            "--label-column"
+            f"{keyword('label_column')}"
         )
     return called[0] if called else None
+
+
+def _how_to_settle() -> str:
+    return (
+        f"name the embedding with {keyword('embedding_columns')}, or the rest with "
+        f"{keyword('ignore_columns')}"
+    )
 
 
 def _no_label(table: Table) -> InputError:
     return InputError(
         f"cannot tell which of the columns {quote_all(table.names)} is the label; name it with "
-        "--label-column, or give --label-file"
+        f"{keyword('label_column')}, or give {keyword('label_file')}"
     )
 
 
@@ -130,16 +139,16 @@ class _Reading:
 
     def __init__(self, table: Table, choices: Choices) -> None:
         self.table, self.choices = table, choices
-        ignored = set(_find_columns(table.names, choices.ignore_columns, "--ignore-columns"))
+        ignored = set(_find_columns(table.names, choices.ignore_columns, "ignore_columns"))
         self.chosen = None
         if choices.embedding_columns is not None:
-            found = _find_columns(table.names, choices.embedding_columns, "--embedding-columns")
+            found = _find_columns(table.names, choices.embedding_columns, "embedding_columns")
             self.chosen = [column for column in found if column not in ignored]
             ignored.update(found)
         columns = [column for column in range(len(table.names)) if column not in ignored]
         self.label = None if choices.label_file else named_label(table, choices, columns)
         if self.label in (self.chosen or ()):
-            raise InputError("--embedding-columns includes the column of labels")
+            raise InputError(f"{argument('embedding_columns')} includes the column of labels")
         taken = {self.label, *table.indexes, *_called_labels(table, columns)}
         self.open = [c for c in columns if c not in taken and not is_identifier(table.names[c])]
         if self.needs_label and (texts := table.of_kind(Kind.TEXT, self.open)):
@@ -157,8 +166,8 @@ class _Reading:
         # With no header, text among numbers can be nothing else.
         if self.table.has_header or self.table.kinds[self.label] != Kind.TEXT:
             self.choices.guesses.append(
-                f"column {self.table.quoted(candidates)} is read as the label; --label-column "
-                "settles it"
+                f"column {self.table.quoted(candidates)} is read as the label; "
+                f"{keyword('label_column')} settles it"
             )
 
     def labels(self) -> NDArray[Any] | None:
@@ -175,7 +184,7 @@ class _Reading:
         if self.chosen is None:
             return self.from_number_columns()
         if not self.chosen:
-            raise InputError("--embedding-columns leaves no column")
+            raise InputError(f"{argument('embedding_columns')} leaves no column")
         if self.needs_label:
             self.guess_label(table.of_kind(Kind.NUMBER, self.open))
         if [table.kinds[column] for column in self.chosen] == [Kind.LIST]:
@@ -190,7 +199,7 @@ class _Reading:
         if len(rivals) > 1:
             raise InputError(
                 f"the embedding could be in any of the columns {self.table.quoted(rivals)}; "
-                + _SETTLE
+                + _how_to_settle()
             )
         return rivals[0]
 
@@ -204,8 +213,8 @@ class _Reading:
             raise InputError(f"none of the columns {quote_all(table.names)} holds embeddings")
         if not series and (texts := table.of_kind(Kind.TEXT, self.open)):
             self.choices.guesses.append(
-                f"the columns of text {table.quoted(texts)} are left out; --ignore-columns "
-                "settles it"
+                f"the columns of text {table.quoted(texts)} are left out; "
+                f"{keyword('ignore_columns')} settles it"
             )
         self.choices.limits.check_width(len(series) - self.needs_label)
         numbers = table.numbers(columns)
@@ -223,7 +232,7 @@ class _Reading:
         if counters:
             self.choices.guesses.append(
                 f"column {self.table.quoted(counters)} counts the rows, and is left out; "
-                "--ignore-columns or --embedding-columns settles it"
+                f"{keyword('ignore_columns')} or {keyword('embedding_columns')} settles it"
             )
         rest = [column for column in odd if column not in counters]
         if self.needs_label:
@@ -232,7 +241,7 @@ class _Reading:
         if rest:
             raise InputError(
                 f"column {self.table.quoted(rest)} is unlike the others, and may be an id, or the "
-                f"label (--label-column); {_SETTLE}"
+                f"label ({keyword('label_column')}); {_how_to_settle()}"
             )
         return set(odd)
 
@@ -265,7 +274,9 @@ def _whole_among_fractions(values: dict[int, NDArray[Any]]) -> list[int]:
 
 def read_table(table: Table, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """The embeddings, and the labels unless they come from a file of their own."""
-    choices.refuse("embeddings_key", because="the file is a table; use --embedding-columns")
+    choices.refuse(
+        "embeddings_key", because=f"the file is a table; use {keyword('embedding_columns')}"
+    )
     reading = _Reading(table, choices)
     labels = reading.labels()  # First if their column is known, for the limit on classes.
     embeddings = reading.embeddings()

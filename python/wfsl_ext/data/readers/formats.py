@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers.choices import Choices
@@ -56,7 +57,9 @@ def _open_text(path: str, head: bytes, choices: Choices) -> TextFile:
     if any(mark.startswith(head) for mark in (b"PK\3\4", b"\x93NUMPY", b"PAR1", _HDF5, b"\x80")):
         raise InputError(damaged("only its first bytes are there"))
     if _CONTROL.search(head) and not (choices.encoding or marked_encoding(head)):
-        raise InputError(f"{_FORMATS}; it may be damaged, or be text that needs --encoding")
+        raise InputError(
+            f"{_FORMATS}; it may be damaged, or be text that needs {keyword('encoding')}"
+        )
     return TextFile(path, head, choices)
 
 

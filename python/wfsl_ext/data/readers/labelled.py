@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.arrays import read_arrays, read_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import Table, read_label_table, read_table
@@ -56,7 +57,7 @@ def _one_row_a_point(
             name, start = _JOINED_SPLITS[classes]
             choices.guesses.append(
                 f"all {classes} classes are read, and may include training classes; for the test "
-                f"classes of {name}, pass --class-range {start}:{classes}"
+                f"classes of {name}, pass {keyword('class_range', (start, classes))}"
             )
     if labels.shape == (classes,) and points > 1:
         if len(np.unique(labels)) < classes:
@@ -77,7 +78,7 @@ def _paired(embeddings: NDArray[Any], labels: NDArray[Any] | None, choices: Choi
     if embeddings.ndim == 3:
         embeddings, labels = _one_row_a_point(embeddings, labels, choices)
     if labels is None:
-        raise InputError("holds embeddings and no labels; give them with --label-file")
+        raise InputError(f"holds embeddings and no labels; give them with {keyword('label_file')}")
     if labels.shape not in ((len(embeddings),), (len(embeddings), 1)):
         found = f"{len(labels):,}" if labels.ndim == 1 else f"labels of shape {list(labels.shape)}"
         raise InputError(
@@ -93,7 +94,8 @@ def _rows_in_range(labels: NDArray[Any], choices: Choices) -> NDArray[np.bool_]:
     start, stop = start or 0, len(classes) if stop is None else stop
     if not 0 <= start < stop <= len(classes):
         raise InputError(
-            f"--class-range is {start}:{stop}, but the classes run over 0:{len(classes)}"
+            f"{argument('class_range')} is {start}:{stop}, but the classes run over "
+            f"0:{len(classes)}"
         )
     choices.limits.check_classes(stop - start)
     return (start <= positions) & (positions < stop)

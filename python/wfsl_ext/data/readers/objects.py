@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickled_numpy import finished
 from wfsl_ext.data.readers.choices import Choices
@@ -164,7 +165,7 @@ def _holds_classes(content: dict[Any, Any], choices: Choices) -> bool:
     if all(key in _SPLITS for key in content):
         raise InputError(
             f"the keys {quote_all(content)} do not look like classes; name the arrays with "
-            "--embeddings-key, and --labels-key or --label-file"
+            f"{keyword('embeddings_key')}, and {keyword('labels_key')} or {keyword('label_file')}"
         )
     return True
 

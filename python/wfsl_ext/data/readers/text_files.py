@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wfsl_ext._core.spelling import keyword, limit
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.errors import InputError
 
@@ -39,7 +40,9 @@ def _unmarked_encoding(path: str, guesses: list[str]) -> str:
                 decoder.decode(chunk)
         except UnicodeDecodeError:
             # A wrong guess can misspell a label, but cannot change a number or join two classes.
-            guesses.append("the text is not UTF-8, and is read as cp1252; --encoding settles it")
+            guesses.append(
+                f"the text is not UTF-8, and is read as cp1252; {keyword('encoding')} settles it"
+            )
             return "cp1252"
     return "utf-8"
 
@@ -69,12 +72,12 @@ class TextFile:
                     if len(line) == self._longest:
                         raise InputError(
                             f"line {number} is over {self._longest:,} characters long; raise the "
-                            "limit with --max-width"
+                            f"limit with {limit('width')}"
                         )
                     if "\0" in line:
                         raise InputError(
                             f"line {number} holds zero bytes: the file is damaged, or needs "
-                            "--encoding (such as utf-16-le)"
+                            f"{keyword('encoding')} (such as utf-16-le)"
                         )
                     self.ends_mid_line = not line.endswith("\n")
                     if number > skip:
@@ -82,7 +85,7 @@ class TextFile:
             except UnicodeError:
                 raise InputError(
                     f"the file is not {self._encoding} text, or is cut short; name its encoding "
-                    "with --encoding"
+                    f"with {keyword('encoding')}"
                 ) from None
 
     def rows(self, delimiter: str) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import find_column
 from wfsl_ext.data.readers.labels import from_cells
@@ -32,9 +33,7 @@ def _column(rows: list[Row], choices: Choices) -> tuple[int, bool]:
     if choices.label_column is not None:
         numbers = [str(i) for i in range(1, len(first) + 1)]
         is_number = str(choices.label_column) in numbers
-        column = find_column(
-            numbers if is_number else first, choices.label_column, "--label-column"
-        )
+        column = find_column(numbers if is_number else first, choices.label_column, "label_column")
         if not is_number:
             return column, True
     else:
@@ -43,7 +42,7 @@ def _column(rows: list[Row], choices: Choices) -> tuple[int, bool]:
         if len(first) > 1 and len(named) != 1:
             raise InputError(
                 f"cannot tell which cell of {quote_all(first)} is the label; name its column with "
-                "--label-column"
+                f"{keyword('label_column')}"
             )
         column = named[0] if named else 0
     comes_again = any(row.cells[column] == first[column] for row in rows[1:])

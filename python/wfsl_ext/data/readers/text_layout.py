@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.cells import DECIMAL_COMMA, kind_of
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import Kind
@@ -143,8 +144,8 @@ def _is_header(row: Row, body: list[Row], kinds: list[Kind]) -> bool:
     if len(numbers) == len(row.cells) > 2 and _has_fractions(body):
         return True
     raise InputError(
-        f"line {row.line} could be a header or a row of data; say which with --header or "
-        "--no-header"
+        f"line {row.line} could be a header or a row of data; say which with "
+        f"{keyword('header', True)} or {keyword('header', False)}"
     )
 
 
@@ -190,7 +191,7 @@ def _names(header: Row, sample: list[Row], width: int) -> list[str]:
     if len(names) < width:
         raise InputError(
             f"the header on line {header.line} has {len(names):,} cells, but the rows have "
-            f"{width:,}; if it is a title, pass --skip-lines {header.line}"
+            f"{width:,}; if it is a title, pass {keyword('skip_lines', header.line)}"
         )
     return names[: max(width, _length(names))]
 
@@ -219,8 +220,8 @@ def find_layout(file: TextFile, choices: Choices) -> Layout:
         start = 0 if choices.header is False else list(is_data).index(True)
         if start:
             choices.guesses.append(
-                f"the text above line {rows[start].line} is read as a title; --skip-lines "
-                "settles it"
+                f"the text above line {rows[start].line} is read as a title; "
+                f"{keyword('skip_lines')} settles it"
             )
         return Layout(delimiter, None, [""] * width, _kinds(rows[start:], width), rows[start:])
     header, sample = rows[index], rows[index + 1 :]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.cells import decimal_mark, kind_of, list_items, number, plain_numbers
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import Kind, Table
@@ -56,7 +57,7 @@ class TextTable(Table):
     def _ragged(self, row: Row) -> InputError:
         hint = "; the file seems to be cut short" if self._file.ends_mid_line else ""
         if row.line == self._layout.sample[0].line and not self.has_header:
-            hint = f"; if it is a title, pass --skip-lines {row.line}"
+            hint = f"; if it is a title, pass {keyword('skip_lines', row.line)}"
         return InputError(
             f"line {row.line} has {len(row.cells):,} cells, but the table has "
             f"{len(self.names):,} columns{hint}"
@@ -79,13 +80,14 @@ class TextTable(Table):
         if value is not None and math.isfinite(value):
             return value
         if not cell:
-            cause = "has no value (--ignore-columns leaves a column out)"
+            cause = f"has no value ({keyword('ignore_columns')} leaves a column out)"
         elif value is not None:
             cause = f"has {quote(cell)}, a NaN or an infinity"
         elif cell == "...":
             cause = "has a list that was shortened to '...' when printed; save it with .tolist()"
         elif kind_of(cell) == Kind.NUMBER and ("." if decimal == "," else ",") in cell:
-            cause = f"has {quote(cell)}, but the decimal mark is {decimal!r}; see --decimal"
+            option = keyword("decimal")
+            cause = f"has {quote(cell)}, but the decimal mark is {decimal!r}; see {option}"
         else:
             cause = f"has {quote(cell)}, which is not a number"
         raise InputError(f"{self._place(row, column)} {cause}")
