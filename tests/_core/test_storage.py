@@ -80,6 +80,19 @@ def test_a_writer_that_cannot_lock_keeps_its_draft(earlier, monkeypatch):
 
 
 @posix
+def test_a_file_system_with_no_locks_at_all(earlier, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with storage.atomic(earlier) as draft:
+        draft.write_text("slow")
+        storage.write_text(earlier, "quick")
+    assert earlier.read_text() == "slow"
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@posix
 def test_ctrl_c(earlier):
     assert "KeyboardInterrupt" in python(INTERRUPTED, earlier, "SIGINT").stderr
     assert_untouched(earlier)

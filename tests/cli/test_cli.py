@@ -155,10 +155,11 @@ def test_the_environment_chooses_the_instruction_set():
     assert refused.stderr.startswith("wfsl: WFSL_CPU_ISA")
 
 
-def test_help_does_not_import_torch():
+def test_help_imports_nothing_slow():
     result = python("-X", "importtime", "-m", "wfsl_ext", "--help")
     assert "report" in result.stdout
-    assert "torch" not in result.stderr
+    assert "wfsl_ext.data.limits" in result.stderr
+    assert [name for name in ("torch", "numpy", "filelock") if name in result.stderr] == []
 
 
 def test_names_load_on_first_use_and_bring_no_other_library():

@@ -7,7 +7,6 @@ import math
 import os
 import secrets
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +15,9 @@ from wfsl_ext._core.spelling import keyword
 from wfsl_ext.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+# What filelock raises when a lock is held, or when the file system has no locks.
+_NOT_LOCKED = OSError, NotImplementedError
 
 
 @contextlib.contextmanager
@@ -32,21 +34,6 @@ def _lock_of(draft: Path) -> Path:
     return draft.with_suffix(".lock.part")
 
 
-@contextlib.contextmanager
-def _locked(lock: Path, flags: int = 0) -> Iterator[None]:
-    """Raises OSError if it is held, or cannot be. The system frees it when its holder dies."""
-    if sys.platform == "win32":
-        raise OSError("no flock")
-    import fcntl
-
-    descriptor = os.open(lock, os.O_RDWR | os.O_NOFOLLOW | flags, 0o666)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _drafts(path: Path) -> Iterator[Path]:
     return path.parent.glob(f".{glob.escape(path.name[:50])}.*.part")
 
@@ -54,16 +41,20 @@ def _drafts(path: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def _new_draft(target: Path) -> Iterator[Path]:
     """A draft exists only after its lock is taken, so one whose lock is free was abandoned."""
+    from filelock import FileLock  # Slow to import, and the command's help needs this module.
+
     for stale in _drafts(target):
-        with contextlib.suppress(OSError), _locked(_lock_of(stale)):
-            stale.unlink()
-            _lock_of(stale).unlink()
+        if _lock_of(stale).exists():  # With none, its writer could not lock, and may be alive.
+            with contextlib.suppress(*_NOT_LOCKED):
+                with FileLock(_lock_of(stale), timeout=0):
+                    stale.unlink(missing_ok=True)
+                _lock_of(stale).unlink()
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     with contextlib.ExitStack() as stack:
         stack.callback(_lock_of(draft).unlink, missing_ok=True)
         try:
-            stack.enter_context(_locked(_lock_of(draft), os.O_CREAT))
-        except OSError:  # A draft with no lock file is never cleared.
+            stack.enter_context(FileLock(_lock_of(draft), timeout=0))
+        except _NOT_LOCKED:
             _lock_of(draft).unlink(missing_ok=True)
         stack.callback(draft.unlink, missing_ok=True)
         yield draft

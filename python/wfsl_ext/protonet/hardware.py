@@ -1,21 +1,18 @@
 """Describes the machine, for the records of measured results."""
 
-import contextlib
+import functools
 import platform
-from pathlib import Path
 from typing import Any
 
+import cpuinfo  # type: ignore[import-untyped]
 import torch
 
 import wfsl_ext
 
 
+@functools.cache  # Asking starts another process.
 def _processor() -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
 
 
 def describe(device: torch.device) -> dict[str, Any]:

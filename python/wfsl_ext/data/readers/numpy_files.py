@@ -17,11 +17,15 @@ from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
 
 
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
+    """The array's shape, whether it is in Fortran order, and its dtype."""
+    major, _ = npy.read_magic(file)
+    return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
+
+
 def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array") -> Stored:
     with library_errors(), opener() as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A damaged header can look like deprecated syntax.
-        major, _ = npy.read_magic(file)
-        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)
         present = size - file.tell()
     if dtype.hasobject:

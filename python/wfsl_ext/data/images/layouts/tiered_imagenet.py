@@ -15,6 +15,7 @@ from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, files_
 from wfsl_ext.data.images.pictures import Encoded, Pixels
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import load_pickle
+from wfsl_ext.data.readers.numpy_files import read_header
 from wfsl_ext.errors import InputError
 
 _LABEL_KEYS = ("label_specific", "labels")
@@ -41,11 +42,7 @@ def _read_pngs(images: Path, labels: Path, limits: Limits) -> Listing:
 
 
 def _array_shape(file: IO[bytes], path: Path) -> tuple[int, ...]:
-    npy = np.lib.format
-    header = (
-        npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
-    )
-    shape, by_column, dtype = header(file)
+    shape, by_column, dtype = read_header(file)
     check_pictures(shape, dtype, path)
     if by_column:
         raise InputError(f"{path}: the pictures are in Fortran order; save them in C order")
