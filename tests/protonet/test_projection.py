@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 
 from wfsl_ext import InputError
 from wfsl_ext.protonet import fit_projection
+from wfsl_ext.protonet.projection import fit_batches
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])
@@ -39,3 +41,5 @@ def test_bad_input_is_named():
     points[4500, 1] = np.nan
     with pytest.raises(InputError, match="row 4500"):
         fit_projection(points)
+    with pytest.raises(InputError, match=r"starts at row 4000 has a NaN .* in row 500"):
+        fit_batches(torch.from_numpy(points).split(1000))

@@ -1,9 +1,11 @@
 """Checked, immutable settings."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from wfsl_ext._core.listing import first_few
 from wfsl_ext.errors import InputError
 
 
@@ -31,12 +33,15 @@ class Settings(BaseModel):
             raise InputError(explain(error)) from None
 
 
-def differences(stored: Any, wanted: Any, name: str = "") -> list[str]:
-    """Where two JSON values differ, in words."""
-    if not (isinstance(stored, dict) and isinstance(wanted, dict)):
-        return [] if stored == wanted else [f"{name} {stored!r:.24}, not {wanted!r:.24}"]
-    return [
-        found
-        for key in {**stored, **wanted}
-        for found in differences(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
-    ]
+def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for key in {**stored, **wanted}:
+            yield from _differences(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
+    elif stored != wanted:
+        yield f"{name} {stored!r:.24}, not {wanted!r:.24}"
+
+
+def differences(stored: Any, wanted: Any) -> str:
+    """Where two JSON values differ, in words. Empty if they are equal."""
+    found = list(_differences(stored, wanted))
+    return first_few(found, len(found), most=4, separator="; ")

@@ -88,7 +88,7 @@ class Job:
             self._refuse(str(error).removeprefix(f"{self.path}: "))
             return None
         if outcome and (found := differences(outcome.basis, self._basis)):
-            self._refuse(f"holds cells made with {'; '.join(found[:4])}")
+            self._refuse(f"holds cells made with {found}")
             return None
         return outcome
 
@@ -100,7 +100,7 @@ class Job:
 
         if found := differences(common(other.basis), common(self._basis)):
             raise InputError(
-                f"{path}: holds cells made with {'; '.join(found[:4])}, which could not be "
+                f"{path}: holds cells made with {found}, which could not be "
                 "compared with the new ones; choose another folder"
             )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from wfsl_ext._core.arguments import TensorLike, as_count, as_floats
+from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, finite_magnitude
 from wfsl_ext.errors import InputError
 
 PAPER_COMPONENTS = 60
@@ -54,9 +54,7 @@ def fit_batches(batches: Iterable[Tensor]) -> Projection:
     total = products = torch.zeros((), dtype=torch.float64)
     for batch in batches:
         points = batch.detach().cpu().double()
-        if not (finite := points.isfinite().all(1)).all():
-            row = count + int((~finite).nonzero()[0])
-            raise InputError(f"embeddings has a NaN or an infinity in row {row}")
+        finite_magnitude(f"the batch of embeddings that starts at row {count}", points)
         # Sums about a point near the mean do not cancel.
         anchor = points.mean(0) if anchor is None else anchor
         offsets = points - anchor
@@ -76,4 +74,5 @@ def fit_projection(embeddings: TensorLike) -> Projection:
     (points,) = as_floats(embeddings=embeddings)
     if points.dim() != 2:
         raise InputError(f"embeddings must have shape [points, width], got {list(points.shape)}")
+    finite_magnitude("embeddings", points)
     return fit_batches(points.split(4096))

@@ -72,7 +72,7 @@ def _protocol(
 def _require_same(stored: Protocol, wanted: Protocol, folder: Path, state: str) -> None:
     if found := differences(stored.model_dump(), wanted.model_dump()):
         raise OtherRunError(
-            f"{folder}: holds {state} run with {'; '.join(found[:4])}; choose another folder, or "
+            f"{folder}: holds {state} run with {found}; choose another folder, or "
             f"pass {keyword('overwrite', True)}"
         )
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from wfsl_ext._core.listing import first_few
+
 # The first group of each wins over the second, whose names match in any letter case.
 EMBEDDING_KEYS = ("embeddings", "features", "X"), ("all_feats", "embedding", "feats", "x")
 LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets")
@@ -42,6 +44,4 @@ def quote(value: object) -> str:
 
 def quote_all(values: Iterable[object]) -> str:
     items = list(values)
-    more = len(items) - _MOST_QUOTED
-    shown = ", ".join(map(quote, items[:_MOST_QUOTED])) or "(none)"
-    return shown + (f" and {more:,} more" if more > 0 else "")
+    return first_few(map(quote, items), len(items), _MOST_QUOTED) or "(none)"
