@@ -95,7 +95,7 @@ def test_the_budget_caps_large_tasks():
     plan = make_plan(pool, None, None)
     assert plan.episodes == 20
     assert 2000 <= plan.bound_tasks * plan.ways * plan.bound_queries(100) <= 4000
-    assert "work budget" in plan.choices[0]
+    assert "work budget" in plan.notes[0]
 
 
 def test_labels_stay_text(wfsl, npz):

@@ -31,7 +31,10 @@ def test_the_tight_bound_is_the_chance_on_the_reports_own_splits(sizes, slack):
     whole = as_pool(points, labels)
     chances = []
     for split in draw_splits(whole, plan.make_plan(whole, None, 3), 3):
-        queries, classes = points[np.concatenate(split.asked)], [points[k] for k in split.kept]
+        queries, classes = (
+            points[np.concatenate(split.query_rows)],
+            [points[k] for k in split.point_rows],
+        )
         found = listed_probability(queries, classes, [3] * 3, split.targets)
         chances.append(np.mean([found[split.targets == own].mean() for own in range(3)]))
     assert report.tight_bound_tasks == len(chances)

@@ -9,7 +9,7 @@ from wfsl_ext._core.listing import first_few
 from wfsl_ext.errors import InputError
 
 
-def explain(error: ValidationError) -> str:
+def first_fault(error: ValidationError) -> str:
     """The first fault, in one line that names the setting."""
     fault = error.errors()[0]
     where = ".".join(map(str, fault["loc"]))
@@ -30,7 +30,7 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            raise InputError(explain(error)) from None
+            raise InputError(first_fault(error)) from None
 
 
 def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:

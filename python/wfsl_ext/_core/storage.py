@@ -21,12 +21,15 @@ _NOT_LOCKED = OSError, NotImplementedError
 
 
 @contextlib.contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Turns a refusal of the file system into our own error."""
+def file_errors(path: PathLike) -> Iterator[None]:
+    """Turns a refusal of the file system into an `InputError` that names the path."""
     try:
         yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+naming = file_errors  # The name that analysis/classifier/saved_file.py imports.
 
 
 def _lock_of(draft: Path) -> Path:
@@ -64,7 +67,7 @@ def _new_draft(target: Path) -> Iterator[Path]:
 def atomic(path: PathLike) -> Iterator[Path]:
     """Gives a draft to write, which takes the place of `path` only if the block ends well."""
     target = Path(os.path.realpath(path))
-    with naming(path):
+    with file_errors(path):
         if target.exists() and not target.is_file():
             raise InputError(f"{path}: is not a regular file, so it is left alone")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -137,5 +140,5 @@ class Format(NamedTuple):
         write_text(path, self.dumps(fields))
 
     def read(self, path: PathLike) -> dict[str, Any]:
-        with naming(path):
+        with file_errors(path):
             return self.loads(Path(path).read_bytes(), path)

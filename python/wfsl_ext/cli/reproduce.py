@@ -48,7 +48,7 @@ def reproduce(
     """Run the paper's experiments. Finished cells are kept and skipped."""
     from wfsl_ext import experiments
     from wfsl_ext.progress import Progress
-    from wfsl_ext.protonet.ranks import choose_device, joined
+    from wfsl_ext.protonet.ranks import choose_device, process_group
 
     images.keep_freed_memory()
     stored = experiments.read_config(config) if config else experiments.Config()
@@ -63,7 +63,7 @@ def reproduce(
     }
     given = {name: value for name, value in options.items() if value is not None}
     grid, chosen = experiments.Config(**{**stored.model_dump(), **given}), choose_device(device)
-    with joined(chosen) as ranks:
+    with process_group(chosen) as ranks:
         results = experiments.reproduce(
             grid,
             data,

@@ -48,7 +48,7 @@ def train(
     """Train a ProtoNet. Repeat the command to resume it."""
     from wfsl_ext import protonet
     from wfsl_ext.protonet.backbones import build_backbone
-    from wfsl_ext.protonet.ranks import choose_device, joined
+    from wfsl_ext.protonet.ranks import choose_device, process_group
     from wfsl_ext.protonet.run import RUN_FORMAT
 
     images.keep_freed_memory()
@@ -70,7 +70,7 @@ def train(
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
     recipe = protonet.recipe_for(found, budget, **changes)
-    with joined(chosen) as ranks:
+    with process_group(chosen) as ranks:
         record = protonet.train(
             found, backbone, out, recipe, device=chosen, overwrite=overwrite, progress=progress
         ).record

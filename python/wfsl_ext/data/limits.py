@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 
 from wfsl_ext._core.spelling import limit
-from wfsl_ext._core.storage import PathLike, naming
+from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.errors import InputError
 
 _GB = 1e9
@@ -33,7 +33,7 @@ class Limits:
                 raise InputError(f"{limit(field.name)} must be above 0, got {value!r}")
 
     def check_file(self, path: PathLike) -> None:
-        with naming(path):
+        with file_errors(path):
             size = os.stat(path).st_size
         if size > self.file_gb * _GB:
             raise self._refusal(f"{path}: the file takes {size / _GB:.4g} GB", "file_gb")

@@ -8,7 +8,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from wfsl_ext._core.storage import PathLike, naming
+from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, counted
@@ -156,5 +156,5 @@ def read_pickle(
 def load_pickle(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Any:
     """As `read_pickle`, from a path."""
     limits.check_file(path)
-    with naming(path), open(path, "rb") as file:
+    with file_errors(path), open(path, "rb") as file:
         return read_pickle(file, path, limits, os.fstat(file.fileno()).st_size)

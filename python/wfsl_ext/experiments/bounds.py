@@ -22,7 +22,7 @@ MOST_HELD_OUT, MOST_POINTS, REDRAWS = 15, 200, 20
 PAPER_RADIUS, PAPER_CLASSES, PAPER_DIM = 0.001, 85, 60
 
 
-class _Task(NamedTuple):
+class _TaskMeasures(NamedTuple):
     bound: Tensor
     pairwise: Tensor
     accuracies: Tensor  # [REDRAWS]
@@ -31,7 +31,9 @@ class _Task(NamedTuple):
     eq26_paper: Tensor  # [queries]
 
 
-def _measure(queries: Tensor, points: Tensor, shots: int, random: np.random.Generator) -> _Task:
+def _measure(
+    queries: Tensor, points: Tensor, shots: int, random: np.random.Generator
+) -> _TaskMeasures:
     ways, size, width = points.shape
     embeds, measured = queries.flatten(0, 1), radii(points)
     targets = torch.arange(ways).repeat_interleave(queries.shape[1])
@@ -44,7 +46,7 @@ def _measure(queries: Tensor, points: Tensor, shots: int, random: np.random.Gene
 
     # Eq. 26 does not depend on where the prototypes lie, so 85 classes need only their radii.
     made_up = embeds.new_zeros(PAPER_CLASSES, width), random.random(PAPER_CLASSES)
-    return _Task(
+    return _TaskMeasures(
         bound(embeds, measured.centers, measured, shots=shots, targets=targets).mean(),
         pairwise_bound(queries, points, shots),
         wins.double().mean(-1),
@@ -81,7 +83,7 @@ def measure_bounds(
             rows = [random.choice(members[c], held_out + points, replace=False) for c in classes]
             drawn = embeddings[torch.from_numpy(np.stack(rows))].cpu().double()
             found.append(_measure(drawn[:, :held_out], drawn[:, held_out:], shots, random))
-    every = _Task(*map(torch.stack, zip(*found, strict=True)))
+    every = _TaskMeasures(*map(torch.stack, zip(*found, strict=True)))
     # The boundary between two prototypes is a hyperplane.
     vc_dimension = embeddings.shape[1] + 1
     return Bounds(

@@ -21,20 +21,20 @@ def _untested(statement: str) -> Claim:
     return Claim(statement, "not tested", "These results lack the models that it compares.")
 
 
-def _lead(first: Cell, second: Cell) -> int:
+def _who_is_ahead(first: Cell, second: Cell) -> int:
     """1 or -1 if the first is ahead or behind by more than both episode intervals allow, else 0."""
-    margins = (
+    half_widths = (
         (cell.episode_interval[1] - cell.episode_interval[0]) / 2 for cell in (first, second)
     )
     gap = first.accuracy - second.accuracy
-    return 0 if abs(gap) <= math.hypot(*margins) else 1 if gap > 0 else -1
+    return 0 if abs(gap) <= math.hypot(*half_widths) else 1 if gap > 0 else -1
 
 
 def _judge(statement: str, pairs: list[tuple[Cell, Cell]], what: str, claimed: int) -> Claim:
     """It held if most pairs differ in the claimed direction, and in part if more do than oppose."""
     if not pairs:
         return _untested(statement)
-    leads = Counter(_lead(*pair) for pair in pairs)
+    leads = Counter(_who_is_ahead(*pair) for pair in pairs)
     if 2 * leads[claimed] > len(pairs):
         verdict = "held"
     elif leads[claimed] > leads[-claimed]:
@@ -93,7 +93,7 @@ def _theorem_2(cells: list[Cell]) -> Claim:
     )
 
 
-def _repaired(cells: list[Cell]) -> list[Claim]:
+def _claims_about_bound(cells: list[Cell]) -> list[Claim]:
     found = [cell.bounds for cell in cells]
     tighter = sum(b.bound > b.pairwise for b in found)
     excess = [b.bound - b.redrawn_accuracy for b in found]
@@ -134,5 +134,5 @@ def judge_claims(results: Results) -> list[Claim]:
             claimed=-1,
         ),
         _judge("PCA helps", _pca_pairs(results), "A network with PCA against itself", claimed=1),
-        *([_theorem_2(cells), *_repaired(cells)] if cells else []),
+        *([_theorem_2(cells), *_claims_about_bound(cells)] if cells else []),
     ]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, Field, PositiveInt, field_validator
 
 from wfsl_ext._core.settings import Settings
-from wfsl_ext._core.storage import PathLike, naming
+from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.data.images.catalog import kind_named
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.projection import PAPER_COMPONENTS
@@ -81,7 +81,7 @@ class Config(Settings):
 
 def read_config(path: PathLike) -> Config:
     """Reads a TOML file of `Config`'s fields. Its data folders are relative to the file."""
-    with naming(path):
+    with file_errors(path):
         content = Path(path).read_bytes()
     try:
         stored = Config(**tomllib.loads(content.decode("utf-8-sig")))

@@ -30,14 +30,14 @@ def _check_test_split(data: ImageDataset, config: Config, progress: Progress) ->
             progress.note(f"{data.kind.title} is not run at {shots} shots: {label!r} has {size}.")
 
 
-def _order(outcome: Outcome) -> tuple[object, ...]:
+def _table_order(outcome: Outcome) -> tuple[object, ...]:
     shots = outcome.run.protocol.recipe.shots
     return list(KINDS).index(outcome.dataset), outcome.backbone, shots[1] - shots[0], shots
 
 
 def _collect(out: Path) -> Results:
     """Every cell in the folder, whichever command or rank made it."""
-    results = Results(outcomes=sorted(map(read_outcome, cell_files(out)), key=_order))
+    results = Results(outcomes=sorted(map(read_outcome, cell_files(out)), key=_table_order))
     publish(results, out)
     return results
 

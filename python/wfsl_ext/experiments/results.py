@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from wfsl_ext._core.settings import explain
+from wfsl_ext._core.settings import first_fault
 from wfsl_ext._core.storage import Format, PathLike
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.errors import InputError
@@ -111,4 +111,4 @@ def load_results(path: PathLike) -> Results:
     try:
         return Results.model_validate(RESULTS_FORMAT.read(path))
     except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from None
+        raise InputError(f"{path}: {first_fault(error)}") from None

@@ -9,13 +9,13 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext._core.storage import Format, naming, write_bytes
-from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, State
+from wfsl_ext._core.storage import Format, file_errors, write_bytes
+from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, StateDict
 
 CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 1)
 
 
-class Standing(BaseModel):
+class TrainingState(BaseModel):
     protocol: Protocol
     threads: int  # The order of a sum depends on it.
     episodes: int = 0
@@ -27,34 +27,34 @@ class Standing(BaseModel):
 
 @dataclass
 class Checkpoint:
-    standing: Standing
-    model: State = field(default_factory=dict)
-    best: State = field(default_factory=dict)
+    state: TrainingState
+    model: StateDict = field(default_factory=dict)
+    best: StateDict = field(default_factory=dict)
     optimizer: dict[int, Any] = field(default_factory=dict)  # By the parameter's position.
 
     def save(self, path: Path) -> None:
-        parts: dict[Any, State] = {"model": self.model, "best": self.best}
+        parts: dict[Any, StateDict] = {"model": self.model, "best": self.best}
         parts.update(self.optimizer)
         tensors = {
             f"{part}/{name}": value.cpu().contiguous()
-            for part, state in parts.items()
-            for name, value in state.items()
+            for part, values in parts.items()
+            for name, value in values.items()
         }
-        metadata = {"standing": CHECKPOINT_FORMAT.dumps(self.standing.model_dump(mode="json"))}
+        metadata = {"standing": CHECKPOINT_FORMAT.dumps(self.state.model_dump(mode="json"))}
         write_bytes(path, safetensors.torch.save(tensors, metadata))
 
     @staticmethod
     def load(path: Path) -> "Checkpoint":
-        parts: dict[str, State] = {}
+        parts: dict[str, StateDict] = {}
         try:
-            with naming(path), safe_open(path, "pt") as file:
+            with file_errors(path), safe_open(path, "pt") as file:
                 fields = CHECKPOINT_FORMAT.loads((file.metadata() or {}).get("standing", ""), path)
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     part, _, name = key.partition("/")
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-            standing = Standing.model_validate(fields)
+            state = TrainingState.model_validate(fields)
         except (SafetensorError, ValidationError):
             overwrite = keyword("overwrite", True)
             raise OtherRunError(f"{path}: is damaged; pass {overwrite} to start again") from None
-        optimizer = {int(part): state for part, state in parts.items() if part.isdecimal()}
-        return Checkpoint(standing, parts.get("model", {}), parts.get("best", {}), optimizer)
+        optimizer = {int(part): values for part, values in parts.items() if part.isdecimal()}
+        return Checkpoint(state, parts.get("model", {}), parts.get("best", {}), optimizer)

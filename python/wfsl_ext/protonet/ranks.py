@@ -15,7 +15,7 @@ from wfsl_ext.errors import InputError
 T = TypeVar("T")
 
 # A rank with no cell left waits for the others' training. torchrun ends them all if one dies.
-_PATIENCE = timedelta(days=14)
+_TIMEOUT = timedelta(days=14)
 
 
 class Ranks(NamedTuple):
@@ -68,7 +68,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
 
 
 @contextlib.contextmanager
-def joined(device: torch.device) -> Iterator[Ranks]:
+def process_group(device: torch.device) -> Iterator[Ranks]:
     """Joins the other processes that torchrun started, if there are any."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks()
@@ -79,7 +79,7 @@ def joined(device: torch.device) -> Iterator[Ranks]:
             raise InputError(f"under torchrun each rank takes its own GPU; pass {any_gpu}")
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=_PATIENCE)
+    distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield Ranks.current()
     finally:

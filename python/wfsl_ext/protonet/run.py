@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from wfsl_ext._core.settings import explain
-from wfsl_ext._core.storage import Format, PathLike, atomic, naming
+from wfsl_ext._core.settings import first_fault
+from wfsl_ext._core.storage import Format, PathLike, atomic, file_errors
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.backbones import BACKBONES, build_backbone
@@ -22,7 +22,7 @@ from wfsl_ext.protonet.recipe import Recipe
 RUN_FORMAT = Format("wfsl_ext run", 1)
 RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 
-State = dict[str, Tensor]
+StateDict = dict[str, Tensor]
 
 
 class OtherRunError(InputError):
@@ -84,7 +84,7 @@ class Run:
     record: Record
 
 
-def snapshot(model: nn.Module) -> State:
+def snapshot(model: nn.Module) -> StateDict:
     """A copy that safetensors takes: on the CPU, contiguous, and with no memory shared."""
     return {
         name: value.detach().to("cpu", copy=True).contiguous()
@@ -92,7 +92,7 @@ def snapshot(model: nn.Module) -> State:
     }
 
 
-def save_run(folder: Path, weights: State, **facts: Any) -> None:
+def save_run(folder: Path, weights: StateDict, **facts: Any) -> None:
     content = safetensors.torch.save(weights)
     record = Record(weights_sha256=hashlib.sha256(content).hexdigest(), **facts)
     # Both are written out before either replaces an earlier run's.
@@ -109,11 +109,11 @@ def read_record(folder: Path) -> Record:
     try:
         return Record.model_validate(RUN_FORMAT.read(folder / RECORD))
     except ValidationError as error:
-        raise InputError(f"{folder / RECORD}: {explain(error)}") from None
+        raise InputError(f"{folder / RECORD}: {first_fault(error)}") from None
 
 
-def read_weights(folder: Path, record: Record) -> State:
-    with naming(folder / WEIGHTS):
+def read_weights(folder: Path, record: Record) -> StateDict:
+    with file_errors(folder / WEIGHTS):
         content = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(content).hexdigest() != record.weights_sha256:
         raise InputError(f"{folder / WEIGHTS}: is damaged, or not the file that {RECORD} records")
@@ -123,7 +123,7 @@ def read_weights(folder: Path, record: Record) -> State:
         raise InputError(f"{folder / WEIGHTS}: {error}") from None
 
 
-def restore(model: nn.Module, weights: State, source: Path) -> None:
+def restore(model: nn.Module, weights: StateDict, source: Path) -> None:
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

@@ -38,8 +38,8 @@ class Trainer:
     ) -> None:
         self.model, self.data, self.path = model, data, path
         self.device, self.ranks = device, ranks
-        self.standing, self.best = checkpoint.standing, checkpoint.best
-        self.recipe = self.standing.protocol.recipe
+        self.state, self.best = checkpoint.state, checkpoint.best
+        self.recipe = self.state.protocol.recipe
         if checkpoint.model:
             restore(model, checkpoint.model, path)
         self.optimizer = torch.optim.Adam(model.to(device).train().parameters())
@@ -52,7 +52,7 @@ class Trainer:
 
     def _step(self) -> float:
         """One episode on each rank, and one update by their mean gradient."""
-        first, recipe = self.standing.episodes, self.recipe
+        first, recipe = self.state.episodes, self.recipe
         episode = draw_episode(
             self.data.split("train"), recipe, first + self.ranks.rank, self.device
         )
@@ -68,14 +68,14 @@ class Trainer:
         self.optimizer.step()
         if not math.isfinite(value := loss.item()):
             raise InputError(f"the loss is {value} at episode {first:,}; lower the learning rate")
-        self.standing.episodes += self.ranks.size
-        self.standing.loss_sum += value
-        self.standing.loss_count += 1
+        self.state.episodes += self.ranks.size
+        self.state.loss_sum += value
+        self.state.loss_count += 1
         return value
 
     def _validation_accuracy(self) -> float:
         """At the shots that it is trained for. The episodes are the same every time."""
-        split, protocol = self.data.split("val"), self.standing.protocol
+        split, protocol = self.data.split("val"), self.state.protocol
         embeddings = embed(self.model, split)
         accuracies = [
             evaluate(
@@ -91,35 +91,35 @@ class Trainer:
         return float(np.mean(accuracies))
 
     def _score(self) -> Score:
-        standing = self.standing
-        loss = standing.loss_sum / standing.loss_count
-        score = Score(episodes=standing.episodes, loss=loss, accuracy=self._validation_accuracy())
-        if all(score.accuracy > earlier.accuracy for earlier in standing.history):
+        state = self.state
+        loss = state.loss_sum / state.loss_count
+        score = Score(episodes=state.episodes, loss=loss, accuracy=self._validation_accuracy())
+        if all(score.accuracy > earlier.accuracy for earlier in state.history):
             self.best = snapshot(self.model)
-        standing.history.append(score)
-        standing.loss_sum, standing.loss_count = 0, 0
+        state.history.append(score)
+        state.loss_sum, state.loss_count = 0, 0
         return score
 
     def _save(self) -> None:
-        state = self.optimizer.state_dict()["state"]
-        Checkpoint(self.standing, snapshot(self.model), self.best, state).save(self.path)
+        moments = self.optimizer.state_dict()["state"]
+        Checkpoint(self.state, snapshot(self.model), self.best, moments).save(self.path)
 
     def run(self, progress: Progress) -> None:
-        standing, total, every = self.standing, self.recipe.episodes, self.recipe.validate_every
-        started, saved = time.monotonic() - standing.seconds, time.monotonic()
-        with progress.task("Training", total, done=standing.episodes) as task:
-            while (before := standing.episodes) < total:
+        state, total, every = self.state, self.recipe.episodes, self.recipe.validate_every
+        started, saved = time.monotonic() - state.seconds, time.monotonic()
+        with progress.task("Training", total, done=state.episodes) as task:
+            while (before := state.episodes) < total:
                 task.advance(self.ranks.size, f"loss {self._step():.3f}")
                 if not self.ranks.leads:
                     continue
-                is_due = standing.episodes >= total or standing.episodes // every > before // every
+                is_due = state.episodes >= total or state.episodes // every > before // every
                 if is_due:
                     score = self._score()
                     progress.note(
                         f"Episode {score.episodes:,}: loss {score.loss:.4f}, "
                         f"validation accuracy {score.accuracy:.2%}"
                     )
-                standing.seconds = time.monotonic() - started
+                state.seconds = time.monotonic() - started
                 if is_due or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
                     saved = time.monotonic()

@@ -12,13 +12,13 @@ from torch import nn
 
 from wfsl_ext._core.settings import differences
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext._core.storage import PathLike, naming, refuse_existing, remove_drafts
+from wfsl_ext._core.storage import PathLike, file_errors, refuse_existing, remove_drafts
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import build_backbone
-from wfsl_ext.protonet.checkpoint import Checkpoint, Standing
+from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
 from wfsl_ext.protonet.episodes import require_recipe
 from wfsl_ext.protonet.ranks import Ranks, choose_device
 from wfsl_ext.protonet.recipe import Recipe, recipe_for
@@ -69,10 +69,10 @@ def _protocol(
     )
 
 
-def _require_same(stored: Protocol, wanted: Protocol, folder: Path, state: str) -> None:
+def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) -> None:
     if found := differences(stored.model_dump(), wanted.model_dump()):
         raise OtherRunError(
-            f"{folder}: holds {state} run with {found}; choose another folder, or "
+            f"{folder}: holds {which} run with {found}; choose another folder, or "
             f"pass {keyword('overwrite', True)}"
         )
 
@@ -84,19 +84,19 @@ def _starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkp
         checkpoint = (
             Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
         )
-        if checkpoint and checkpoint.standing.protocol == protocol:
+        if checkpoint and checkpoint.state.protocol == protocol:
             return checkpoint
         if (folder / RECORD).exists():
             _require_same(read_record(folder).protocol, protocol, folder, "a finished")
             return None
         if checkpoint:
-            _require_same(checkpoint.standing.protocol, protocol, folder, "an unfinished")
+            _require_same(checkpoint.state.protocol, protocol, folder, "an unfinished")
         refuse_existing(folder / WEIGHTS)
-    return Checkpoint(Standing(protocol=protocol, threads=torch.get_num_threads()))
+    return Checkpoint(TrainingState(protocol=protocol, threads=torch.get_num_threads()))
 
 
-def _claim(folder: Path, stack: contextlib.ExitStack) -> None:
-    with naming(folder):
+def _lock_folder(folder: Path, stack: contextlib.ExitStack) -> None:
+    with file_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             stack.enter_context(FileLock(folder / ".lock", timeout=0))
@@ -106,7 +106,7 @@ def _claim(folder: Path, stack: contextlib.ExitStack) -> None:
 
 
 @contextlib.contextmanager
-def _isolated(device: torch.device, threads: int) -> Iterator[None]:
+def _own_threads_and_seeds(device: torch.device, threads: int) -> Iterator[None]:
     """Gives the caller back their thread count and random state."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -118,14 +118,14 @@ def _isolated(device: torch.device, threads: int) -> Iterator[None]:
 
 
 def _finish(folder: Path, trainer: Trainer) -> None:
-    standing = trainer.standing
+    state = trainer.state
     save_run(
         folder,
         trainer.best,
-        protocol=standing.protocol,
-        history=standing.history,
-        best=max(standing.history, key=lambda score: score.accuracy),
-        seconds=round(standing.seconds, 1),
+        protocol=state.protocol,
+        history=state.history,
+        best=max(state.history, key=lambda score: score.accuracy),
+        seconds=round(state.seconds, 1),
         machine=hardware.describe(trainer.device),
     )
     (folder / CHECKPOINT).unlink()
@@ -167,14 +167,14 @@ def train(
     protocol = _protocol(data, model, name, recipe, ranks)
 
     with contextlib.ExitStack() as stack:
-        ranks.from_leader(lambda: _claim(folder, stack))
+        ranks.from_leader(lambda: _lock_folder(folder, stack))
         checkpoint = ranks.from_leader(lambda: _starting_point(folder, protocol, overwrite))
         if checkpoint is None:
             progress.note(f"{folder} is already finished, and is kept.")
         else:
-            if checkpoint.standing.episodes:
-                progress.note(f"Resuming at episode {checkpoint.standing.episodes:,}.")
-            with _isolated(device, checkpoint.standing.threads):
+            if checkpoint.state.episodes:
+                progress.note(f"Resuming at episode {checkpoint.state.episodes:,}.")
+            with _own_threads_and_seeds(device, checkpoint.state.threads):
                 trainer = Trainer(model, data, checkpoint, folder / CHECKPOINT, device, ranks)
                 trainer.run(progress)
                 ranks.from_leader(lambda: _finish(folder, trainer))

@@ -18,7 +18,7 @@ from wfsl_ext.report.tight_bound import tight_bound
 # Each further shot count gets this share of the headline's episodes and bound queries.
 _EFFORT = 0.1
 _POINTS_FOR_BOUNDS = 30_000
-_LEAST_POINTS_A_CLASS, _MOST_POINTS_A_CLASS = 30, 1000
+_LEAST_POINTS_PER_CLASS, _MOST_POINTS_PER_CLASS = 30, 1000
 _MOST_CLASSES_IN_GRID = 16
 
 
@@ -46,7 +46,7 @@ def _thinned(pool: Pool, seed: int) -> Pool:
     """A random part of each large class, since the bound's cost grows with the points."""
     _, order, starts, sizes = pool.grouping
     most = int(
-        np.clip(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_A_CLASS, _MOST_POINTS_A_CLASS)
+        np.clip(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_PER_CLASS, _MOST_POINTS_PER_CLASS)
     )
     if max(sizes) <= most:
         return pool

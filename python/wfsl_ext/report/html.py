@@ -83,7 +83,7 @@ def _confusion_plot(report: Report) -> str:
 
 
 def render(report: Report) -> str:
-    notes = "".join(_text("li", wording.literal(note)) for note in report.notes)
+    notes = "".join(_text("li", wording.printable(note)) for note in report.notes)
     parts = [
         _text("h1", wording.title(report)),
         _text("p", wording.task(report)),

@@ -26,7 +26,7 @@ class Plan:
     episodes: int
     bound_tasks: int
     bound_queries_per_class: int
-    choices: tuple[str, ...]  # Where the data or the budget overruled a default, and why.
+    notes: tuple[str, ...]  # Where the data or the budget overruled a default, and why.
 
     def bound_queries(self, size: int) -> int:
         """How many of a class's points a task holds out. All the others give its radii."""
@@ -64,22 +64,22 @@ def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
 
     smallest = min(sizes)
     limit = f"class {labels[sizes.index(smallest)]!r} has only {smallest} points"
-    choices = []
+    notes = []
     if shots is None:
         pool.require_points(2, "a shot and a query")
         shots = min(USUAL_SHOTS, smallest - 1)
         if shots < USUAL_SHOTS:
-            choices.append(f"Shots are {shots} in place of {USUAL_SHOTS}: {limit}.")
+            notes.append(f"Shots are {shots} in place of {USUAL_SHOTS}: {limit}.")
     else:
         shots = as_count(argument("shots"), shots)
         pool.require_points(shots + 1, f"{keyword('shots', shots)} and a query")
     queries = min(USUAL_QUERIES, smallest - shots)
     if queries < USUAL_QUERIES:
-        choices.append(f"Queries a class are {queries} in place of {USUAL_QUERIES}: {limit}.")
+        notes.append(f"Queries a class are {queries} in place of {USUAL_QUERIES}: {limit}.")
 
     work = ways * (shots + ways * queries) * (width + 32)
     episodes = int(min(max(WORK_BUDGET // work, LEAST_EPISODES), MOST_EPISODES))
     if episodes < MOST_EPISODES:
-        choices.append(f"Episodes are capped at {episodes:,} by the work budget.")
+        notes.append(f"Episodes are capped at {episodes:,} by the work budget.")
     tasks, per_class = _bound_effort(sizes, ways, width)
-    return Plan(ways, shots, queries, episodes, tasks, per_class, tuple(choices))
+    return Plan(ways, shots, queries, episodes, tasks, per_class, tuple(notes))

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from wfsl_ext.report.summary import Report
-from wfsl_ext.report.wording import literal
+from wfsl_ext.report.wording import printable
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
@@ -31,7 +31,7 @@ _CLASSES_NAMED = 8
 
 def _short(label: Any) -> str:
     """Keeps both ends, since paths and numbered names differ at the last."""
-    text, half = literal(label), _LONGEST_LABEL // 2
+    text, half = printable(label), _LONGEST_LABEL // 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 

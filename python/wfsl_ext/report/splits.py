@@ -17,24 +17,24 @@ Rows = NDArray[np.int64]
 
 class Split(NamedTuple):
     classes: Rows  # Positions in the pool's class order.
-    asked: list[Rows]  # Each class's queries, in random order,
-    kept: list[Rows]  # and its other points.
+    query_rows: list[Rows]  # Each class's queries, in random order,
+    point_rows: list[Rows]  # and its other points.
 
     @property
     def targets(self) -> Rows:
-        return np.repeat(np.arange(len(self.asked)), [len(rows) for rows in self.asked])
+        return np.repeat(np.arange(len(self.query_rows)), [len(rows) for rows in self.query_rows])
 
     def at_most(self, queries: int, points: int) -> "Split":
-        asked, kept = [rows[:queries] for rows in self.asked], [rows[:points] for rows in self.kept]
-        return Split(self.classes, asked, kept)
+        query_rows = [rows[:queries] for rows in self.query_rows]
+        return Split(self.classes, query_rows, [rows[:points] for rows in self.point_rows])
 
     def embeds(self, pool: Pool) -> Tensor:
-        return pool.embeddings[torch.from_numpy(np.concatenate(self.asked))]
+        return pool.embeddings[torch.from_numpy(np.concatenate(self.query_rows))]
 
     def radii(self, pool: Pool) -> Radii:
-        """Measures the kept rows where they lie."""
-        sizes = tuple(map(len, self.kept))
-        order, starts = torch.from_numpy(np.concatenate(self.kept)), torch.tensor((0, *sizes))
+        """Measures the classes' points where they lie in the pool."""
+        sizes = tuple(map(len, self.point_rows))
+        order, starts = torch.from_numpy(np.concatenate(self.point_rows)), torch.tensor((0, *sizes))
         return measure(pool.embeddings, order, starts.cumsum(0), sizes, tuple(range(len(sizes))))
 
     def mean(self, values: Tensor) -> float:
@@ -48,5 +48,6 @@ def draw_splits(pool: Pool, plan: Plan, seed: int) -> Iterator[Split]:
     for _ in range(plan.bound_tasks):
         classes = random.choice(len(members), plan.ways, replace=False)
         shuffled = [random.permutation(members[chosen]) for chosen in classes]
-        asked = [rows[: plan.bound_queries(len(rows))] for rows in shuffled]
-        yield Split(classes, asked, [rows[plan.bound_queries(len(rows)) :] for rows in shuffled])
+        query_rows = [rows[: plan.bound_queries(len(rows))] for rows in shuffled]
+        point_rows = [rows[plan.bound_queries(len(rows)) :] for rows in shuffled]
+        yield Split(classes, query_rows, point_rows)

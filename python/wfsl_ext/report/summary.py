@@ -153,7 +153,7 @@ def build_report(
     needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
     progress("Looking for duplicate rows")
     notes = [
-        *plan.choices,
+        *plan.notes,
         *tight.notes,
         *duplicate_notes(pool),
         *forecast.notes,

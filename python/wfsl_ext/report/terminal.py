@@ -38,7 +38,7 @@ def _show_section(section: wording.Section, console: Console) -> None:
 def show(report: Report, console: Console) -> None:
     console.print(Text(wording.title(report)), style="bold")
     for line in (wording.task(report), *report.notes):
-        console.print(Text(wording.literal(line)))
+        console.print(Text(wording.printable(line)))
     console.print()
     console.print(_headline(report))
     for part in (wording.labels_to_collect, wording.classes, wording.confusions):

@@ -17,7 +17,7 @@ from wfsl_ext.report.plan import Plan
 from wfsl_ext.report.splits import Split, draw_splits
 
 # Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
-_POINTS_FOR_EACH_SHOT, _LEAST_POINTS_A_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
+_POINTS_FOR_EACH_SHOT, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
 _LEAST_DRAWS = 256
 # The least queries may cost this many budgets before draws are given up.
 _OVERRUN = 4
@@ -42,12 +42,12 @@ class _Effort(NamedTuple):
 def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
     """Gives up splits first, then queries, and draws last, since only those loosen the bound."""
     budget, least_queries = share * planning.WORK_BUDGET / 4, share * planning.LEAST_BOUND_QUERIES
-    sizes, queries = list(map(len, split.kept)), len(split.targets)
+    sizes, queries = list(map(len, split.point_rows)), len(split.targets)
     listed = most_redraws([(size, plan.shots) for size in sizes])
     shots = plan.ways * plan.shots * USUAL_DRAWS
     redrawing = shots if listed is None else plan.ways * listed * _TO_PLACE_A_LISTED_REDRAW
     per_query = redrawing + sum(sizes) * width / 2
-    averaging = width if max(sizes) > _LEAST_POINTS_A_CLASS or plan.shots > 8 else 0
+    averaging = width if max(sizes) > _LEAST_POINTS_PER_CLASS or plan.shots > 8 else 0
     per_split = shots * (_TO_DRAW_A_SHOT + averaging) if listed is None else 0
 
     affordable = budget / (per_split + queries * per_query)
@@ -68,7 +68,7 @@ def tight_bound(
         return closed_form._replace(notes=[note])
 
     points = max(
-        _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_A_CLASS, _POINTS_OF_A_SPLIT // plan.ways
+        _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT // plan.ways
     )
     splits = draw_splits(pool, plan, seed)
     first = next(splits)

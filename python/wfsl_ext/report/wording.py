@@ -27,7 +27,7 @@ class Section(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
-def literal(value: Any) -> str:
+def printable(value: Any) -> str:
     """A user's label or path, with its control codes spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
@@ -42,7 +42,7 @@ def _span(interval: Interval) -> str:
 
 def title(report: Report) -> str:
     size = f": {report.samples:,} points of width {report.dim:,} in {report.classes:,} classes"
-    return literal(report.source + size)
+    return printable(report.source + size)
 
 
 def task(report: Report) -> str:
@@ -164,7 +164,7 @@ def classes(report: Report) -> Section:
         1,
         [
             (
-                literal(row.label),
+                printable(row.label),
                 f"{row.samples:,}",
                 f"{row.w2:#.4g}",
                 "" if math.isnan(row.margin) else f"{row.margin:#.4g}",
@@ -183,8 +183,8 @@ def confusions(report: Report) -> Section:
         2,
         [
             (
-                literal(pair.label),
-                literal(pair.mistaken_for),
+                printable(pair.label),
+                printable(pair.mistaken_for),
                 _percent(pair.share),
                 f"{pair.distance:#.4g}",
             )

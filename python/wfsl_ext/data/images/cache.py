@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from wfsl_ext._core.storage import Format, atomic, naming, remove_drafts
+from wfsl_ext._core.storage import Format, atomic, file_errors, remove_drafts
 from wfsl_ext.data.images.layouts.source import Source
 from wfsl_ext.data.images.pictures import Pixels, decode
 from wfsl_ext.data.limits import Limits
@@ -37,7 +37,7 @@ def default_folder() -> Path:
 def _fingerprint(source: Source) -> str:
     digest = hashlib.sha256(ascii((source.layout, sorted(source.classes))).encode())
     for path in source.files:
-        with naming(path):
+        with file_errors(path):
             facts = path.stat()
         digest.update(ascii((path.parts[-2:], facts.st_size, facts.st_mtime_ns)).encode())
     return digest.hexdigest()
@@ -83,7 +83,7 @@ def decoded(
     stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
 ) -> Decoded:
     """Reads the cache at `stem`, having first made it if it is absent, cut short or stale."""
-    with naming(stem.parent):
+    with file_errors(stem.parent):
         stem.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(stem.with_suffix(".lock")):  # Other ranks wait, and then find it made.
             try:

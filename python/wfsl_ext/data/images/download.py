@@ -8,14 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wfsl_ext._core.storage import atomic, naming, remove_drafts
+from wfsl_ext._core.storage import atomic, file_errors, remove_drafts
 from wfsl_ext.data.images.catalog import Remote
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 _CHUNK = 2**20
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def _address(remote: Remote) -> str:
@@ -35,7 +35,7 @@ def _fetch(remote: Remote, folder: Path, limits: Limits, progress: Progress) -> 
     digest, received = hashlib.md5(usedforsecurity=False), 0
     with atomic(folder / remote.name) as draft, draft.open("wb") as file:
         try:
-            with urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as response:
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 length = int(response.headers.get("Content-Length", 0))
                 limits.check_unpacked(length, url)
                 with progress.task(remote.name, length or None, in_bytes=True) as task:
@@ -59,7 +59,7 @@ def _fetch(remote: Remote, folder: Path, limits: Limits, progress: Progress) -> 
 
 def download(remote: Remote, folder: Path, limits: Limits, progress: Progress) -> None:
     """Leaves the whole, checked file in the folder, or nothing. A file already there is kept."""
-    with naming(folder):
+    with file_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".download.lock"):  # Other ranks wait, and then find it there.
             if not (folder / remote.name).exists():

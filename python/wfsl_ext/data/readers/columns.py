@@ -133,7 +133,7 @@ def _series(table: Table, columns: Iterable[int]) -> list[int]:
     return longest if len(longest) > 1 else []
 
 
-class _Reading:
+class _ColumnRoles:
     """Gives each column a role. What names and values leave in doubt is an error, or a guess
     that is reported."""
 
@@ -150,8 +150,10 @@ class _Reading:
         if self.label in (self.chosen or ()):
             raise InputError(f"{argument('embedding_columns')} includes the column of labels")
         taken = {self.label, *table.indexes, *_called_labels(table, columns)}
-        self.open = [c for c in columns if c not in taken and not is_identifier(table.names[c])]
-        if self.needs_label and (texts := table.of_kind(Kind.TEXT, self.open)):
+        self.unassigned = [
+            c for c in columns if c not in taken and not is_identifier(table.names[c])
+        ]
+        if self.needs_label and (texts := table.of_kind(Kind.TEXT, self.unassigned)):
             self.guess_label(texts)
 
     @property
@@ -162,7 +164,7 @@ class _Reading:
         if len(candidates) != 1:
             raise _no_label(self.table)
         self.label = candidates[0]
-        self.open.remove(self.label)
+        self.unassigned.remove(self.label)
         # With no header, text among numbers can be nothing else.
         if self.table.has_header or self.table.kinds[self.label] != Kind.TEXT:
             self.choices.guesses.append(
@@ -179,14 +181,14 @@ class _Reading:
 
     def embeddings(self) -> NDArray[Any]:
         table = self.table
-        if self.chosen is None and (lists := table.of_kind(Kind.LIST, self.open)):
+        if self.chosen is None and (lists := table.of_kind(Kind.LIST, self.unassigned)):
             self.chosen = [self.list_column(lists)]
         if self.chosen is None:
             return self.from_number_columns()
         if not self.chosen:
             raise InputError(f"{argument('embedding_columns')} leaves no column")
         if self.needs_label:
-            self.guess_label(table.of_kind(Kind.NUMBER, self.open))
+            self.guess_label(table.of_kind(Kind.NUMBER, self.unassigned))
         if [table.kinds[column] for column in self.chosen] == [Kind.LIST]:
             return table.vectors(self.chosen[0])
         self.choices.limits.check_width(len(self.chosen))
@@ -194,7 +196,7 @@ class _Reading:
 
     def list_column(self, lists: list[int]) -> int:
         named = [column for column in lists if is_vector(self.table.names[column])]
-        numbers = self.table.of_kind(Kind.NUMBER, self.open)
+        numbers = self.table.of_kind(Kind.NUMBER, self.unassigned)
         rivals = named or lists + (numbers if len(numbers) > 1 + self.needs_label else [])
         if len(rivals) > 1:
             raise InputError(
@@ -206,24 +208,24 @@ class _Reading:
     def from_number_columns(self) -> NDArray[Any]:
         table = self.table
         # A member of the series counts whatever it holds, so that a spoilt one is an error.
-        series = set(_series(table, self.open))
+        series = set(_series(table, self.unassigned))
         kinds = (Kind.NUMBER,) if series else (Kind.NUMBER, Kind.EMPTY)
-        columns = [c for c in self.open if c in series or table.kinds[c] in kinds]
+        columns = [c for c in self.unassigned if c in series or table.kinds[c] in kinds]
         if not columns:
             raise InputError(f"none of the columns {quote_all(table.names)} holds embeddings")
-        if not series and (texts := table.of_kind(Kind.TEXT, self.open)):
+        if not series and (texts := table.of_kind(Kind.TEXT, self.unassigned)):
             self.choices.guesses.append(
                 f"the columns of text {table.quoted(texts)} are left out; "
                 f"{keyword('ignore_columns')} settles it"
             )
         self.choices.limits.check_width(len(series) - self.needs_label)
         numbers = table.numbers(columns)
-        strangers = self.strangers(dict(zip(columns, numbers.T, strict=True)), series)
-        kept = [i for i, column in enumerate(columns) if column not in strangers]
-        numbers = numbers.take(kept, axis=1) if strangers else numbers
+        extra = self.extra_columns(dict(zip(columns, numbers.T, strict=True)), series)
+        kept = [i for i, column in enumerate(columns) if column not in extra]
+        numbers = numbers.take(kept, axis=1) if extra else numbers
         return table.typed(numbers, [columns[i] for i in kept])
 
-    def strangers(self, values: dict[int, NDArray[Any]], series: set[int]) -> set[int]:
+    def extra_columns(self, values: dict[int, NDArray[Any]], series: set[int]) -> set[int]:
         """The columns of numbers that are no part of the embedding: counters, and the label."""
         odd = [column for column in values if column not in series] if series else []
         if not series or (self.needs_label and not odd):
@@ -277,11 +279,11 @@ def read_table(table: Table, choices: Choices) -> tuple[NDArray[Any], NDArray[An
     choices.refuse(
         "embeddings_key", because=f"the file is a table; use {keyword('embedding_columns')}"
     )
-    reading = _Reading(table, choices)
-    labels = reading.labels()  # First if their column is known, for the limit on classes.
-    embeddings = reading.embeddings()
+    roles = _ColumnRoles(table, choices)
+    labels = roles.labels()  # First if their column is known, for the limit on classes.
+    embeddings = roles.embeddings()
     choices.limits.check_width(embeddings.shape[1])
-    return embeddings, reading.labels() if labels is None else labels
+    return embeddings, roles.labels() if labels is None else labels
 
 
 def read_label_table(table: Table, choices: Choices) -> NDArray[Any]:

@@ -87,7 +87,7 @@ def _number(text: str) -> int | None:
     return None
 
 
-def _look(text: str) -> str:
+def _loose_spelling(text: str) -> str:
     """One for labels that were probably meant to be the same."""
     return unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).casefold().removesuffix(".")
 
@@ -95,7 +95,7 @@ def _look(text: str) -> str:
 def _doubts(numbers: dict[str, int | None]) -> list[str]:
     alike: dict[str, list[str]] = {}
     for text, number in numbers.items():
-        alike.setdefault(_look(text) if number is None else str(number), []).append(text)
+        alike.setdefault(_loose_spelling(text) if number is None else str(number), []).append(text)
     doubts = [
         f"the labels {quote_all(texts)} are read as different classes; if they are one, spell "
         "them alike"

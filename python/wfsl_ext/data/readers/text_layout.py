@@ -61,8 +61,8 @@ def _width(rows: list[Row]) -> int:
     return Counter(_length(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
 
-def _evidence(rows: list[Row]) -> tuple[bool, bool]:
-    """That a delimiter is right: it gives rows of numbers, and a header that fits them."""
+def _delimiter_evidence(rows: list[Row]) -> tuple[bool, bool]:
+    """Whether the delimiter gives rows of numbers, and whether a header fits those rows."""
     last = rows[-_ROWS_FOR_DELIMITER:]
     split = [row for row in last if len(row.cells) > 1 and row.cells[0][-1:] not in (",", ";")]
     if 2 * sum(map(_has_data, split)) < len(last) or not split:
@@ -74,7 +74,7 @@ def _evidence(rows: list[Row]) -> tuple[bool, bool]:
 
 def _delimiter(file: TextFile) -> str:
     samples = {delimiter: _sample(file, delimiter) for delimiter in DELIMITERS}
-    evidence = {delimiter: _evidence(rows) for delimiter, rows in samples.items()}
+    evidence = {delimiter: _delimiter_evidence(rows) for delimiter, rows in samples.items()}
     # Spaces also pad cells and part words, so they are the last resort.
     best = max(DELIMITERS[:-1], key=evidence.__getitem__)
     has_decimal_commas = any(

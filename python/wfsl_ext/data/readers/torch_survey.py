@@ -21,14 +21,14 @@ _ITERATING = ("builtins.", "__builtin__.", "collections.", "numpy.", "torch.Size
 
 
 @dataclass(eq=False)
-class _Thing:
+class _StandIn:
     """Stands for a name, or for what a call of it would make, and has the size of a copy."""
 
     path: str
     nbytes: int = 0
 
     @property
-    def last(self) -> str:
+    def short_name(self) -> str:
         return self.path.rpartition(".")[2]
 
     def __sizeof__(self) -> int:
@@ -38,7 +38,7 @@ class _Thing:
         """The pickle may fill it as a list."""
 
 
-class _Tensor(_Thing):
+class _Tensor(_StandIn):
     pass
 
 
@@ -57,17 +57,19 @@ def _view(storage: _Storage, offset: int, shape: Any, strides: Any, *rest: Any) 
     return _Tensor("", storage.itemsize * math.prod(shape))
 
 
-def _iterates(name: _Thing, given: Any) -> bool:
+def _iterates(name: _StandIn, given: Any) -> bool:
     has_tensor = any(isinstance(item, _Tensor) for item in arguments_in(given))
     return has_tensor and name.path.startswith(_ITERATING)
 
 
-def _is_misuse(name: _Thing, arguments: tuple[Any, ...]) -> bool:
-    if name.last == "encode":  # Some codecs double their input, and can be chained.
+def _is_misuse(name: _StandIn, arguments: tuple[Any, ...]) -> bool:
+    if name.short_name == "encode":  # Some codecs double their input, and can be chained.
         return arguments[1:] != ("latin1",)
-    if name.last == "bytearray":
-        return not all(isinstance(x, str) or getattr(x, "last", "") == "encode" for x in arguments)
-    if name.path.startswith("torch.") and name.last.endswith(("Tensor", "Storage")):
+    if name.short_name == "bytearray":
+        return not all(
+            isinstance(x, str) or getattr(x, "short_name", "") == "encode" for x in arguments
+        )
+    if name.path.startswith("torch.") and name.short_name.endswith(("Tensor", "Storage")):
         return bool(arguments)
     return _iterates(name, arguments)
 
@@ -82,7 +84,7 @@ class Survey(BudgetedUnpickler):
         self.storages: dict[str, int] = {}  # The bytes that each key must have in the file.
 
     def find_class(self, module: str, name: str) -> Any:
-        return _Thing(f"{module}.{name}")
+        return _StandIn(f"{module}.{name}")
 
     def persistent_load(self, saved: Any) -> Any:
         if saved[0] != "storage":
@@ -91,29 +93,30 @@ class Survey(BudgetedUnpickler):
         if not isinstance(key, str) or type(count) is not int or count < 0:
             raise TypeError("a tensor's data has no name or no size")
         itemsize = 1
-        if kind.last != "UntypedStorage":
-            itemsize = torch.serialization.StorageType(kind.last).dtype.itemsize
+        if kind.short_name != "UntypedStorage":
+            itemsize = torch.serialization.StorageType(kind.short_name).dtype.itemsize
         self.storages[key] = max(self.storages.get(key, 0), count * itemsize)
         return _Storage(count * itemsize, itemsize)
 
-    def _result(self, name: _Thing, arguments: Any) -> Any:
+    def _result(self, name: _StandIn, arguments: Any) -> Any:
         if not isinstance(arguments, tuple):
             raise TypeError("a call has no arguments")
-        if name.last == "_rebuild_from_type_v2":  # A tensor with attributes: it calls another.
+        # A tensor with attributes: it calls another.
+        if name.short_name == "_rebuild_from_type_v2":
             self.count(size_of(arguments[2]))
             return self._result(arguments[0], arguments[2])
-        if name.last in _VIEWS:
+        if name.short_name in _VIEWS:
             return _view(*arguments)
         if _is_misuse(name, arguments):
             raise InputError(
                 f"the file calls {name.path[:100]!r} as torch.save never does, which could take "
                 "any amount of memory"
             )
-        is_rebuilt, nbytes = name.last.startswith("_rebuild"), size_of(arguments)
-        if is_rebuilt and "parameter" not in name.last:  # It may convert to a wider type.
+        is_rebuilt, nbytes = name.short_name.startswith("_rebuild"), size_of(arguments)
+        if is_rebuilt and "parameter" not in name.short_name:  # It may convert to a wider type.
             self.count(7 * nbytes)
-        is_tensor = is_rebuilt or name.last.endswith(("Tensor", "Parameter"))
-        return (_Tensor if is_tensor else _Thing)(name.path, nbytes)
+        is_tensor = is_rebuilt or name.short_name.endswith(("Tensor", "Parameter"))
+        return (_Tensor if is_tensor else _StandIn)(name.path, nbytes)
 
     def _call(self) -> None:
         arguments = self.stack.pop()
@@ -123,7 +126,7 @@ class Survey(BudgetedUnpickler):
         state, target = self.stack.pop(), self.stack[-1]
         if isinstance(state, _Tensor) or _iterates(target, state):
             raise TypeError("a tensor is given as a state")
-        if target.last.endswith("Tensor"):  # As the first releases of torch saved one.
+        if target.short_name.endswith("Tensor"):  # As the first releases of torch saved one.
             target.nbytes = _view(*state).nbytes
 
     def _skip_item(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 
-from wfsl_ext._core.storage import naming
+from wfsl_ext._core.storage import file_errors
 from wfsl_ext.errors import InputError
 
 # What the standard library and NumPy raise on a damaged, encrypted or cut-off archive.
@@ -26,7 +26,7 @@ _DAMAGE = (
 @contextlib.contextmanager
 def reading_archive(path: Path) -> Iterator[None]:
     try:
-        with naming(path):
+        with file_errors(path):
             yield
     except InputError:
         raise

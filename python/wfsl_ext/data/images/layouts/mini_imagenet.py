@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wfsl_ext._core.storage import naming
+from wfsl_ext._core.storage import file_errors
 from wfsl_ext.data.images.layouts.pickled import as_array, as_pictures, data_and_labels, entry, text
 from wfsl_ext.data.images.layouts.source import (
     Listing,
@@ -52,7 +52,7 @@ def gidaris(root: Path) -> Sources:
 
 
 def _table(path: Path) -> Source | None:
-    with naming(path), path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+    with file_errors(path), path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         try:
             rows = [[cell.strip() for cell in row] for row in csv.reader(file) if any(row)]
         except csv.Error as error:

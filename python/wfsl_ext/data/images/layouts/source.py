@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wfsl_ext._core.storage import naming
+from wfsl_ext._core.storage import file_errors
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.data.images.pictures import Encoded, Picture
 from wfsl_ext.data.limits import Limits
@@ -41,7 +41,7 @@ def is_hidden(name: str) -> bool:
 
 
 def children(folder: Path, *, folders: bool) -> list[Path]:
-    with naming(folder), os.scandir(folder) as entries:
+    with file_errors(folder), os.scandir(folder) as entries:
         names = [e.name for e in entries if e.is_dir() == folders and not is_hidden(e.name)]
     return [folder / name for name in sorted(names)]
 
@@ -64,7 +64,7 @@ def file_source(layout: str, labelled: Iterable[tuple[str, Path]]) -> Source:
 
     def pictures(limits: Limits) -> Iterator[Picture]:
         for path in paths:
-            with naming(path):
+            with file_errors(path):
                 limits.check_file(path)
                 yield Encoded(str(path), path.read_bytes())
 
