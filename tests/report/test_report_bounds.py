@@ -9,7 +9,7 @@ from test_report import pool
 import wfsl_ext
 from truth import listed_probability
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext.report import plan, tight_bound, wording
+from wfsl_ext.report import bounds, plan, wording
 from wfsl_ext.report.splits import draw_splits
 from wfsl_ext.report.summary import build_report
 
@@ -76,7 +76,7 @@ def test_a_tight_budget_caps_the_draws_and_says_so(monkeypatch):
 
 
 def test_more_shots_than_can_be_redrawn_give_the_closed_form(monkeypatch):
-    monkeypatch.setattr(tight_bound, "MOST_REDRAWN_SHOTS", 4)
+    monkeypatch.setattr(bounds, "MOST_REDRAWN_SHOTS", 4)
     report = build_report(*pool([20] * 3), source="pool")
     assert report.tight_bound == report.bound > 0
     assert any("closed-form" in note for note in report.notes)

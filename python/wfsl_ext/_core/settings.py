@@ -1,15 +1,18 @@
-"""Checked, immutable settings."""
+"""Checked, immutable settings, and the stored records that are checked likewise."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from wfsl_ext._core.listing import first_few
+from wfsl_ext._core.storage import Format, PathLike
 from wfsl_ext.errors import InputError
 
+Model = TypeVar("Model", bound=BaseModel)
 
-def first_fault(error: ValidationError) -> str:
+
+def _first_fault(error: ValidationError) -> str:
     """The first fault, in one line that names the setting."""
     fault = error.errors()[0]
     where = ".".join(map(str, fault["loc"]))
@@ -30,7 +33,14 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            raise InputError(first_fault(error)) from None
+            raise InputError(_first_fault(error)) from None
+
+
+def read_checked(model: type[Model], stored_as: Format, path: PathLike) -> Model:
+    try:
+        return model.model_validate(stored_as.read(path))
+    except ValidationError as error:
+        raise InputError(f"{path}: {_first_fault(error)}") from None
 
 
 def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:

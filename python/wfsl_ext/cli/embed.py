@@ -7,21 +7,18 @@ import typer
 
 from wfsl_ext._core.storage import atomic, refuse_existing
 from wfsl_ext.cli import images
-from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
-from wfsl_ext.cli.options import Overwrite
+from wfsl_ext.cli.options import MaxFileGb, MaxUnpackedGb, Overwrite, option
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 
 
 def embed(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of `wfsl train --out`.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `wfsl train` wrote.")],
     data: images.Data,
-    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="For `wfsl report` to read.")],
-    split: Annotated[
-        str, typer.Option(metavar="NAME", help="train, val, test, or all of a plain folder.")
-    ] = "test",
+    out: Annotated[Path, option("FILE.npz", "The file to write, which `wfsl report` can read.")],
+    split: Annotated[str, option("NAME", "train, val, test, or all of a plain folder.")] = "test",
     dataset: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"{images.DATASETS}. Default: the run's.")
+        str | None, option("NAME", f"{images.DATASETS}. Default: the run's.")
     ] = None,
     pca: Annotated[
         int | None,
@@ -43,9 +40,10 @@ def embed(
     from wfsl_ext import protonet
     from wfsl_ext.protonet.embedding import embed_batches
     from wfsl_ext.protonet.projection import fit_batches
+    from wfsl_ext.protonet.ranks import leader_progress
 
     images.keep_freed_memory()
-    progress = images.leader_progress()
+    progress = leader_progress()
     trained = protonet.load_run(run, device=device or "auto")
     protocol = trained.record.protocol
     found = protonet.open_dataset(

@@ -4,8 +4,25 @@ from typing import Annotated, Any
 
 import typer
 
+
+def option(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning)
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+SEED = option("S", "Fixes every random draw.")
+
+# A command gives each of these its default from `Limits`, such as `Limits.file_gb`.
+MaxFileGb = Annotated[float, option("GB", "Refuse a larger file.")]
+MaxUnpackedGb = Annotated[float, option("GB", "Refuse a file that unpacks to more.")]
+MaxClasses = Annotated[int, option("N", "Refuse more classes.")]
+MaxWidth = Annotated[int, option("D", "Refuse wider embeddings.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def as_flag(name: str, value: Any = None) -> str:

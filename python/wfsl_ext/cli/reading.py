@@ -2,38 +2,34 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from wfsl_ext.cli.options import option
 from wfsl_ext.errors import InputError
 
-
-def _option(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning)
-
-
-EmbeddingsKey = Annotated[str | None, _option("KEY", "The array of embeddings.")]
-LabelsKey = Annotated[str | None, _option("KEY", "The array of labels.")]
-LabelFile = Annotated[Path | None, _option("FILE", "One label for each row, in the same order.")]
+EmbeddingsKey = Annotated[str | None, option("KEY", "The array of embeddings.")]
+LabelsKey = Annotated[str | None, option("KEY", "The array of labels.")]
+LabelFile = Annotated[Path | None, option("FILE", "One label for each row, in the same order.")]
 ClassRange = Annotated[
-    str | None, _option("START:STOP", "Keep these classes: 80:100 is the last 20 of 100.")
+    str | None, option("START:STOP", "Keep these classes: 80:100 is the last 20 of 100.")
 ]
 LabelColumn = Annotated[
-    str | None, _option("NAME", "A table's labels. With no header, columns are 1, 2, ...")
+    str | None, option("NAME", "The column of labels. With no header: 1, 2, ...")
 ]
 EmbeddingColumns = Annotated[
-    str | None, _option("NAMES", "A table's embedding: a,b,c or first:last, or one list column.")
+    str | None, option("NAMES", "A table's embedding: a,b,c or first:last, or one list column.")
 ]
-IgnoreColumns = Annotated[str | None, _option("NAMES", "Columns to leave out, given likewise.")]
+IgnoreColumns = Annotated[str | None, option("NAMES", "Columns to leave out: a,b,c or first:last.")]
 Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether a table's first row names its columns."),
 ]
-SkipLines = Annotated[int, _option("N", "Lines to pass over at the top of a table.")]
-Delimiter = Annotated[str | None, _option("CHAR", "What parts a table's cells; 'tab' for a tab.")]
-Decimal = Annotated[str | None, _option("CHAR", "A table's decimal mark, '.' or ','.")]
-Encoding = Annotated[str | None, _option("NAME", "A table's text encoding, such as cp1250.")]
+SkipLines = Annotated[int, option("N", "Lines to skip at the top of a table.")]
+Delimiter = Annotated[str | None, option("CHAR", "The character between cells, or 'tab'.")]
+Decimal = Annotated[str | None, option("CHAR", "A table's decimal mark, '.' or ','.")]
+Encoding = Annotated[str | None, option("NAME", "A table's text encoding, such as cp1250.")]
 
 
 def as_class_range(text: str | None) -> tuple[int | None, int | None] | None:

@@ -7,10 +7,19 @@ from typing import Annotated, Any
 
 import typer
 
-from wfsl_ext._core.storage import refuse_existing
+from wfsl_ext._core.storage import refuse_existing, write_text
 from wfsl_ext.cli import reading
-from wfsl_ext.cli.limits import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth
-from wfsl_ext.cli.options import AsJson, Overwrite, as_flag
+from wfsl_ext.cli.options import (
+    SEED,
+    AsJson,
+    MaxClasses,
+    MaxFileGb,
+    MaxUnpackedGb,
+    MaxWidth,
+    Overwrite,
+    as_flag,
+    option,
+)
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 
@@ -46,24 +55,17 @@ def report(
             "text table. Default: scikit-learn's digits.",
         ),
     ] = None,
-    ways: Annotated[
-        int | None, typer.Option(metavar="N", help="Classes in an episode. Default: all.")
-    ] = None,
+    ways: Annotated[int | None, option("N", "Classes in an episode. Default: all.")] = None,
     shots: Annotated[
         int | None,
-        typer.Option(
-            metavar="K", help="Labelled points a class. Default: 5, or what the smallest allows."
-        ),
+        option("K", "Labelled points per class. Default: 5, or fewer for a small class."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Fixes every random draw.")] = 0,
+    seed: Annotated[int, SEED] = 0,
     target: Annotated[
-        float | None,
-        typer.Option(metavar="A", help="One more accuracy to plan labels for, such as 0.92."),
+        float | None, option("A", "An extra accuracy to plan for, such as 0.92.")
     ] = None,
     as_json: AsJson = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="OUT", help="Also write one page, with plots.")
-    ] = None,
+    html: Annotated[Path | None, option("OUT", "Also write a web page with plots.")] = None,
     overwrite: Overwrite = False,
     embeddings_key: reading.EmbeddingsKey = None,
     labels_key: reading.LabelsKey = None,
@@ -126,10 +128,10 @@ def report(
             notes = "".join(f" (note: {guess.removeprefix(f'{source}: ')})" for guess in guesses)
             raise InputError(f"{source}: {error}{notes}") from None
         if html is not None:
-            from wfsl_ext.report.html import write_html
+            from wfsl_ext.report.html import render
 
             status.update("Drawing the page")
-            write_html(result, html)
+            write_text(html, render(result))
     if as_json:
         print(result.to_json())
     else:

@@ -8,34 +8,25 @@ from typing import Annotated
 import typer
 
 from wfsl_ext.cli import images
-from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
+from wfsl_ext.cli.images import budget_option
+from wfsl_ext.cli.options import SEED, MaxFileGb, MaxUnpackedGb, given, option
 from wfsl_ext.data.limits import Limits
 
 
 def _repeated(metavar: str, meaning: str) -> object:
-    return typer.Option(metavar=metavar, help=f"{meaning} Repeat it for several.")
+    return option(metavar, f"{meaning} Repeat it for several.")
 
 
 def reproduce(
-    data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Holds a folder for each data set.")
-    ] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For runs, cells, tables and plots.")
-    ] = Path("results"),
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The grid, as TOML. Options overrule it.")
-    ] = None,
-    budget: Annotated[
-        str | None, typer.Option(metavar="NAME", help="quick (the default) or paper.")
-    ] = None,
+    data: Annotated[Path | None, option("DIR", "Has a subfolder for each data set.")] = None,
+    out: Annotated[Path, option("DIR", "The folder for all the results.")] = Path("results"),
+    config: Annotated[Path | None, option("FILE", "A TOML grid, which options overrule.")] = None,
+    budget: Annotated[str | None, option("NAME", "quick (the default) or paper.")] = None,
     dataset: Annotated[list[str] | None, _repeated("NAME", "Default: all that are found.")] = None,
     backbone: Annotated[list[str] | None, _repeated("NAME", "Default: conv4, resnet7.")] = None,
     shots: Annotated[list[str] | None, _repeated("K", "Training shots, such as 1 or 1-5.")] = None,
-    episodes: Annotated[
-        int | None, typer.Option(metavar="N", help="Training episodes. Default: the budget's.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Fixes every random draw.")] = None,
+    episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
+    seed: Annotated[int | None, SEED] = None,
     device: images.Device = None,
     download: images.Download = False,
     cache: images.Cache = None,
@@ -52,17 +43,16 @@ def reproduce(
 
     images.keep_freed_memory()
     stored = experiments.read_config(config) if config else experiments.Config()
-    changes = {"episodes": episodes, "seed": seed if "seed" in stored.recipe else None}
-    options = {
-        "budget": budget,
-        "datasets": dataset or None,
-        "backbones": backbone or None,
-        "training_shots": shots or None,
-        "recipe": {**stored.recipe, **{k: v for k, v in changes.items() if v is not None}},
-        "seed": seed,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
-    grid, chosen = experiments.Config(**{**stored.model_dump(), **given}), choose_device(device)
+    changes = given(episodes=episodes, seed=seed if "seed" in stored.recipe else None)
+    options = given(
+        budget=budget,
+        datasets=dataset or None,
+        backbones=backbone or None,
+        training_shots=shots or None,
+        recipe=stored.recipe | changes,
+        seed=seed,
+    )
+    grid, chosen = experiments.Config(**stored.model_dump() | options), choose_device(device)
     with process_group(chosen) as ranks:
         results = experiments.reproduce(
             grid,

@@ -1,41 +1,29 @@
 """`wfsl train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from wfsl_ext.cli import images
-from wfsl_ext.cli.limits import MaxFileGb, MaxUnpackedGb
-from wfsl_ext.cli.options import AsJson, Overwrite
+from wfsl_ext.cli.images import budget_option
+from wfsl_ext.cli.options import SEED, AsJson, MaxFileGb, MaxUnpackedGb, Overwrite, given, option
 from wfsl_ext.data.limits import Limits
 
 
-def _count(meaning: str) -> object:
-    return typer.Option(metavar="N", help=f"{meaning} Default: the budget's.")
-
-
 def train(
-    dataset: Annotated[str, typer.Option(metavar="NAME", help=f"{images.DATASETS}.")],
+    dataset: Annotated[str, option("NAME", f"{images.DATASETS}.")],
     data: images.Data,
-    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for weights and record.")],
-    backbone: Annotated[str, typer.Option(metavar="NAME", help="conv4 or resnet7.")] = "conv4",
-    shots: Annotated[
-        str, typer.Option(metavar="K", help="Training shots: a count, or a range such as 1-5.")
-    ] = "1",
-    budget: Annotated[
-        str, typer.Option(metavar="NAME", help="The recipe: quick, or paper for Snell et al.'s.")
-    ] = "quick",
-    episodes: Annotated[int | None, _count("Training episodes.")] = None,
-    ways: Annotated[int | None, _count("Classes in an episode.")] = None,
-    queries: Annotated[int | None, _count("Queries a class.")] = None,
-    validate_every: Annotated[int | None, _count("Episodes between validations.")] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(metavar="RATE", help="Adam's peak. Default: the budget's.")
-    ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Fixes every random draw.")] = 0,
+    out: Annotated[Path, option("RUN", "The folder for the weights and their record.")],
+    backbone: Annotated[str, option("NAME", "conv4 or resnet7.")] = "conv4",
+    shots: Annotated[str, option("K", "Training shots: a count, or a range such as 1-5.")] = "1",
+    budget: Annotated[str, option("NAME", "The recipe: quick, or paper (Snell et al.).")] = "quick",
+    episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
+    ways: Annotated[int | None, budget_option("N", "Classes in an episode.")] = None,
+    queries: Annotated[int | None, budget_option("N", "Queries per class.")] = None,
+    validate_every: Annotated[int | None, budget_option("N", "Episodes per validation.")] = None,
+    learning_rate: Annotated[float | None, budget_option("RATE", "Adam's highest rate.")] = None,
+    seed: Annotated[int, SEED] = 0,
     size: Annotated[
-        int | None, typer.Option(metavar="PIXELS", help="Default: the published size, or 84.")
+        int | None, option("PIXELS", "A picture's side. Default: as published, or 84.")
     ] = None,
     device: images.Device = None,
     download: images.Download = False,
@@ -48,21 +36,20 @@ def train(
     """Train a ProtoNet. Repeat the command to resume it."""
     from wfsl_ext import protonet
     from wfsl_ext.protonet.backbones import build_backbone
-    from wfsl_ext.protonet.ranks import choose_device, process_group
+    from wfsl_ext.protonet.ranks import choose_device, leader_progress, process_group
     from wfsl_ext.protonet.run import RUN_FORMAT
 
     images.keep_freed_memory()
-    progress, limits = images.leader_progress(), Limits(max_file_gb, max_unpacked_gb)
-    options = {
-        "episodes": episodes,
-        "ways": ways,
-        "queries": queries,
-        "validate_every": validate_every,
-        "learning_rate": learning_rate,
-        "seed": seed,
-    }
-    changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    changes["shots"] = shots
+    progress, limits = leader_progress(), Limits(max_file_gb, max_unpacked_gb)
+    changes = given(
+        shots=shots,
+        episodes=episodes,
+        ways=ways,
+        queries=queries,
+        validate_every=validate_every,
+        learning_rate=learning_rate,
+        seed=seed,
+    )
     protonet.Recipe(**changes)  # A wrong option is refused before a long decoding.
     chosen = choose_device(device)
     found = protonet.open_dataset(

@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
-from wfsl_ext.experiments.results import Cell, Outcome, Results
+from wfsl_ext.experiments.results import Cell, Results
 
 _TRAINING_RANGE = range(1, 6)
 _STANDARD_ERRORS = 3
@@ -15,10 +15,6 @@ class Claim(NamedTuple):
     statement: str
     verdict: str
     evidence: str
-
-
-def _untested(statement: str) -> Claim:
-    return Claim(statement, "not tested", "These results lack the models that it compares.")
 
 
 def _who_is_ahead(first: Cell, second: Cell) -> int:
@@ -33,7 +29,7 @@ def _who_is_ahead(first: Cell, second: Cell) -> int:
 def _judge(statement: str, pairs: list[tuple[Cell, Cell]], what: str, claimed: int) -> Claim:
     """It held if most pairs differ in the claimed direction, and in part if more do than oppose."""
     if not pairs:
-        return _untested(statement)
+        return Claim(statement, "not tested", "These results lack the models that it compares.")
     leads = Counter(_who_is_ahead(*pair) for pair in pairs)
     if 2 * leads[claimed] > len(pairs):
         verdict = "held"
@@ -50,16 +46,11 @@ def _judge(statement: str, pairs: list[tuple[Cell, Cell]], what: str, claimed: i
     )
 
 
-def _plain_cells(outcomes: list[Outcome], shots: int) -> dict[str, Cell]:
-    """By training shots."""
-    return {o.training_shots: cell for o in outcomes if (cell := o.cell(False, shots))}
-
-
 def _against_best_other(results: Results, mixed: bool) -> list[tuple[Cell, Cell]]:
     pairs = []
     for outcomes in results.groups().values():
         for shots in _TRAINING_RANGE:
-            cells = _plain_cells(outcomes, shots)
+            cells = {o.training_shots: cell for o in outcomes if (cell := o.cell(False, shots))}
             own = cells.pop("1-5" if mixed else str(shots), None)
             others = [cell for cell in cells.values() if cell.model == "protonet"]
             if own and others:

@@ -11,13 +11,12 @@ from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.data.images.dataset import MissingDataError
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.errors import InputError
-from wfsl_ext.experiments.cells import queries_left
 from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.job import CELLS, Job, cell_files, read_outcome
 from wfsl_ext.experiments.publish import publish
 from wfsl_ext.experiments.results import Outcome, Results
 from wfsl_ext.progress import Progress
-from wfsl_ext.protonet.episodes import require_task
+from wfsl_ext.protonet.episodes import queries_left, require_task
 from wfsl_ext.protonet.ranks import Ranks, choose_device
 
 
@@ -27,7 +26,8 @@ def _check_test_split(data: ImageDataset, config: Config, progress: Progress) ->
     label, size = test.smallest_class
     for shots in config.test_shots:
         if not queries_left(test, shots):
-            progress.note(f"{data.kind.title} is not run at {shots} shots: {label!r} has {size}.")
+            cause = f"class {label!r} has only {size} pictures"
+            progress.note(f"{data.kind.title} is not run at {shots} shots: {cause}.")
 
 
 def _table_order(outcome: Outcome) -> tuple[object, ...]:
@@ -114,9 +114,8 @@ def reproduce(
             absent.append(str(error))
             continue
         _check_test_split(found, config, leader_progress)
-        jobs += [
-            Job(training, found, config, out, overwrite) for training in config.trainings(name)
-        ]
+        for training in config.trainings(name):
+            jobs.append(Job(training, found, config, out, overwrite))
     if not jobs:
         raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
     for reason in absent:

@@ -13,12 +13,12 @@ from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
-from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, queries_left
+from wfsl_ext.experiments.cells import measure_cell, measure_spectrum
 from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.results import Model, Outcome, Results, load_results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
-from wfsl_ext.protonet.episodes import require_recipe
+from wfsl_ext.protonet.episodes import queries_left, require_recipe
 from wfsl_ext.protonet.projection import fit_batches
 from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, read_record
@@ -57,10 +57,6 @@ class Job:
     def _run_folder(self) -> Path:
         return self.out / RUNS / self.training.name
 
-    @property
-    def _has_pca(self) -> bool:
-        return self.training.shots in self.config.pca_shots
-
     @cached_property
     def _recipe(self) -> Recipe:
         changes = {"seed": self.config.seed, **self.config.recipe}
@@ -84,11 +80,10 @@ class Job:
     def _stored(self) -> Outcome | None:
         try:
             outcome = read_outcome(self.path) if self.path.exists() else None
+            if outcome and (found := differences(outcome.basis, self._basis)):
+                raise InputError(f"holds cells made with {found}")
         except InputError as error:
             self._refuse(str(error).removeprefix(f"{self.path}: "))
-            return None
-        if outcome and (found := differences(outcome.basis, self._basis)):
-            self._refuse(f"holds cells made with {found}")
             return None
         return outcome
 
@@ -107,7 +102,7 @@ class Job:
     def _missing_cells(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
         return [
             (pca, shots)
-            for pca in dict.fromkeys((False, self._has_pca))
+            for pca in ((False, True) if self.training.shots in self.config.pca_shots else (False,))
             for shots in sorted(set(self.config.test_shots))
             if queries_left(self.data.split("test"), shots)
             and not (outcome and outcome.cell(pca, shots))

@@ -7,9 +7,8 @@ from statistics import fmean
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.experiments.bounds import REDRAWS
 from wfsl_ext.experiments.claims import judge_claims
-from wfsl_ext.experiments.names import model_name, network_name
 from wfsl_ext.experiments.published import MEAN, TABLES, Row, Table
-from wfsl_ext.experiments.results import Cell, Formula, Outcome, Results
+from wfsl_ext.experiments.results import Cell, Formula, Outcome, Results, model_name, network_name
 
 _NOT_RUN = "not run"
 
@@ -93,7 +92,7 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         f"### {network_name(dataset, backbone)}",
         f"{first.ways}-way. Accuracy is over {first.episodes:,} episodes. The bounds are over "
         f"{first.bounds.tasks:,} tasks, with {first.bounds.held_out} held-out queries and "
-        f"{first.bounds.points} points a class.",
+        f"{first.bounds.points} points per class.",
         f"![Accuracy and bounds against test shots](shots-{dataset}-{backbone}.png)",
         _table(header, (_cell_line(o, cell) for o in outcomes for cell in o.cells)),
     ]

@@ -5,8 +5,7 @@ import io
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from wfsl_ext.experiments.names import model_name, network_name
-from wfsl_ext.experiments.results import Outcome
+from wfsl_ext.experiments.results import Outcome, model_name, network_name
 
 
 def _png(figure: Figure) -> bytes:

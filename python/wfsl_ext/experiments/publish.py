@@ -25,7 +25,7 @@ def _flat(outcome: Outcome, cell: Cell) -> dict[str, Any]:
 
 
 def to_csv(results: Results) -> str:
-    """One row a cell. No column holds a user's own text."""
+    """One row per cell. No column holds a user's own text."""
     rows, text = [_flat(*pair) for pair in results.cells()], io.StringIO()
     writer = csv.DictWriter(text, rows[0], lineterminator="\n")
     writer.writeheader()

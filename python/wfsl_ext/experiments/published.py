@@ -8,7 +8,7 @@ MEAN = 0  # In place of a count of test shots: the mean over 1 to 5.
 class Row(NamedTuple):
     pca: bool
     training_shots: str
-    printed: tuple[float, ...] = ()
+    printed: tuple[float, ...]
 
 
 class Table(NamedTuple):

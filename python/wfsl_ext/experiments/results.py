@@ -1,14 +1,15 @@
-"""What the experiments store."""
+"""What the experiments store, and what the tables and plots call it."""
 
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from wfsl_ext._core.settings import first_fault
+from wfsl_ext._core.settings import read_checked
 from wfsl_ext._core.storage import Format, PathLike
 from wfsl_ext.analysis.evaluation.intervals import Interval
-from wfsl_ext.errors import InputError
+from wfsl_ext.data.images.catalog import KINDS
+from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.run import Record
 
 RESULTS_FORMAT = Format("wfsl_ext results", 1)
@@ -37,8 +38,8 @@ class Bounds(BaseModel):
     eq26_measured: Formula
     eq26_paper: Formula
     tasks: int
-    held_out: int  # Queries a class.
-    points: int  # Points a class.
+    held_out: int  # Queries per class.
+    points: int  # Points per class.
 
 
 class Cell(BaseModel):
@@ -105,10 +106,17 @@ class Results(BaseModel):
         return [(outcome, cell) for outcome in self.outcomes for cell in outcome.cells]
 
 
+def network_name(dataset: str, backbone: str) -> str:
+    return f"{KINDS[dataset].title}, {BACKBONES[backbone].__name__}"
+
+
+def model_name(pca: bool, training_shots: str) -> str:
+    if pca:
+        return "PCA ProtoNet"
+    return "Mixed-shot" if "-" in training_shots else "ProtoNet"
+
+
 def load_results(path: PathLike) -> Results:
     """Opens a `results.json`, or the folder that holds one."""
     path = Path(path, "results.json") if Path(path).is_dir() else path
-    try:
-        return Results.model_validate(RESULTS_FORMAT.read(path))
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_fault(error)}") from None
+    return read_checked(Results, RESULTS_FORMAT, path)

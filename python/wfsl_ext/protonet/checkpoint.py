@@ -33,8 +33,7 @@ class Checkpoint:
     optimizer: dict[int, Any] = field(default_factory=dict)  # By the parameter's position.
 
     def save(self, path: Path) -> None:
-        parts: dict[Any, StateDict] = {"model": self.model, "best": self.best}
-        parts.update(self.optimizer)
+        parts: dict[Any, StateDict] = {"model": self.model, "best": self.best, **self.optimizer}
         tensors = {
             f"{part}/{name}": value.cpu().contiguous()
             for part, values in parts.items()

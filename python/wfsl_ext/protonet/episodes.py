@@ -1,4 +1,4 @@
-"""Draws the pictures of training episodes."""
+"""The episodes of a split: drawing them for training, and scoring embeddings on them."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wfsl_ext.analysis.evaluation import Evaluation, evaluate
 from wfsl_ext.data.images import ImageDataset, ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.recipe import Recipe
+
+_USUAL_QUERIES = 15
 
 
 class Episode(NamedTuple):
@@ -36,6 +39,22 @@ def require_recipe(data: ImageDataset, recipe: Recipe) -> None:
     purpose = f"{shots} shots and {pictures - shots} queries"
     require_task(data.split("train"), recipe.ways, pictures, purpose)
     require_task(data.split("val"), 2, shots + 1, f"{shots} shots and a query")
+
+
+def scored_ways(split: ImageSplit) -> int:
+    return min(split.kind.test_ways, len(split.classes))
+
+
+def queries_left(split: ImageSplit, shots: int) -> int:
+    return max(0, min(_USUAL_QUERIES, split.smallest_class[1] - shots))
+
+
+def score_split(
+    embeddings: Tensor, split: ImageSplit, shots: int, episodes: int, seed: int = 0
+) -> Evaluation:
+    """With one seed every model meets the same episodes, so their differences are paired."""
+    task = {"ways": scored_ways(split), "shots": shots, "queries": queries_left(split, shots)}
+    return evaluate(embeddings, split.targets, **task, episodes=episodes, seed=seed)
 
 
 def _distorted(images: Tensor, amount: float, random: np.random.Generator) -> Tensor:

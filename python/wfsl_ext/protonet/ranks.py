@@ -11,6 +11,7 @@ from torch import distributed
 
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.errors import InputError
+from wfsl_ext.progress import Progress
 
 T = TypeVar("T")
 
@@ -50,6 +51,11 @@ class Ranks(NamedTuple):
     def wait(self) -> None:
         if self.size > 1:
             distributed.all_reduce(torch.zeros(1))  # On the CPU, so no GPU spins meanwhile.
+
+
+def leader_progress() -> Progress:
+    """Shown on rank 0 alone, even before the process group is joined."""
+    return Progress(shown=os.environ.get("RANK", "0") == "0")
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:

@@ -7,11 +7,11 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from wfsl_ext._core.settings import first_fault
+from wfsl_ext._core.settings import read_checked
 from wfsl_ext._core.storage import Format, PathLike, atomic, file_errors
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.errors import InputError
@@ -106,10 +106,7 @@ def read_record(folder: Path) -> Record:
         if (folder / CHECKPOINT).exists():
             raise InputError(f"{folder}: the run is unfinished; repeat its command to resume it")
         raise InputError(f"{folder}: is not a run, since it has no {RECORD}")
-    try:
-        return Record.model_validate(RUN_FORMAT.read(folder / RECORD))
-    except ValidationError as error:
-        raise InputError(f"{folder / RECORD}: {first_fault(error)}") from None
+    return read_checked(Record, RUN_FORMAT, folder / RECORD)
 
 
 def read_weights(folder: Path, record: Record) -> StateDict:

@@ -9,19 +9,17 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from wfsl_ext.analysis.evaluation import evaluate
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.checkpoint import Checkpoint
 from wfsl_ext.protonet.embedding import embed
-from wfsl_ext.protonet.episodes import draw_episode
+from wfsl_ext.protonet.episodes import draw_episode, score_split
 from wfsl_ext.protonet.loss import episode_loss
 from wfsl_ext.protonet.ranks import Ranks
 from wfsl_ext.protonet.run import Score, restore, snapshot
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
-_VALIDATION_QUERIES = 15
 
 
 class Trainer:
@@ -36,7 +34,8 @@ class Trainer:
         device: torch.device,
         ranks: Ranks,
     ) -> None:
-        self.model, self.data, self.path = model, data, path
+        self.model, self.path = model, path
+        self.train, self.val = data.split("train"), data.split("val")
         self.device, self.ranks = device, ranks
         self.state, self.best = checkpoint.state, checkpoint.best
         self.recipe = self.state.protocol.recipe
@@ -53,9 +52,7 @@ class Trainer:
     def _step(self) -> float:
         """One episode on each rank, and one update by their mean gradient."""
         first, recipe = self.state.episodes, self.recipe
-        episode = draw_episode(
-            self.data.split("train"), recipe, first + self.ranks.rank, self.device
-        )
+        episode = draw_episode(self.train, recipe, first + self.ranks.rank, self.device)
         torch.default_generator.manual_seed(episode.seed)
         if self.device.type == "cuda":
             torch.cuda.default_generators[self.device.index].manual_seed(episode.seed)
@@ -75,17 +72,9 @@ class Trainer:
 
     def _validation_accuracy(self) -> float:
         """At the shots that it is trained for. The episodes are the same every time."""
-        split, protocol = self.data.split("val"), self.state.protocol
-        embeddings = embed(self.model, split)
+        embeddings, episodes = embed(self.model, self.val), self.state.protocol.validation_episodes
         accuracies = [
-            evaluate(
-                embeddings,
-                split.targets,
-                ways=protocol.validation_ways,
-                shots=shots,
-                queries=min(_VALIDATION_QUERIES, split.smallest_class[1] - shots),
-                episodes=protocol.validation_episodes,
-            ).accuracy
+            score_split(embeddings, self.val, shots, episodes).accuracy
             for shots in range(self.recipe.shots[0], self.recipe.shots[1] + 1)
         ]
         return float(np.mean(accuracies))

@@ -19,7 +19,7 @@ from wfsl_ext.progress import Progress
 from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
-from wfsl_ext.protonet.episodes import require_recipe
+from wfsl_ext.protonet.episodes import require_recipe, scored_ways
 from wfsl_ext.protonet.ranks import Ranks, choose_device
 from wfsl_ext.protonet.recipe import Recipe, recipe_for
 from wfsl_ext.protonet.run import (
@@ -63,7 +63,7 @@ def _protocol(
         backbone=name,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         recipe=recipe,
-        validation_ways=min(data.kind.test_ways, len(val.classes)),
+        validation_ways=scored_ways(val),
         validation_episodes=_VALIDATION_EPISODES,
         ranks=ranks.size,
     )
@@ -81,9 +81,8 @@ def _starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkp
     """None if the run is already finished."""
     if not overwrite:
         # Beside a finished run, a checkpoint is what its overwriting had reached.
-        checkpoint = (
-            Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
-        )
+        path = folder / CHECKPOINT
+        checkpoint = Checkpoint.load(path) if path.exists() else None
         if checkpoint and checkpoint.state.protocol == protocol:
             return checkpoint
         if (folder / RECORD).exists():

@@ -1,24 +1,51 @@
-"""The sound bound and the paper's formula, on labelled queries that are kept out of the radii."""
+"""The closed-form bound, the tight bound and the paper's formula, on held-out queries."""
 
+import itertools
+import math
 import warnings
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext import paper
+from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool
 from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.ops.bound import bound
+from wfsl_ext.ops.stability import USUAL_DRAWS, most_redraws, stability
+from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS
+from wfsl_ext.report import plan as planning
 from wfsl_ext.report.plan import Plan
-from wfsl_ext.report.splits import draw_splits
+from wfsl_ext.report.splits import Split, draw_splits
+
+# Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
+_POINTS_FOR_EACH_SHOT, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
+_LEAST_DRAWS = 256
+# The least queries may cost this many budgets before draws are given up.
+_OVERRUN = 4
+
+# Work is counted in additions for one query, shot and draw. These are other steps in that unit.
+_TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
 
 
-@dataclass(frozen=True)
-class HeldOutBounds:
+class HeldOutBounds(NamedTuple):
     mean: float  # Every class counts equally, as in an episode.
     paper_values: NDArray[np.float64]
-    without_spread: list[int]  # Positions of the classes that made a task's bounds 0.
+    notes: list[str]
+
+
+class TightBound(NamedTuple):
+    mean: float
+    queries: int
+    tasks: int
+    notes: list[str]
+
+
+class _Effort(NamedTuple):
+    tasks: int
+    queries_per_class: int
+    draws: int
 
 
 def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
@@ -28,11 +55,82 @@ def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
         without_spread.update(split.classes[measured.winf.numpy() == 0].tolist())
 
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", NoSpreadWarning)  # The report names the classes.
+            warnings.simplefilter("ignore", NoSpreadWarning)  # The note names the classes.
             values = bound(embeds, measured.centers, measured, shots=plan.shots, targets=targets)
         task_means.append(split.mean(values))
         printed = paper.bound(embeds.double(), measured.centers, measured, shots=plan.shots)
         paper_values.append(printed.numpy())
-    return HeldOutBounds(
-        float(np.mean(task_means)), np.concatenate(paper_values), sorted(without_spread)
+    labels = pool.grouping.classes[sorted(without_spread)].tolist()
+    note = (
+        "The bound is 0 in tasks where a class had no spread (one point, or equal points): "
+        f"{name_some(labels)}. More distinct points would give it a value."
     )
+    notes = [note] if labels else []
+    return HeldOutBounds(float(np.mean(task_means)), np.concatenate(paper_values), notes)
+
+
+def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
+    """Gives up splits first, then queries, and draws last, since only those loosen the bound."""
+    budget, least_queries = share * planning.WORK_BUDGET / 4, share * planning.LEAST_BOUND_QUERIES
+    sizes, queries = list(map(len, split.point_rows)), len(split.targets)
+    listed = most_redraws([(size, plan.shots) for size in sizes])
+    shots = plan.ways * plan.shots * USUAL_DRAWS
+    redrawing = shots if listed is None else plan.ways * listed * _TO_PLACE_A_LISTED_REDRAW
+    per_query = redrawing + sum(sizes) * width / 2
+    averaging = width if max(sizes) > _LEAST_POINTS_PER_CLASS or plan.shots > 8 else 0
+    per_split = shots * (_TO_DRAW_A_SHOT + averaging) if listed is None else 0
+
+    affordable = budget / (per_split + queries * per_query)
+    tasks = min(plan.bound_tasks, max(int(affordable), math.ceil(least_queries / queries)))
+    asked = min(queries, max((budget / tasks - per_split) / per_query, least_queries / tasks))
+    per_class = math.ceil(asked / plan.ways) if asked < queries else queries
+    excess = tasks * (per_split + asked * per_query) / (_OVERRUN * budget)
+    return _Effort(tasks, per_class, max(int(USUAL_DRAWS / max(excess, 1)), _LEAST_DRAWS))
+
+
+def tight_bound(
+    pool: Pool, plan: Plan, loose: HeldOutBounds, seed: int, share: float = 1
+) -> TightBound:
+    """On as many of the closed form's splits as a `share` of the usual work budget allows.
+
+    Where `loose` is the higher, it is the result.
+    """
+    closed_form = TightBound(loose.mean, len(loose.paper_values), plan.bound_tasks, [])
+    if plan.shots > MOST_REDRAWN_SHOTS:
+        note = f"The bound is the looser, closed-form one: shots are over {MOST_REDRAWN_SHOTS:,}."
+        return closed_form._replace(notes=[note])
+
+    points = max(
+        _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT // plan.ways
+    )
+    splits = draw_splits(pool, plan, seed)
+    first = next(splits)
+    effort = _effort(
+        first.at_most(plan.bound_queries_per_class, points), plan, pool.embeddings.shape[1], share
+    )
+    task_means, queries, is_exact = [], 0, True
+    for task, whole in enumerate(itertools.islice(itertools.chain([first], splits), effort.tasks)):
+        split = whole.at_most(effort.queries_per_class, points)
+        measured = split.radii(pool)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NoSpreadWarning)  # The report names the classes.
+            found = stability(
+                split.embeds(pool),
+                measured.centers,
+                measured,
+                shots=plan.shots,
+                targets=split.targets,
+                draws=effort.draws,
+                seed=seed + task,
+            )
+        task_means.append(split.mean(found.lower))
+        queries, is_exact = queries + len(found.lower), is_exact and found.exact
+
+    mean = float(np.mean(task_means))
+    if mean < loose.mean:
+        return closed_form
+    note = (
+        f"The bound's redraws are capped at {effort.draws:,} by the work budget, which lowers it."
+    )
+    is_capped = effort.draws < USUAL_DRAWS and not is_exact
+    return TightBound(mean, queries, effort.tasks, [note] if is_capped else [])

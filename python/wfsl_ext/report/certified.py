@@ -14,6 +14,7 @@ from wfsl_ext.analysis.forecasting import some_classes
 from wfsl_ext.errors import EvidenceWarning
 from wfsl_ext.report.plan import WORK_BUDGET, Plan
 from wfsl_ext.report.quotas import most_in_proportion, proportional_counts
+from wfsl_ext.report.splits import rows_by_class
 
 _LEAST_POINTS, _MOST_POINTS = 2_000, 20_000
 # Keeping the file's proportions earns a note when it leaves less than this share of the rows.
@@ -67,7 +68,7 @@ def _repeats_note(
 def certify_split(pool: Pool, plan: Plan, seed: int) -> Certified:
     """The plan's shots give the prototypes, and other rows are held out in the file's class mix."""
     random = np.random.default_rng(seed % 2**64)
-    classes, order, starts, all_sizes = pool.grouping
+    classes, _, _, all_sizes = pool.grouping
     chosen, shots = some_classes(pool, plan.ways, seed), plan.shots
     labels, sizes = classes[chosen].tolist(), np.array(all_sizes)[chosen]
     notes = [_subset_note(sizes, pool)] if len(chosen) < len(classes) else []
@@ -78,7 +79,7 @@ def certify_split(pool: Pool, plan: Plan, seed: int) -> Certified:
     if held < _NOTEWORTHY_SHARE * min(cap, spare):
         notes.append(_small_class_note(held, spare, labels[sizes.argmin()], sizes.min() - shots))
 
-    members = np.split(order.numpy(), starts[1:-1].numpy())
+    members = rows_by_class(pool)
     shuffled = [random.permutation(members[position]) for position in chosen]
     counts = proportional_counts(sizes, held, random)
     support = np.concatenate([rows[:shots] for rows in shuffled])

@@ -10,15 +10,15 @@ import torch
 
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext.analysis.evaluation import Evaluation, evaluate_pool
-from wfsl_ext.report.bounds import held_out_bounds
+from wfsl_ext.report.bounds import held_out_bounds, tight_bound
 from wfsl_ext.report.outlook import SHOT_LADDER
 from wfsl_ext.report.plan import Plan, make_plan
-from wfsl_ext.report.tight_bound import tight_bound
+from wfsl_ext.report.splits import rows_by_class
 
 # Each further shot count gets this share of the headline's episodes and bound queries.
 _EFFORT = 0.1
 _POINTS_FOR_BOUNDS = 30_000
-_LEAST_POINTS_PER_CLASS, _MOST_POINTS_PER_CLASS = 30, 1000
+_POINTS_PER_CLASS = 30, 1000  # The least and the most.
 _MOST_CLASSES_IN_GRID = 16
 
 
@@ -44,15 +44,12 @@ class Curves:
 
 def _thinned(pool: Pool, seed: int) -> Pool:
     """A random part of each large class, since the bound's cost grows with the points."""
-    _, order, starts, sizes = pool.grouping
-    most = int(
-        np.clip(_POINTS_FOR_BOUNDS // len(sizes), _LEAST_POINTS_PER_CLASS, _MOST_POINTS_PER_CLASS)
-    )
+    sizes = pool.grouping.sizes
+    most = int(np.clip(_POINTS_FOR_BOUNDS // len(sizes), *_POINTS_PER_CLASS))
     if max(sizes) <= most:
         return pool
     random = np.random.default_rng(seed % 2**64)
-    members = np.split(order.numpy(), starts[1:-1].numpy())
-    kept = [random.permutation(rows)[:most] for rows in members]
+    kept = [random.permutation(rows)[:most] for rows in rows_by_class(pool)]
     positions = np.repeat(np.arange(len(sizes)), list(map(len, kept)))
     return as_pool(pool.embeddings[torch.from_numpy(np.concatenate(kept))], positions)
 
@@ -63,7 +60,8 @@ def _lighter_splits(plan: Plan, largest_class: int) -> Plan:
     return dataclasses.replace(plan, bound_tasks=tasks, bound_queries_per_class=queries)
 
 
-def _by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Measured]:
+def by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Measured]:
+    """`headline` is the report's own measurement, at its own shots."""
     thin, points = _thinned(pool, seed), [headline]
     splits = _lighter_splits(make_plan(thin, plan.ways, 1), max(thin.grouping.sizes))
     for shots in SHOT_LADDER:
@@ -79,7 +77,7 @@ def _by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Mea
     return sorted(points, key=lambda point: point.shots)
 
 
-def _confusion_grid(result: Evaluation) -> ConfusionGrid:
+def confusion_grid(result: Evaluation) -> ConfusionGrid:
     """Among the classes of the commonest mistakes, each next to the one that brought it in."""
     mistakes = result.most_confused(2**31 - 1)
     involved = dict.fromkeys(name for label, other, _ in mistakes for name in (label, other))
@@ -95,10 +93,3 @@ def _confusion_grid(result: Evaluation) -> ConfusionGrid:
         for label in labels
     ]
     return ConfusionGrid(labels, shares)
-
-
-def measure_curves(
-    pool: Pool, plan: Plan, result: Evaluation, headline: Measured, seed: int
-) -> Curves:
-    """`result` and `headline` are the report's own, at its own shots."""
-    return Curves(_by_shots(pool, plan, headline, seed), _confusion_grid(result))

@@ -7,7 +7,6 @@ from importlib import resources
 
 from matplotlib.axes import Axes
 
-from wfsl_ext._core.storage import PathLike, write_text
 from wfsl_ext.report import plots, wording
 from wfsl_ext.report.summary import Report
 
@@ -37,12 +36,11 @@ def _headline(report: Report) -> str:
 
 def _section(section: wording.Section) -> str:
     def row(tag: str, cells: Iterable[str]) -> str:
-        styles = (
-            "label" * (column < section.label_columns) for column in range(len(section.header))
+        marked = (
+            _text(tag, cell, "label" if column < section.label_columns else "")
+            for column, cell in enumerate(cells)
         )
-        return (
-            f"<tr>{''.join(_text(tag, *pair) for pair in zip(cells, styles, strict=True))}</tr>\n"
-        )
+        return f"<tr>{''.join(marked)}</tr>\n"
 
     if not section.rows:
         return ""
@@ -75,14 +73,13 @@ def _confusion_plot(report: Report) -> str:
     if report.curves is None or not report.curves.confusions.labels:
         return ""
     shown = len(report.curves.confusions.labels)
-    which = (
-        "" if shown == report.classes else f", for the {shown} classes of the commonest mistakes"
-    )
-    meaning = f"percent of each true class's queries{which}"
+    which = "" if shown == report.classes else f", for the {shown} classes most often confused"
+    meaning = f"the percentage of each true class's queries{which}"
     return _plot(plots.confusions, report, 2 + 0.3 * shown, "Confusions", meaning)
 
 
 def render(report: Report) -> str:
+    """The page. It has every plot if the report has its `curves`."""
     notes = "".join(_text("li", wording.printable(note)) for note in report.notes)
     parts = [
         _text("h1", wording.title(report)),
@@ -113,8 +110,3 @@ def render(report: Report) -> str:
         "</body>\n</html>\n",
     ]
     return "\n".join(lines)
-
-
-def write_html(report: Report, path: PathLike) -> None:
-    """Writes the page whole or not at all. It has every plot if the report has its `curves`."""
-    write_text(path, render(report))

@@ -69,13 +69,13 @@ def make_plan(pool: Pool, ways: int | None, shots: int | None) -> Plan:
         pool.require_points(2, "a shot and a query")
         shots = min(USUAL_SHOTS, smallest - 1)
         if shots < USUAL_SHOTS:
-            notes.append(f"Shots are {shots} in place of {USUAL_SHOTS}: {limit}.")
+            notes.append(f"Shots per class are cut from {USUAL_SHOTS} to {shots}: {limit}.")
     else:
         shots = as_count(argument("shots"), shots)
         pool.require_points(shots + 1, f"{keyword('shots', shots)} and a query")
     queries = min(USUAL_QUERIES, smallest - shots)
     if queries < USUAL_QUERIES:
-        notes.append(f"Queries a class are {queries} in place of {USUAL_QUERIES}: {limit}.")
+        notes.append(f"Queries per class are cut from {USUAL_QUERIES} to {queries}: {limit}.")
 
     work = ways * (shots + ways * queries) * (width + 32)
     episodes = int(min(max(WORK_BUDGET // work, LEAST_EPISODES), MOST_EPISODES))

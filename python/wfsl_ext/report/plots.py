@@ -50,7 +50,7 @@ def against_shots(report: Report, axes: Axes) -> None:
     axes.plot(at, bounds, "s-", color=_GREEN, label="bound")
     if report.ways == report.certificate.classes:
         axes.plot(report.shots, report.certificate.lower, "k^", label="certificate")
-    axes.set(xscale="log", xlabel="shots a class", ylabel="accuracy", ylim=(-0.02, 1.02))
+    axes.set(xscale="log", xlabel="shots per class", ylabel="accuracy", ylim=(-0.02, 1.02))
     axes.set_xticks(shots, [f"{count:,}" for count in shots])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -70,7 +70,7 @@ def radii_against_margins(report: Report, axes: Axes) -> None:
         vmax=1,
     )
     axes.figure.colorbar(dots, ax=axes, format=PercentFormatter(1, 0), label="accuracy")
-    axes.set(xlabel="margin: half the way to the nearest other mean", ylabel="radius (w2)")
+    axes.set(xlabel="margin: half the distance to the nearest other mean", ylabel="radius (w2)")
     axes.grid(alpha=0.25)
 
     # Names stand in a column of their own, where they cannot cover each other or the dots.

@@ -42,9 +42,13 @@ class Split(NamedTuple):
         return float(np.mean(np.bincount(self.targets, values.numpy()) / np.bincount(self.targets)))
 
 
+def rows_by_class(pool: Pool) -> list[Rows]:
+    return np.split(pool.grouping.order.numpy(), pool.grouping.starts[1:-1].numpy())
+
+
 def draw_splits(pool: Pool, plan: Plan, seed: int) -> Iterator[Split]:
     random = np.random.default_rng(seed % 2**64)
-    members = np.split(pool.grouping.order.numpy(), pool.grouping.starts[1:-1].numpy())
+    members = rows_by_class(pool)
     for _ in range(plan.bound_tasks):
         classes = random.choice(len(members), plan.ways, replace=False)
         shuffled = [random.permutation(members[chosen]) for chosen in classes]

@@ -11,7 +11,6 @@ import numpy as np
 
 from wfsl_ext._core.arguments import TensorLike, as_fraction
 from wfsl_ext._core.duplicates import duplicate_notes
-from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
@@ -19,9 +18,9 @@ from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import forecast_pool
 from wfsl_ext.ops.radii import measure
-from wfsl_ext.report.bounds import held_out_bounds
+from wfsl_ext.report.bounds import held_out_bounds, tight_bound
 from wfsl_ext.report.certified import certify_split
-from wfsl_ext.report.curves import Curves, Measured, measure_curves
+from wfsl_ext.report.curves import Curves, Measured, by_shots, confusion_grid
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
 from wfsl_ext.report.outlook import (
     USUAL_TARGETS,
@@ -31,7 +30,6 @@ from wfsl_ext.report.outlook import (
     summarize_forecast,
 )
 from wfsl_ext.report.plan import make_plan
-from wfsl_ext.report.tight_bound import tight_bound
 
 _CONFUSIONS = 10
 
@@ -111,13 +109,6 @@ class Report:
         return json.dumps(fields, indent=2, allow_nan=False, default=float)
 
 
-def _no_spread_note(labels: list[Any]) -> str:
-    return (
-        "The bound is 0 in tasks where a class had no spread (one point, or equal points): "
-        f"{name_some(labels)}. More distinct points would give it a value."
-    )
-
-
 def build_report(
     embeddings: TensorLike,
     labels: Any,
@@ -147,31 +138,32 @@ def build_report(
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
     progress("Forecasting, and certifying")
     forecast = forecast_pool(pool, plan.ways, None, seed)
-    proven, certified_classes, support_rows, certificate_notes = certify_split(pool, plan, seed)
+    certified = certify_split(pool, plan, seed)
+    proven = certified.certificate
     # With no spread at all there is no forecast, and so nothing to plan by.
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
     needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
     progress("Looking for duplicate rows")
-    notes = [
-        *plan.notes,
-        *tight.notes,
-        *duplicate_notes(pool),
-        *forecast.notes,
-        *certificate_notes,
-    ]
+    notes = [*plan.notes, *tight.notes, *duplicate_notes(pool), *forecast.notes, *certified.notes]
     rivals = nearest_rivals(pool, measured.centers)
     if rivals is None:
         rivals = [None] * len(names), [math.nan] * len(names)
-        notes.append("Margins are left out: so many classes are past the work budget.")
-    if bounds.without_spread:
-        notes.append(_no_spread_note([names[i] for i in bounds.without_spread]))
+        notes.append("Margins are left out, since this many classes would exceed the work budget.")
+    notes += bounds.notes
+    plotted = None
     if curves:
         progress("Measuring other shot counts")
+        headline = Measured(plan.shots, result.accuracy, bounds.mean, tight.mean)
+        plotted = Curves(by_shots(pool, plan, headline, seed), confusion_grid(result))
 
-    headline = Measured(plan.shots, result.accuracy, bounds.mean, tight.mean)
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
     rows = zip(names, sizes, result.class_accuracy.values(), *columns, *rivals, strict=True)
+    queries = result.class_queries
+    confusions = [
+        Confusion(label, other, count, count / queries[label], class_distance(pool, label, other))
+        for label, other, count in result.most_confused(_CONFUSIONS)
+    ]
     return Report(
         source=source,
         classes=len(names),
@@ -194,16 +186,7 @@ def build_report(
             len(printed),
         ),
         per_class=[ClassSummary(*row) for row in rows],
-        most_confused=[
-            Confusion(
-                label,
-                other,
-                count,
-                count / result.class_queries[label],
-                class_distance(pool, label, other),
-            )
-            for label, other, count in result.most_confused(_CONFUSIONS)
-        ],
+        most_confused=confusions,
         notes=notes,
         forecast=summarize_forecast(forecast, plan.shots),
         labels_needed=needs,
@@ -212,10 +195,10 @@ def build_report(
             proven.observed,
             proven.samples,
             proven.confidence,
-            certified_classes,
-            support_rows,
+            certified.classes,
+            certified.support_rows,
         ),
-        curves=measure_curves(pool, plan, result, headline, seed) if curves else None,
+        curves=plotted,
         tight_bound=tight.mean,
         tight_bound_queries=tight.queries,
         tight_bound_tasks=tight.tasks,

@@ -20,13 +20,9 @@ def _headline(report: Report) -> Table:
 
 
 def _show_section(section: wording.Section, console: Console) -> None:
-    labels, numbers = (
-        section.header[: section.label_columns],
-        section.header[section.label_columns :],
-    )
     table = _table(
-        *(Column(name, overflow="fold") for name in labels),
-        *(Column(name, justify="right") for name in numbers),
+        *(Column(name, overflow="fold") for name in section.header[: section.label_columns]),
+        *(Column(name, justify="right") for name in section.header[section.label_columns :]),
     )
     for row in section.rows:
         table.add_row(*map(Text, row))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from wfsl_ext._core.spelling import argument
 from wfsl_ext.analysis.evaluation.intervals import Interval
-from wfsl_ext.report.outlook import LabelsNeeded
+from wfsl_ext.report.outlook import ForecastSummary, LabelsNeeded
 from wfsl_ext.report.summary import Report
 
 _OUT_OF_REACH = "out of reach"
@@ -47,8 +47,9 @@ def title(report: Report) -> str:
 
 def task(report: Report) -> str:
     return (
-        f"{report.ways:,}-way {report.shots:,}-shot, {report.episodes:,} episodes, queries a class "
-        f"{report.queries}, seed {report.seed}"
+        f"{report.ways:,}-way {report.shots:,}-shot, {report.episodes:,} episodes, "
+        f"{report.queries} {'query' if report.queries == 1 else 'queries'} per class, seed "
+        f"{report.seed}"
     )
 
 
@@ -59,30 +60,20 @@ def _accuracy_lines(report: Report) -> list[Line]:
         else (_span(report.class_interval), "95%, for other classes like these")
     )
     return [
-        Line("Accuracy", _percent(report.accuracy), "queries given the right class"),
-        Line(
-            "episode interval", _span(report.episode_interval), "95%, for these very points", True
-        ),
+        Line("Accuracy", _percent(report.accuracy), "share of queries given the right class"),
+        Line("episode interval", _span(report.episode_interval), "95%, for these points", True),
         Line("class interval", *across_classes, True),
     ]
 
 
-def _forecast_lines(report: Report) -> list[Line]:
-    forecast = report.forecast
+def _forecast_lines(forecast: ForecastSummary) -> list[Line]:
     if math.isnan(forecast.accuracy):
         return [Line("Forecast", "unknown", "no class has two distinct points")]
+    meaning = f"estimate for new points, with every label as a shot ({_span(forecast.interval)})"
+    unlimited = f"with unlimited shots ({_span(forecast.ceiling_interval)})"
     return [
-        Line(
-            "Forecast",
-            _percent(forecast.accuracy),
-            f"estimate for new points, with every label as a shot ({_span(forecast.interval)})",
-        ),
-        Line(
-            "ceiling",
-            _percent(forecast.ceiling),
-            f"with unlimited shots ({_span(forecast.ceiling_interval)})",
-            True,
-        ),
+        Line("Forecast", _percent(forecast.accuracy), meaning),
+        Line("ceiling", _percent(forecast.ceiling), unlimited, True),
     ]
 
 
@@ -112,7 +103,7 @@ def headline(report: Report) -> list[Line]:
     observed = f", of which {_percent(certificate.observed)} were right"
     return [
         *_accuracy_lines(report),
-        *_forecast_lines(report),
+        *_forecast_lines(report.forecast),
         Line(
             "Certificate",
             _percent(certificate.lower, math.floor),
@@ -145,10 +136,10 @@ def _plan_row(need: LabelsNeeded, ceiling: Interval) -> tuple[str, ...]:
 def labels_to_collect(report: Report) -> Section:
     return Section(
         "Labels to collect",
-        "shots are forecast, and ? marks a target too near the ceiling to call; held-out points "
-        f"are to certify the {report.shots:,}-shot classifier of "
+        "the shots are a forecast, and ? marks a target too near the ceiling to tell; the held-out "
+        f"points are what it takes to certify the {report.shots:,}-shot classifier of "
         f"{report.certificate.classes:,} classes",
-        ("target", "shots a class", "labels to add", "held-out points"),
+        ("target", "shots per class", "labels to add", "held-out points"),
         0,
         [_plan_row(need, report.forecast.ceiling_interval) for need in report.labels_needed],
     )
@@ -159,7 +150,7 @@ def classes(report: Report) -> Section:
     return Section(
         "Classes",
         "weakest first; the radius is w2, the RMS distance from the mean, and the margin is half "
-        "the way to the nearest other mean",
+        "the distance to the nearest other mean",
         ("class", "points", "radius", "margin", "accuracy"),
         1,
         [

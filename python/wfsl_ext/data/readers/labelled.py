@@ -46,10 +46,10 @@ def _contents(content: Content, choices: Choices) -> tuple[NDArray[Any], NDArray
     return read_arrays(content, choices)
 
 
-def _one_row_a_point(
+def _one_row_per_point(
     blocks: NDArray[Any], labels: NDArray[Any] | None, choices: Choices
 ) -> Labelled:
-    """From `[classes, points, width]`, with no labels, one a class, or one a point."""
+    """From `[classes, points, width]`, with no labels, one per class, or one per point."""
     classes, points, width = blocks.shape
     if labels is None:
         labels = np.arange(classes)
@@ -76,7 +76,7 @@ def _paired(embeddings: NDArray[Any], labels: NDArray[Any] | None, choices: Choi
     if embeddings.size == 0:
         raise InputError(f"the embeddings are empty, of shape {list(embeddings.shape)}")
     if embeddings.ndim == 3:
-        embeddings, labels = _one_row_a_point(embeddings, labels, choices)
+        embeddings, labels = _one_row_per_point(embeddings, labels, choices)
     if labels is None:
         raise InputError(f"holds embeddings and no labels; give them with {keyword('label_file')}")
     if labels.shape not in ((len(embeddings),), (len(embeddings), 1)):

@@ -1,4 +1,4 @@
-"""A text file of labels alone: one a line, or a table with a column of them."""
+"""A text file of labels alone: one per line, or a table with a column of them."""
 
 import contextlib
 from typing import Any
