@@ -6,19 +6,28 @@ from types import FrameType
 
 
 class InputError(ValueError):
-    """An argument or a file cannot be used. The message names it, and the cause."""
+    """An argument or a file cannot be used. The message names it and gives the cause."""
 
 
 class NoSpreadWarning(UserWarning):
-    """A class has no measured spread, so its episode's bounds are 0."""
+    """A class has one point, or only equal points, so its spread cannot be measured.
+
+    Every bound in that class's episode is then 0. More distinct points give the bounds a value.
+    """
 
 
 class EvidenceWarning(UserWarning):
-    """The points cannot answer some part of the question. The message says which."""
+    """The labelled points are too few, or too alike, to answer part of the question.
+
+    The message says which part.
+    """
 
 
 class FallbackWarning(UserWarning):
-    """A device has no working kernels, so the slower plain-torch twins run."""
+    """A device has no working kernels, so each op runs as its twin, which is slower.
+
+    An op's twin computes the same result in plain torch.
+    """
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:

@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class Task:
-    """One piece of work under way."""
+    """One piece of work under way, as `Progress.task` gives it."""
 
     def __init__(self, display: progress.Progress, name: str, total: int | None, done: int) -> None:
         self._display, self._name, self._total, self._done = display, name, total, done
@@ -19,6 +19,7 @@ class Task:
         self._last_line = time.monotonic()
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
+        """Counts `amount` more steps as done, and shows `detail` beside the count."""
         self._done += amount
         console = self._display.console
         if console.is_terminal:
@@ -30,7 +31,22 @@ class Task:
 
 
 class Progress:
-    """Silent unless `shown`. Processes that share a terminal cannot each draw `bars` in it."""
+    """Reports long work, such as training, on standard error.
+
+    A terminal gets a bar for each task. A log gets a plain line every 30 seconds.
+
+    Args:
+        shown: whether to report anything. By default it is silent.
+        bars: whether a terminal gets bars. Turn them off for processes that share one terminal.
+
+    Example:
+        >>> from wfsl_ext.progress import Progress
+        >>> progress = Progress(shown=True)
+        >>> with progress.task("Counting", total=3) as task:
+        ...     for step in range(3):
+        ...         task.advance(detail=f"step {step}")
+        >>> progress.note("Done.")
+    """
 
     def __init__(self, shown: bool = False, *, bars: bool = True) -> None:
         self._console = Console(
@@ -44,12 +60,21 @@ class Progress:
         )
 
     def note(self, message: str) -> None:
+        """Prints one line, if progress is shown."""
         self._console.print(message)
 
     @contextlib.contextmanager
     def task(
         self, name: str, total: int | None, *, done: int = 0, in_bytes: bool = False
     ) -> Iterator[Task]:
+        """Gives a `Task`, whose progress is shown until the `with` block ends.
+
+        Args:
+            name: what the work is called.
+            total: the number of steps, or None if it is not known.
+            done: the steps that are already done, as when work is resumed.
+            in_bytes: show the steps as a size, as for a download.
+        """
         display = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

@@ -15,7 +15,10 @@ Labelled = tuple[NDArray[Any], NDArray[Any]]
 
 
 class GuessWarning(UserWarning):
-    """A file has another possible reading. The message names the option that settles it."""
+    """A file could be read in more than one way, and the likeliest reading was taken.
+
+    The message says what was guessed, and which argument or change to the file settles it.
+    """
 
 
 def load_embeddings(
@@ -35,32 +38,45 @@ def load_embeddings(
     encoding: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Labelled:
-    """Reads `(embeddings, labels)`, of shapes `[M, D]` and `[M]`, and lets the file run no code.
+    r"""Reads labelled embeddings from a file, and lets the file run no code.
 
-    The content tells the format: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a text
-    table.
+    The format is told from the content: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a
+    text table. A file of arrays usually holds `[M, D]` under `embeddings`, `features` or `X`, and
+    M labels under `labels` or `y`. One `[classes, points, D]` array needs no labels. A table has a
+    column of labels, and either a column for each dimension or one column of lists.
 
     Args:
         path: the file.
-        embeddings_key: the array of embeddings, in a file of several.
-        labels_key: the array of labels.
+        embeddings_key: the name of the array of embeddings, in a file of several arrays.
+        labels_key: the name of the array of labels.
         label_file: a file with one label for each row, in the same order.
         class_range: `(start, stop)`, the positions of the classes to keep, in sorted order.
         label_column: a table's column of labels. With no header, columns are called 1, 2, ...
         embedding_columns: names, and ranges `"first:last"`; or one column of lists.
-        ignore_columns: columns to leave out, given likewise.
+        ignore_columns: columns to leave out, given in the same way.
         header: whether a text table's first row names its columns.
-        skip_lines: lines to pass over at the top of a text table.
+        skip_lines: lines to skip at the top of a text table.
         delimiter: the character between its cells.
         decimal: its decimal mark, "." or ",".
         encoding: its encoding.
-        limits: how much the file may ask for.
+        limits: the largest sizes to accept.
+
+    Returns:
+        `(embeddings, labels)`, NumPy arrays of shapes `[M, D]` and `[M]`.
 
     Raises:
         InputError: the file is faulty, past a limit, or cannot be read without an option.
 
     Warns:
         GuessWarning: one reading was far likelier than another, and was taken.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import wfsl_ext
+        >>> _ = Path("birds.csv").write_text("label,e0,e1\nwren,0.5,1.25\nrook,-3.0,0.75\n")
+        >>> embeddings, labels = wfsl_ext.load_embeddings("birds.csv")
+        >>> embeddings.tolist(), labels.tolist()
+        ([[0.5, 1.25], [-3.0, 0.75]], ['wren', 'rook'])
     """
     from wfsl_ext.data.readers.labelled import read_labelled
 

@@ -12,13 +12,25 @@ _GB = 1e9
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that is read.
+    """The most that a file may hold. A file over a limit raises `InputError`.
+
+    Sizes are checked before the memory is taken, or while reading if a file does not declare them.
+    The unpacked size limits each array or other part of a file, not their sum.
 
     Attributes:
         file_gb: the size of a file, in units of 10^9 bytes.
         unpacked_gb: the size of what it holds, once unpacked or decoded.
         classes: the number of distinct labels.
         width: the length of an embedding.
+
+    Example:
+        >>> import wfsl_ext
+        >>> limits = wfsl_ext.Limits(unpacked_gb=2, width=512)
+        >>> try:
+        ...     limits.check_width(768)
+        ... except wfsl_ext.InputError as error:
+        ...     print(error)
+        the embeddings have width 768, over the limit of 512; raise it with Limits(width=...)
     """
 
     file_gb: float = 64
@@ -33,22 +45,28 @@ class Limits:
                 raise InputError(f"{limit(field.name)} must be above 0, got {value!r}")
 
     def check_file(self, path: PathLike) -> None:
+        """Raises `InputError` if the file is larger than `file_gb`, or cannot be found."""
         with file_errors(path):
             size = os.stat(path).st_size
         if size > self.file_gb * _GB:
             raise self._refusal(f"{path}: the file takes {size / _GB:.4g} GB", "file_gb")
 
     def check_unpacked(self, nbytes: int, what: str) -> None:
-        """Call it before the memory or the disk is taken. `what` begins the message."""
+        """Raises `InputError` if `nbytes` bytes are more than `unpacked_gb`.
+
+        Call it before the memory or the disk is taken. `what` names the data in the message.
+        """
         if nbytes > self.unpacked_gb * _GB:
             size = min(nbytes, 10**300) / _GB  # A forged shape can overflow a float.
             raise self._refusal(f"{what} would take {size:.4g} GB unpacked", "unpacked_gb")
 
     def check_classes(self, count: int) -> None:
+        """Raises `InputError` if `count` is more than `classes`."""
         if count > self.classes:
             raise self._refusal(f"there are {count:,} classes", "classes")
 
     def check_width(self, width: int) -> None:
+        """Raises `InputError` if embeddings of this width are over the limit."""
         if width > self.width:
             raise self._refusal(f"the embeddings have width {width:,}", "width")
 

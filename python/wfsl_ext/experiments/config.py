@@ -38,7 +38,34 @@ class Training(NamedTuple):
 
 
 class Config(Settings):
-    """docs/experiments.md describes each field."""
+    """The grid of experiments: which networks to train, and how to measure each.
+
+    A network is trained for each data set, backbone and count of training shots. A cell is one
+    model measured at one count of test shots. An unknown name or a wrong value raises `InputError`.
+
+    Attributes:
+        budget: the training recipe: `quick`, or `paper` for that of Snell et al.
+        datasets: their names. By default, all that are found.
+        data: the folder of each data set that does not lie in the common one.
+        size: the pictures' side in pixels. By default each data set's own.
+        backbones: `conv4`, `resnet7` or both.
+        training_shots: counts, or ranges such as `"1-5"` for mixed shots. By default the `paper`
+            budget trains at 1 to 5 and at mixed shots, and `quick` what the paper's tables show.
+        recipe: fields of `protonet.Recipe` to change, other than `shots`.
+        pca_shots: the training shots of the networks that are also measured with PCA.
+        components: how many principal components PCA keeps.
+        sweep: the numbers of components to try on the validation classes.
+        test_shots: the counts of shots at which each model is measured.
+        episodes: how many test episodes each accuracy is measured on.
+        bound_tasks: how many tasks each bound is averaged over.
+        seed: fixes every random draw.
+
+    Example:
+        >>> from wfsl_ext import experiments
+        >>> config = experiments.Config(backbones=["conv4"], training_shots=[1, "1-5"])
+        >>> [training.name for training in config.trainings("omniglot")]
+        ['omniglot-conv4-1shot', 'omniglot-conv4-1-5shot']
+    """
 
     budget: Literal["quick", "paper"] = "quick"
     datasets: tuple[DatasetName, ...] = ()
@@ -67,10 +94,11 @@ class Config(Settings):
 
     @property
     def dataset_names(self) -> list[str]:
+        """The data sets to look for: `datasets`, or else the four usual ones and any in `data`."""
         return list(dict.fromkeys(self.datasets or (*_USUAL_DATASETS, *self.data)))
 
     def trainings(self, dataset: str) -> list[Training]:
-        """Unless they are named, the quick budget trains what the paper's tables show."""
+        """The networks to train on a data set, each with its `dataset`, `backbone` and `shots`."""
         found = []
         for backbone in dict.fromkeys(self.backbones):
             whole = self.budget == "paper" or (dataset, backbone) == ("omniglot", "resnet7")
@@ -80,7 +108,17 @@ class Config(Settings):
 
 
 def read_config(path: PathLike) -> Config:
-    """Reads a TOML file of `Config`'s fields. Its data folders are relative to the file."""
+    """Reads a `Config` from a TOML file whose keys are its fields, all of them optional.
+
+    The folders under `data` are relative to the file.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from wfsl_ext import experiments
+        >>> _ = Path("grid.toml").write_text("test_shots = [1, 5]")
+        >>> experiments.read_config("grid.toml").test_shots
+        (1, 5)
+    """
     with file_errors(path):
         content = Path(path).read_bytes()
     try:

@@ -73,19 +73,41 @@ def reproduce(
     command: str = "",
     progress: Progress | None = None,
 ) -> Results:
-    """Trains and measures the grid. If a process group is initialised, its ranks share the work.
+    """Trains each network of a grid, and measures its accuracy and bounds on the test classes.
+
+    Work that is already finished in `out` is kept and skipped. If a process group is initialised,
+    its ranks share the networks among them.
 
     Args:
         config: the grid and its budget.
-        data: holds the data sets that `config.data` does not place.
-        out: for runs, cells, tables and plots. All ranks must see the same folder.
+        data: the folder that holds the data sets, other than those that `config.data` places.
+        out: the folder for runs, cells, tables and plots. All ranks must see the same one.
         device: by default a GPU if there is one.
         download: fetch missing data sets.
         cache: where decoded pictures are kept.
         limits: the largest files to accept.
         overwrite: replace the runs and cells that were made with other settings.
-        command: recorded with the results.
+        command: a command line to record with the results.
         progress: `Progress(shown=True)` reports on standard error.
+
+    Returns:
+        The `Results` of every cell in `out`. They are also written there, as `results.json`,
+        `results.csv`, `results.md` and plots.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import experiments
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> config = experiments.Config(
+        ...     datasets=["folder"], size=16, backbones=["conv4"], training_shots=[1],
+        ...     recipe={"episodes": 2}, pca_shots=[], test_shots=[1], episodes=20, bound_tasks=1,
+        ... )
+        >>> results = experiments.reproduce(config, "shades", "results", cache="cache")
+        >>> [(cell.model, cell.test_shots) for _, cell in results.cells()]
+        [('protonet', 1)]
     """
     out, ranks, progress = Path(out), Ranks.current(), progress or Progress()
     chosen, names = choose_device(device), config.dataset_names

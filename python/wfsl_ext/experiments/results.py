@@ -90,19 +90,35 @@ class Outcome(BaseModel):
 
 
 class Results(BaseModel):
+    """What the experiments measured, as `reproduce` and `load_results` return it.
+
+    Attributes:
+        outcomes: one for each trained network, with its `dataset`, `backbone`, `training_shots`,
+            the record of its `run`, and its `cells`. A cell is one `model` at one count of
+            `test_shots`, with its `accuracy`, two intervals around that, and its `bounds`.
+
+    Example:
+        >>> from wfsl_ext import experiments
+        >>> results = experiments.Results(outcomes=[])
+        >>> {(outcome.dataset, cell.test_shots): cell.accuracy for outcome, cell in results.cells()}
+        {}
+    """
+
     outcomes: list[Outcome]
 
     def save(self, path: PathLike) -> None:
+        """Writes a JSON file, whole or not at all, that `load_results` can open."""
         RESULTS_FORMAT.write(path, self.model_dump(mode="json"))
 
     def groups(self) -> dict[tuple[str, str], list[Outcome]]:
-        """By data set and backbone."""
+        """The outcomes, grouped by `(dataset, backbone)`."""
         found: dict[tuple[str, str], list[Outcome]] = {}
         for outcome in self.outcomes:
             found.setdefault((outcome.dataset, outcome.backbone), []).append(outcome)
         return found
 
     def cells(self) -> list[tuple[Outcome, Cell]]:
+        """Every cell, as a pair of its outcome and the cell itself."""
         return [(outcome, cell) for outcome in self.outcomes for cell in outcome.cells]
 
 
@@ -117,6 +133,13 @@ def model_name(pca: bool, training_shots: str) -> str:
 
 
 def load_results(path: PathLike) -> Results:
-    """Opens a `results.json`, or the folder that holds one."""
+    """Reads the `Results` in a `results.json`, given that file or the folder that holds it.
+
+    Example:
+        >>> from wfsl_ext import experiments
+        >>> experiments.Results(outcomes=[]).save("saved/results.json")
+        >>> experiments.load_results("saved")
+        Results(outcomes=[])
+    """
     path = Path(path, "results.json") if Path(path).is_dir() else path
     return read_checked(Results, RESULTS_FORMAT, path)

@@ -46,16 +46,34 @@ class _ChannelsLast(nn.Module):
 
 
 class Conv4(_ChannelsLast):
-    """Snell et al.'s four blocks of 64 filters. Its width is 64 at 28 pixels and 1,600 at 84."""
+    """The backbone of Snell et al.: four blocks of convolution with 64 filters.
+
+    Each block is a 3 x 3 convolution, batch norm, 2 x 2 max-pooling and a ReLU. It maps
+    `[B, channels, size, size]` pictures to `[B, D]` embeddings. D is 64 at 28 pixels, and 1,600
+    at 84.
+
+    Example:
+        >>> import torch
+        >>> from wfsl_ext import protonet
+        >>> protonet.Conv4(channels=1)(torch.rand(2, 1, 28, 28)).shape
+        torch.Size([2, 64])
+    """
 
     def __init__(self, channels: int = 3) -> None:
         super().__init__(*(_pooled_block(inputs, 64) for inputs in (channels, 64, 64, 64)))
 
 
 class ResNet7(_ChannelsLast):
-    """A block of 64 filters, three residual blocks of 64, 96 and 128, and average pooling.
+    """A small residual backbone, from `[B, channels, size, size]` pictures to `[B, 128]`.
 
-    The paper does not give the widths. These cost about as much as `Conv4`.
+    It has a block of 64 filters, three residual blocks of 64, 96 and 128, and average pooling. The
+    paper does not give the widths. These cost about as much as `Conv4`.
+
+    Example:
+        >>> import torch
+        >>> from wfsl_ext import protonet
+        >>> protonet.ResNet7(channels=3)(torch.rand(2, 3, 32, 32)).shape
+        torch.Size([2, 128])
     """
 
     def __init__(self, channels: int = 3) -> None:

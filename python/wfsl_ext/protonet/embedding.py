@@ -52,8 +52,28 @@ def embed(
     batch: int | None = None,
     progress: Progress | None = None,
 ) -> Tensor:
-    """`[len(split), D]` on the model's device, in the order of `split.labels`.
+    """Passes every picture of a split through a model, in evaluation mode and with no gradient.
 
     The model's mode and its batch norm statistics are left as they were.
+
+    Args:
+        model: a module from `[B, C, H, W]` pictures to `[B, ...]` features.
+        split: from `ImageDataset.split`.
+        batch: how many pictures to pass at once. By default it suits their size and the device.
+        progress: `Progress(shown=True)` reports on standard error.
+
+    Returns:
+        `[len(split), D]` in float32, on the model's device, in the order of `split.labels`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> protonet.embed(protonet.Conv4(), data.split("test")).shape
+        torch.Size([6, 64])
     """
     return torch.cat(list(embed_batches(model, split, progress or Progress(), batch)))

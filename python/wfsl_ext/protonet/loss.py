@@ -9,12 +9,26 @@ from wfsl_ext.ops.distances import distances
 
 
 def episode_loss(embeddings: Tensor, shots: int, *, rotate_roles: bool = False) -> Tensor:
-    """The mean of -log Eq. 2 over the queries of one episode.
+    """The loss that a ProtoNet is trained on, for one episode.
+
+    A class's prototype is the mean of its first `shots` embeddings, and the rest are queries. The
+    loss is the mean cross-entropy of a softmax over each query's negated squared distances to the
+    prototypes (the paper's Eq. 2).
 
     Args:
-        embeddings: `[ways, pictures, D]`. A class's first `shots` pictures make its prototype.
-        shots: fewer than `pictures`.
-        rotate_roles: average over every cyclic shift of the pictures.
+        embeddings: `[ways, pictures, D]`.
+        shots: how many pictures of each class are shots. It must be less than `pictures`.
+        rotate_roles: average over every cyclic shift of the pictures, so each is a shot in turn.
+
+    Returns:
+        A scalar tensor, with a gradient.
+
+    Example:
+        >>> import torch
+        >>> from wfsl_ext import protonet
+        >>> embeddings = torch.tensor([[[0.0], [0.0]], [[1.0], [1.0]]])
+        >>> round(protonet.episode_loss(embeddings, shots=1).item(), 3)  # log(1 + exp(-1))
+        0.313
     """
     if embeddings.dim() != 3 or not 0 < shots < embeddings.shape[1]:
         raise InputError(

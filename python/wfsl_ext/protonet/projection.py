@@ -15,12 +15,22 @@ SIGNIFICANT_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The eigendecomposition of a covariance matrix, in float64.
+    """Principal components, as `fit_projection` returns them. Call it to project embeddings.
+
+    It is the eigendecomposition of the embeddings' covariance matrix, in float64.
 
     Attributes:
-        mean: `[D]`.
-        eigenvalues: `[D]`, the largest first.
+        mean: `[D]`, the mean embedding.
+        eigenvalues: `[D]`, the variance along each direction, the largest first.
         directions: `[D, D]`, with an eigenvector in each column.
+
+    Example:
+        >>> from wfsl_ext import protonet
+        >>> projection = protonet.fit_projection([[3, 0], [-3, 0], [0, 0.3], [0, -0.3]])
+        >>> projection([[2.0, 5.0]], components=1).tolist()
+        [[2.0]]
+        >>> projection.intrinsic_dimension(), projection.components_for(0.999)
+        (1, 2)
     """
 
     mean: Tensor
@@ -28,7 +38,10 @@ class Projection:
     directions: Tensor
 
     def __call__(self, embeddings: TensorLike, components: int = PAPER_COMPONENTS) -> Tensor:
-        """`[..., min(components, D)]`. Distances are those left by zeroing the other components."""
+        """Projects `[..., D]` embeddings, and returns `[..., min(components, D)]`.
+
+        Distances between the results are those that zeroing the other components would leave.
+        """
         (points,) = as_floats(embeddings=embeddings)
         if points.shape[-1:] != self.mean.shape:
             raise InputError(
@@ -39,7 +52,7 @@ class Projection:
         return projected.to(points.device, torch.promote_types(points.dtype, torch.float32))
 
     def intrinsic_dimension(self, share: float = SIGNIFICANT_SHARE) -> int:
-        """Counts the eigenvalues above a share of the largest, as Fukunaga and Olsen do."""
+        """How many eigenvalues are above `share` times the largest (Fukunaga and Olsen)."""
         return int((self.eigenvalues > share * self.eigenvalues[0]).sum())
 
     def components_for(self, share: float) -> int:
@@ -70,7 +83,17 @@ def fit_batches(batches: Iterable[Tensor]) -> Projection:
 
 
 def fit_projection(embeddings: TensorLike) -> Projection:
-    """The principal components of `[M, D]` embeddings."""
+    """Finds the principal components of `[M, D]` embeddings, where M is at least 2.
+
+    Returns:
+        A `Projection`, which holds the mean, the eigenvalues and the directions.
+
+    Example:
+        >>> from wfsl_ext import protonet
+        >>> projection = protonet.fit_projection([[3, 0], [-3, 0], [0, 0.3], [0, -0.3]])
+        >>> projection.eigenvalues.round(decimals=2).tolist()
+        [6.0, 0.06]
+    """
     (points,) = as_floats(embeddings=embeddings)
     if points.dim() != 2:
         raise InputError(f"embeddings must have shape [points, width], got {list(points.shape)}")

@@ -30,23 +30,33 @@ Shots = Annotated[tuple[int, int], BeforeValidator(shot_range)]
 
 
 class Recipe(Settings):
-    """The defaults are those of Snell et al. on Omniglot.
+    """Every setting of a training run. The defaults are those of Snell et al. on Omniglot.
+
+    It is immutable. An unknown name or a wrong value raises `InputError`.
 
     Attributes:
-        shots: the least and the most. Each episode draws a count between them.
-        ways: the classes of an episode.
-        queries: the least queries of a class.
-        pictures: the least pictures of a class. All that are not shots are queries.
-        episodes: how many to train on, over all ranks together.
-        learning_rate: Adam's, at its peak.
+        shots: the fewest and the most shots per class. Each episode draws a count between them.
+            It may be given as `5`, `(1, 5)` or `"1-5"`.
+        ways: the number of classes in an episode.
+        queries: the fewest queries per class.
+        pictures: the fewest pictures per class. All that are not shots are queries.
+        episodes: how many to train on, over all processes together.
+        learning_rate: Adam's highest learning rate.
         schedule: `halving` halves the rate every `halve_every` episodes. `one-cycle` raises it
             for the first tenth of the run, and then lowers it to 0.
+        halve_every: episodes between halvings of the rate, under the `halving` schedule.
         rotate_roles: let every picture be a shot in turn, and average the losses. The expected
             loss is the same, and the pictures are embedded only once.
         mirror: on Omniglot add each class's mirror image as a class; elsewhere flip pictures.
         distort: the largest random change to each entry of a picture's affine map.
         validate_every: episodes between scores on the validation classes.
         seed: fixes the first weights and every draw.
+
+    Example:
+        >>> from wfsl_ext import protonet
+        >>> recipe = protonet.Recipe(shots="1-5", queries=3)
+        >>> recipe.shots, recipe.pictures_per_class, recipe.rate_at(2000)
+        ((1, 5), 8, 0.0005)
     """
 
     shots: Shots = (1, 1)
@@ -65,9 +75,11 @@ class Recipe(Settings):
 
     @property
     def pictures_per_class(self) -> int:
+        """How many pictures an episode draws from each class, shots and queries together."""
         return max(self.pictures, self.shots[1] + self.queries)
 
     def rate_at(self, episode: int) -> float:
+        """The learning rate at this episode, counting from 0."""
         if self.schedule == "halving":
             return self.learning_rate * 0.5 ** (episode // self.halve_every)
         done = (episode + 0.5) / self.episodes
@@ -95,13 +107,25 @@ def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any
 def recipe_for(
     data: ImageDataset, budget: str = "quick", *, shots: Any = 1, **changes: Any
 ) -> Recipe:
-    """A budget's recipe, with its episodes cut down to what the training split holds.
+    """A ready-made `Recipe`, with its ways and queries reduced to fit the training split.
 
     Args:
-        data: the data set.
-        budget: `quick`, or `paper` for the full recipe of Snell et al.
+        data: from `open_dataset`.
+        budget: `quick` for 3,000 episodes, or `paper` for the 20,000 of Snell et al.'s recipe.
         shots: a count, or a range such as `(1, 5)` for mixed-shot training.
         changes: fields of `Recipe`, which are taken as they are.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> recipe = protonet.recipe_for(data, "quick", shots=2, episodes=100)
+        >>> recipe.ways, recipe.queries, recipe.episodes
+        (6, 1, 100)
     """
     shots = shot_range(shots)
     usual = Recipe(**_preset(budget, data.kind.strokes, shots))

@@ -78,7 +78,26 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run: `model` has the weights that scored best, and is in evaluation mode."""
+    """A finished training run, as `train` and `load_run` return it.
+
+    Attributes:
+        model: the backbone, in evaluation mode, with the weights that scored best.
+        record: how it was trained. It has the `protocol` (data, backbone and recipe), the `history`
+            of validation scores, the `best` of them, the `seconds` taken and the `machine`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> recipe = protonet.recipe_for(data, episodes=2)
+        >>> run = protonet.train(data, "conv4", "run", recipe)
+        >>> run.model.training, run.record.protocol.backbone
+        (False, 'conv4')
+    """
 
     model: nn.Module
     record: Record
@@ -131,7 +150,26 @@ def restore(model: nn.Module, weights: StateDict, source: Path) -> None:
 def load_run(
     folder: PathLike, backbone: nn.Module | None = None, *, device: str | torch.device = "cpu"
 ) -> Run:
-    """Opens a finished run. One that trained your own module needs such a module to fill."""
+    """Opens a finished run, and returns a `Run` with its model and its record.
+
+    Args:
+        folder: the `out` that `train` was given.
+        backbone: a module to load the weights into. A run that trained your own module needs one.
+        device: where to put the model.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> recipe = protonet.recipe_for(data, episodes=2)
+        >>> trained = protonet.train(data, "conv4", "run", recipe)
+        >>> protonet.load_run("run").record == trained.record
+        True
+    """
     folder = Path(folder)
     record = read_record(folder)
     protocol = record.protocol

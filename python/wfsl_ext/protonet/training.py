@@ -155,6 +155,22 @@ def train(
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
         progress: `Progress(shown=True)` reports on standard error.
+
+    Returns:
+        A `Run`, with the trained model and the record of its training. Both are saved in `out`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> recipe = protonet.recipe_for(data, episodes=2)
+        >>> run = protonet.train(data, "conv4", "run", recipe)
+        >>> run.record.best.episodes
+        2
     """
     folder, recipe, device = Path(out), recipe or recipe_for(data), choose_device(device)
     ranks = Ranks.current() if distributed else Ranks()

@@ -27,7 +27,23 @@ class MissingDataError(InputError):
 
 
 class ImageDataset:
-    """A data set that `open_dataset` found. Each split is decoded when it is first asked for."""
+    """A data set that `open_dataset` found. Each split is decoded when it is first asked for.
+
+    Attributes:
+        root: the folder that holds its files.
+        size: the side of its square pictures, in pixels.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> data.channels, [len(data.split(name).classes) for name in ("train", "val", "test")]
+        (3, [6, 2, 2])
+    """
 
     def __init__(
         self,
@@ -48,10 +64,14 @@ class ImageDataset:
 
     @property
     def channels(self) -> int:
+        """1 for grey pictures, and 3 for colour."""
         return 1 if self.kind.grey else 3
 
     def split(self, name: str) -> ImageSplit:
-        """`"train"`, `"val"` or `"test"`; or `"all"` of a plain folder of class folders."""
+        """The `ImageSplit` called `"train"`, `"val"` or `"test"`.
+
+        A plain folder of class folders also has `"all"`, which holds every class.
+        """
         if name not in self._splits:
             self._splits[name] = self._decode(name)
         return self._splits[name]
@@ -147,6 +167,22 @@ def open_dataset(
         limits: the largest files to accept.
         progress: shows the decoding and the downloads.
         shared: the folder holds several data sets, so bare split folders belong to none of them.
+
+    Returns:
+        An `ImageDataset`, whose splits share no class. For `folder`, the pictures lie at
+        `<split>/<class>/<image>`, or at `<class>/<image>`. In the second case 64% of the classes
+        go to training, 16% to validation and 20% to testing.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from PIL import Image
+        >>> from wfsl_ext import protonet
+        >>> for i in range(30):  # Ten classes of three pictures.
+        ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
+        ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
+        >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
+        >>> len(data.split("all"))
+        30
     """
     kind, folder = kind_named(name), Path(os.path.expanduser(folder))
     size = kind.size if size is None else as_count("size", size)
