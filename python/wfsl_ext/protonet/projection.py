@@ -10,7 +10,6 @@ from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, finite_mag
 from wfsl_ext.errors import InputError
 
 PAPER_COMPONENTS = 60
-SIGNIFICANT_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ class Projection:
         projected = (points.cpu().double() - self.mean) @ leading
         return projected.to(points.device, torch.promote_types(points.dtype, torch.float32))
 
-    def intrinsic_dimension(self, share: float = SIGNIFICANT_SHARE) -> int:
+    def intrinsic_dimension(self, share: float = 0.05) -> int:
         """How many eigenvalues are above `share` times the largest (Fukunaga and Olsen)."""
         return int((self.eigenvalues > share * self.eigenvalues[0]).sum())
 

@@ -98,6 +98,5 @@ def certify_split(pool: Pool, plan: Plan, seed: int) -> Certified:
     if repeated.any():
         distinct = np.bincount(targets.numpy()[~repeated], minlength=len(chosen))
         notes.append(_repeats_note(held - certificate.samples, distinct, sizes, labels))
-    return Certified(
-        certificate, len(chosen), sorted(support.tolist()), [*notes, *certificate.notes]
-    )
+    notes += certificate.notes
+    return Certified(certificate, len(chosen), sorted(support.tolist()), notes)

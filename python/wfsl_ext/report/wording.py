@@ -93,7 +93,7 @@ def _bound_line(report: Report) -> Line:
         value, queries, tasks = report.bound, report.bound_queries, report.bound_tasks
     meaning = (
         "proven floor on the expected accuracy of held-out queries, with shots redrawn from the "
-        f"other points (queries {queries:,}, random splits {tasks})"
+        f"other points (queries: {queries:,}, random splits: {tasks})"
     )
     return Line("Bound", _percent(value, math.floor), meaning)
 
@@ -108,15 +108,15 @@ def headline(report: Report) -> list[Line]:
             "Certificate",
             _percent(certificate.lower, math.floor),
             f"floor for unseen data at {certificate.confidence:.0%} confidence, for one "
-            f"{report.shots:,}-shot classifier of {certificate.classes:,} classes (held-out points "
-            f"{certificate.samples:,}{observed if certificate.samples else ''})",
+            f"{report.shots:,}-shot classifier of {certificate.classes:,} classes (held-out "
+            f"points: {certificate.samples:,}{observed if certificate.samples else ''})",
         ),
         *_new_class_lines(report),
         _bound_line(report),
         Line(
             "Paper's formula",
             f"{paper.median:.3g}",
-            f"median of Eq. 26 as printed, which is no probability: {paper.probabilities:,} of "
+            f"median of Eq. 26 as printed, which is not a probability: {paper.probabilities:,} of "
             f"{paper.values:,} values lay in [0, 1]",
         ),
     ]
