@@ -41,6 +41,19 @@ def test_the_tight_bound_is_the_chance_on_the_reports_own_splits(sizes, slack):
     assert report.bound < np.mean(chances) - slack <= report.tight_bound <= np.mean(chances)
 
 
+def test_a_small_class_is_not_judged_by_one_or_two_of_its_rows(monkeypatch):
+    monkeypatch.setattr(plan, "WORK_BUDGET", 1e11)
+    monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 100)
+    points, labels = pool([40_000, 7], separation=0, width=4)
+    points[-7:-3, 0] += 8
+    whole = as_pool(points, labels)
+    task = plan.make_plan(whole, None, 3)
+    accuracy = wfsl_ext.evaluate(points, labels, ways=2, shots=3, queries=4).accuracy
+    for seed in range(6):
+        found = bounds.tight_bound(whole, task, bounds.held_out_bounds(whole, task, seed), seed)
+        assert accuracy - 0.12 < found.mean < accuracy + 0.03
+
+
 def test_the_command_shows_the_tight_bound_and_its_json_has_both(wfsl, tmp_path):
     points, labels = pool([60] * 12, separation=0.9)
     np.savez(tmp_path / "pool.npz", embeddings=points, labels=labels)

@@ -29,9 +29,6 @@ def file_errors(path: PathLike) -> Iterator[None]:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
 
-naming = file_errors  # The name that analysis/classifier/saved_file.py imports.
-
-
 def _lock_of(draft: Path) -> Path:
     """A file of its own, since on SMB a lock on the draft would keep its writer out."""
     return draft.with_suffix(".lock.part")

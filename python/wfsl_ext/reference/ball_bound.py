@@ -1,4 +1,4 @@
-"""The sound bound from one radius a class."""
+"""The sound bound from one radius for each class."""
 
 import torch
 from torch import Tensor

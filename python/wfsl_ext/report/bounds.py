@@ -1,5 +1,6 @@
 """The closed-form bound, the tight bound and the paper's formula, on held-out queries."""
 
+import dataclasses
 import itertools
 import math
 import warnings
@@ -21,7 +22,7 @@ from wfsl_ext.report.splits import Split, draw_splits
 
 # Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
 _POINTS_FOR_EACH_SHOT, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
-_LEAST_DRAWS = 256
+_LEAST_DRAWS, _MOST_SHUFFLED_ROWS = 256, 2e7
 # The least queries may cost this many budgets before draws are given up.
 _OVERRUN = 4
 
@@ -69,6 +70,18 @@ def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
     return HeldOutBounds(float(np.mean(task_means)), np.concatenate(paper_values), notes)
 
 
+def _evened_out(pool: Pool, plan: Plan, share: float) -> Plan:
+    """Classes count equally, so the small ones set the mean's noise, and they need more splits."""
+    typical = 1 / np.mean([1 / plan.bound_queries(size) for size in pool.grouping.sizes])
+    wanted = share * planning.LEAST_BOUND_QUERIES / (plan.ways * typical)
+    most = share * min(planning.MOST_BOUND_TASKS, _MOST_SHUFFLED_ROWS / len(pool.embeddings))
+    return dataclasses.replace(
+        plan,
+        bound_tasks=max(plan.bound_tasks, int(min(wanted, most))),
+        bound_queries_per_class=min(plan.bound_queries_per_class, math.ceil(4 * typical)),
+    )
+
+
 def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
     """Gives up splits first, then queries, and draws last, since only those loosen the bound."""
     budget, least_queries = share * planning.WORK_BUDGET / 4, share * planning.LEAST_BOUND_QUERIES
@@ -91,7 +104,7 @@ def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
 def tight_bound(
     pool: Pool, plan: Plan, loose: HeldOutBounds, seed: int, share: float = 1
 ) -> TightBound:
-    """On as many of the closed form's splits as a `share` of the usual work budget allows.
+    """On as many splits as a `share` of the usual work budget allows.
 
     Where `loose` is the higher, it is the result.
     """
@@ -103,6 +116,7 @@ def tight_bound(
     points = max(
         _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT // plan.ways
     )
+    plan = _evened_out(pool, plan, share)
     splits = draw_splits(pool, plan, seed)
     first = next(splits)
     effort = _effort(

@@ -56,7 +56,7 @@ def _repeats_note(
         "The certificate gives no credit for held-out rows that repeat another row: it counts any "
         f"that are wrong, and leaves out any that are right ({left_out:,} here)."
     )
-    if np.abs(certified - in_file).sum() / 2 < _NOTEWORTHY_CHANGE:
+    if not distinct.any() or np.abs(certified - in_file).sum() / 2 < _NOTEWORTHY_CHANGE:
         return note
     return (
         f"{note} If they are copies, the class mix that it certifies is that of the distinct "

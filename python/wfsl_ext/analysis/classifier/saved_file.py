@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from wfsl_ext._core.storage import Format, PathLike, naming, write_bytes
+from wfsl_ext._core.storage import Format, PathLike, file_errors, write_bytes
 from wfsl_ext.errors import InputError
 
 FORMAT = Format("wfsl-classifier", 1)
@@ -74,7 +74,7 @@ def write_classifier(path: PathLike, saved: Saved) -> None:
 
 
 def read_classifier(path: PathLike) -> Saved:
-    with naming(path), open(path, "rb"):
+    with file_errors(path), open(path, "rb"):
         pass  # The system names a missing file, or a folder, better than safetensors does.
     try:
         with safetensors.safe_open(path, "numpy") as file:
