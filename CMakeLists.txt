@@ -73,6 +73,8 @@ if(WFSL_EMULATOR)
   # The CPU kernels are checked too. Shared memory changes type between barriers, as CUDA allows.
   target_compile_options(wfsl_options INTERFACE -O1 -g1 -fno-strict-aliasing
                          -fsanitize=address,undefined -fno-sanitize-recover=all)
+  set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/call.cpp
+    csrc/bindings/dispatch.cpp PROPERTIES COMPILE_OPTIONS -O0)  # Optimising pybind11 takes a minute.
   target_link_options(_native PRIVATE -fsanitize=address,undefined)
 endif()
 

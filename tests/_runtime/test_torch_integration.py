@@ -60,10 +60,9 @@ def test_training_through_inductor():
         return (scores + wfsl_ext.bound(embeds, protos, radii)).sum()
 
     arrays = [array.requires_grad_() for array in episode()]
-    found, expected = (
-        torch.autograd.grad(function(*arrays), arrays)
-        for function in (torch.compile(loss, fullgraph=True), loss)
-    )
+    # Probing the instruction sets and compiling their headers is slow, and shows nothing of ours.
+    compiled = torch.compile(loss, fullgraph=True, options={"cpp.vec_isa_ok": False})
+    found, expected = (torch.autograd.grad(call(*arrays), arrays) for call in (compiled, loss))
     torch.testing.assert_close(found, expected)
 
 

@@ -47,10 +47,13 @@ def test_what_to_expect(name, ways, pool_named):
 
 def simulated_chance(embeds, classes, shots, targets, rng, draws=1000):
     """The share of the queries that averaged redraws get right, in float64."""
-    wins = 0
+    points, sizes = np.concatenate(classes).astype(float), np.array(list(map(len, classes)))
+    products, wins = points @ embeds.T, 0
     for _ in range(draws):
-        protos = np.stack([own[rng.integers(len(own), size=shots)].mean(0) for own in classes])
-        wins += np.mean((2 * embeds @ protos.T - (protos**2).sum(1)).argmax(1) == targets)
+        rows = rng.integers(sizes[:, None], size=(len(sizes), shots))
+        rows += (sizes.cumsum() - sizes)[:, None]
+        scores = 2 * products[rows].mean(1) - (points[rows].mean(1) ** 2).sum(1, keepdims=True)
+        wins += np.mean(scores.argmax(0) == targets)
     return wins / draws
 
 
