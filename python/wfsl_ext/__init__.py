@@ -9,10 +9,8 @@ A query keeps its class, when the shots are drawn again, with a chance of at lea
     [1.0, 0.69]
 """
 
-import ast
 import importlib
 import sys
-from pathlib import Path
 from typing import Any
 
 from wfsl_ext import errors as errors
@@ -20,23 +18,19 @@ from wfsl_ext._core import former_names as _former_names  # noqa: F401
 
 __version__ = "0.1.0"
 
-# The stub lists the public names. Each loads on first use, so that `wfsl --help` does not wait for
-# torch. This takes no library, because the ops must run with nothing but torch and NumPy.
-_MODULE_OF = {
-    alias.name: statement.module
-    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
-    if isinstance(statement, ast.ImportFrom)
-    for alias in statement.names
-}
+# The stub lists the public names, one to a line. Each loads on first use, so that the command's
+# help does not wait for torch. It takes no library, so that the ops need only torch and NumPy.
+with open(f"{__file__}i", encoding="utf-8") as _stub:
+    _MODULE_OF = {words[3]: words[1] for words in map(str.split, _stub) if words[:1] == ["from"]}
 __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _MODULE_OF[name] is None:
+    if _MODULE_OF[name] == ".":
         return importlib.import_module(f".{name}", __name__)
-    globals()[name] = getattr(importlib.import_module(f".{_MODULE_OF[name]}", __name__), name)
+    globals()[name] = getattr(importlib.import_module(_MODULE_OF[name], __name__), name)
     return globals()[name]
 
 

@@ -53,7 +53,7 @@ PRIVATE_NAMES = [
 
 @pytest.mark.parametrize("name", PRIVATE_NAMES)
 def test_a_torch_without_a_private_name_has_no_fast_path(name, monkeypatch):
-    assert torch_internals.plain_checks() is not None
+    assert torch_internals.dispatch_state() is not None
     monkeypatch.delattr(f"torch.{name}")
     attempt = fast_path(_native.log_probabilities, one_for_each_pair)
     assert attempt(torch.eye(2), torch.eye(2)) is None

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, get_num_threads
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from wfsl_ext import _native
-from wfsl_ext._runtime.torch_internals import plain_checks
+from wfsl_ext._runtime.torch_internals import dispatch_state
 
 # Takes a kernel's inputs, and gives its outputs. None means that the call must take the long way.
 Attempt = Callable[..., tuple[Tensor, ...] | None]
@@ -26,16 +27,19 @@ _RESULT_TYPES = (torch.float32, torch.float64)
 
 def fast_path(kernel: Callable[..., int], allocate: Attempt | None) -> Attempt:
     """`allocate` takes the episodes and the type of the empty outputs from the first input."""
-    if allocate is None or (checks := plain_checks()) is None:
+    if allocate is None or (state := dispatch_state()) is None:
         return lambda *_: None
-    is_plain_thread, is_plain_tensor = checks
+    thread_keys, plain_threads, tensor_keys, plain_tensors, has_function_mode, is_profiling = state
 
     def attempt(*inputs: Any) -> tuple[Tensor, ...] | None:
         if (
             is_compiling()
             or type(inputs[0]) not in _TENSORS
             or (dtype := inputs[0].dtype) not in _RESULT_TYPES
-            or not is_plain_thread()
+            or thread_keys().raw_repr() not in plain_threads
+            or has_function_mode()
+            or is_profiling()
+            or forward_ad._current_level >= 0
         ):
             return None
         arguments = []
@@ -46,7 +50,7 @@ def fast_path(kernel: Callable[..., int], allocate: Attempt | None) -> Attempt:
                 type(value) in _TENSORS
                 and not (value.requires_grad and torch.is_grad_enabled())
                 and (value.dtype is dtype or value.dtype is torch.int64)
-                and is_plain_tensor(value)
+                and tensor_keys(value).raw_repr() in plain_tensors
             ):
                 arguments.append(to_dlpack(value))
             else:
@@ -54,7 +58,7 @@ def fast_path(kernel: Callable[..., int], allocate: Attempt | None) -> Attempt:
         if (outputs := allocate(*inputs)) is None:
             return None
         try:
-            findings = kernel(*arguments, *map(to_dlpack, outputs), torch.get_num_threads(), 0)
+            findings = kernel(*arguments, *map(to_dlpack, outputs), get_num_threads(), 0)
         except _native.ArgumentError:
             return None
         return None if findings else outputs
