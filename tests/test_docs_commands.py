@@ -59,7 +59,7 @@ def inputs(tmp_path, monkeypatch):
     Path("small.toml").write_text(SMALL_GRID)
     rows = (f"{'abc'[row % 3]},{row % 3 + row / 50},{row / 7}\n" for row in range(24))
     Path("embeddings.csv").write_text("label,e0,e1\n" + "".join(rows))
-    exec(examples("docs/command.md", "python")[0], {})
+    exec(examples("docs/report.md", "python")[0], {})
 
 
 @pytest.mark.usefixtures("inputs")
@@ -150,7 +150,9 @@ def test_the_command_parses(command, pytestconfig):
         subprocess.run(["bash", "-n", ROOT / program], check=True)
 
 
-@pytest.mark.parametrize("page", ["command", "datasets", "experiments", "files", "training"])
+@pytest.mark.parametrize(
+    "page", ["command", "datasets", "experiments", "files", "report", "training"]
+)
 def test_the_options_that_a_page_names_exist(page):
     quoted = " ".join(span for span in spans(f"docs/{page}.md") if span.startswith("--"))
     assert set(re.findall(r"--[a-z-]+", quoted)) <= set().union(*OPTIONS.values())
