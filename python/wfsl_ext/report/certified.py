@@ -28,6 +28,8 @@ class Certified(NamedTuple):
     classes: int
     support_rows: list[int]
     notes: list[str]
+    unknown_rows: int = 0
+    repeated_rows: int = 0
 
 
 def _subset_note(sizes: NDArray[np.int64], pool: Pool) -> str:

@@ -22,6 +22,7 @@ from wfsl_ext.report.bounds import held_out_bounds, tight_bound
 from wfsl_ext.report.certified import certify_split
 from wfsl_ext.report.curves import Curves, Measured, by_shots, confusion_grid
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
+from wfsl_ext.report.held_out import as_held_out, certify_whole_file
 from wfsl_ext.report.outlook import (
     USUAL_TARGETS,
     ForecastSummary,
@@ -70,6 +71,10 @@ class CertificateSummary:
     confidence: float
     classes: int  # Of the classifier that it is for.
     support_rows: list[int]  # That classifier's shots.
+    whole_file: bool = False  # It is made from every row, and certified on rows from elsewhere.
+    held_out_source: str | None = None
+    unknown_rows: int = 0  # Held out with a label that the file lacks, and so wrong.
+    repeated_rows: int = 0  # Counted as new points, though they repeat another held-out row.
 
 
 @dataclass(frozen=True)
@@ -118,15 +123,22 @@ def build_report(
     shots: int | None = None,
     seed: int = 0,
     target: float | None = None,
+    held_out: tuple[TensorLike, Any] | None = None,
+    held_out_source: str | None = None,
     curves: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
-    """`target` is one more accuracy to plan labels for. `curves` adds what only plots need."""
+    """`target` is one more accuracy to plan labels for. `curves` adds what only plots need.
+
+    With `held_out`, a pair of embeddings and labels that `held_out_source` names, the certificate
+    is for the classifier made from all of `embeddings`. Without it, it is for a random one.
+    """
     targets = set(USUAL_TARGETS)
     if target is not None:
         targets.add(as_fraction(argument("target"), target))
     pool = as_pool(embeddings, labels)
     plan = make_plan(pool, ways, shots)
+    held = None if held_out is None else as_held_out(held_out, held_out_source, pool)
     names = pool.grouping.classes.tolist()
 
     progress(f"Scoring {plan.episodes:,} episodes")
@@ -138,7 +150,7 @@ def build_report(
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
     progress("Forecasting, and certifying")
     forecast = forecast_pool(pool, plan.ways, None, seed)
-    certified = certify_split(pool, plan, seed)
+    certified = certify_split(pool, plan, seed) if held is None else certify_whole_file(pool, held)
     proven = certified.certificate
     # With no spread at all there is no forecast, and so nothing to plan by.
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
@@ -197,6 +209,10 @@ def build_report(
             proven.confidence,
             certified.classes,
             certified.support_rows,
+            whole_file=held is not None,
+            held_out_source=None if held is None else held_out_source,
+            unknown_rows=certified.unknown_rows,
+            repeated_rows=certified.repeated_rows,
         ),
         curves=plotted,
         tight_bound=tight.mean,

@@ -98,6 +98,12 @@ def _bound_line(report: Report) -> Line:
     return Line("Bound", _percent(value, math.floor), meaning)
 
 
+def _certified_classifier(report: Report) -> str:
+    if report.certificate.whole_file:
+        return f"the classifier made from all {report.samples:,} points"
+    return f"one random {report.shots:,}-shot classifier of {report.certificate.classes:,} classes"
+
+
 def headline(report: Report) -> list[Line]:
     certificate, paper = report.certificate, report.paper
     observed = f", of which {_percent(certificate.observed)} were right"
@@ -107,8 +113,8 @@ def headline(report: Report) -> list[Line]:
         Line(
             "Certificate",
             _percent(certificate.lower, math.floor),
-            f"floor for unseen data at {certificate.confidence:.0%} confidence, for one "
-            f"{report.shots:,}-shot classifier of {certificate.classes:,} classes (held-out "
+            f"floor for unseen data at {certificate.confidence:.0%} confidence, for "
+            f"{_certified_classifier(report)} (held-out "
             f"points: {certificate.samples:,}{observed if certificate.samples else ''})",
         ),
         *_new_class_lines(report),
@@ -137,8 +143,7 @@ def labels_to_collect(report: Report) -> Section:
     return Section(
         "Labels to collect",
         "the shots are a forecast, and ? marks a target too near the ceiling to tell; the held-out "
-        f"points are what it takes to certify the {report.shots:,}-shot classifier of "
-        f"{report.certificate.classes:,} classes",
+        f"points are what it takes to certify {_certified_classifier(report)}",
         ("target", "shots per class", "labels to add", "held-out points"),
         0,
         [_plan_row(need, report.forecast.ceiling_interval) for need in report.labels_needed],

@@ -1,0 +1,95 @@
+"""A certificate for the classifier made from every row of a file, from rows held out of it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wfsl_ext._core.arguments import TensorLike
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.pool import Pool, as_pool
+from wfsl_ext._core.rows import row_blocks
+from wfsl_ext._core.units import in_units, unit_of
+from wfsl_ext.analysis.certificate import certify_classes
+from wfsl_ext.analysis.certificate.held_out import Mask, repeats_a_shot, repeats_an_earlier_row
+from wfsl_ext.errors import EvidenceWarning, InputError
+from wfsl_ext.report.certified import Certified
+
+
+def as_held_out(held_out: tuple[TensorLike, Any], source: str | None, pool: Pool) -> Pool:
+    """Checks the rows against the file's, before any time is spent on the report."""
+    name = "the held-out rows" + (f" of {source}" if source else "")
+    if not isinstance(held_out, (tuple, list)) or len(held_out) != 2:
+        raise InputError(f"{name} must be given as a pair, (embeddings, labels)")
+    try:
+        rows = as_pool(*held_out)
+    except InputError as error:
+        raise InputError(f"in {name}, {error}") from None
+    width, expected = rows.embeddings.shape[1], pool.embeddings.shape[1]
+    if width != expected:
+        raise InputError(
+            f"{name} have width {width:,}, but the classifier's rows have width {expected:,}; "
+            "embed both with the same model"
+        )
+    return rows
+
+
+def _class_means(pool: Pool) -> Tensor:
+    """In float64, as the classifier has them, but without its copies of the whole file."""
+    unit, width = unit_of(pool.magnitude), pool.embeddings.shape[1]
+    sums = torch.zeros(len(pool.grouping.sizes), width, dtype=torch.float64)
+    positions = torch.from_numpy(pool.positions())
+    for block in row_blocks(len(positions), width):
+        sums.index_add_(0, positions[block], in_units(pool.embeddings[block], unit))
+    return sums / torch.tensor(pool.grouping.sizes)[:, None] * unit
+
+
+def _notes(new_labels: list[Any], strangers: Mask, seen: Mask, repeated: Mask) -> list[str]:
+    def some(rows: Mask) -> str:
+        return f"{rows.sum():,} of {len(rows):,}, starting with row {rows.argmax()}"
+
+    notes = []
+    if new_labels:
+        notes.append(
+            f"Held-out rows whose label the classifier lacks count as wrong ({some(strangers)}): "
+            f"{name_some(new_labels)}."
+        )
+    if seen.any():
+        notes.append(
+            f"Held-out rows that repeat one of the classifier's own earn no credit ({some(seen)}): "
+            "the certificate leaves out any that are right, and counts any that are wrong."
+        )
+    if repeated.any():
+        notes.append(
+            f"Held-out rows that repeat an earlier held-out row count as new ({some(repeated)}). "
+            "If they are copies, the certificate is too high, so remove them."
+        )
+    return notes
+
+
+def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
+    """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`."""
+    labels, given = pool.grouping.classes.tolist(), held_out.grouping.classes.tolist()
+    position_of = {label: position for position, label in enumerate(labels)}
+    positions = np.array([position_of.get(label, -1) for label in given])[held_out.positions()]
+    strangers = positions < 0
+    embeds, targets, protos = held_out.embeddings, torch.from_numpy(positions), _class_means(pool)
+    seen = repeats_a_shot(pool.embeddings, pool.positions(), embeds, targets)
+    repeated = repeats_an_earlier_row(embeds, targets) & ~seen
+
+    if strangers.any():
+        # A row that lies on another class's prototype is surely wrong, as a stranger must be.
+        stand_in = max(0, int(positions.max()))
+        embeds = torch.where(targets[:, None] < 0, protos[stand_in - 1], embeds)
+        targets = targets.where(targets >= 0, stand_in)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EvidenceWarning)  # The notes say it.
+        certificate = certify_classes(embeds, protos, targets, labels, doubtful=seen)
+    new_labels = [label for label in given if label not in position_of]
+    notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
+    rows = list(range(len(pool.embeddings)))
+    return Certified(
+        certificate, len(labels), rows, notes, int(strangers.sum()), int(repeated.sum())
+    )
