@@ -28,7 +28,8 @@ def signature_of(function):
 
 
 def describe_class(name, kind):
-    members = {key: value for key, value in vars(kind).items() if not key.startswith("_")}
+    ours = [base for base in reversed(kind.__mro__) if base.__module__.startswith("wfsl_ext")]
+    members = {k: v for base in ours for k, v in vars(base).items() if not k.startswith("_")}
     fields = []
     if issubclass(kind, BaseModel):
         fields = list(kind.model_fields)

@@ -16,7 +16,9 @@ POINTS = np.random.default_rng(0).normal(size=(12, 3))
 
 def test_version_1_still_opens():
     model = PrototypeClassifier.load(STORED)
-    assert model.get_params() == {"reject": 0.25, "unknown_label": "other"}
+    assert (
+        model.get_params() == PrototypeClassifier(reject=0.25, unknown_label="other").get_params()
+    )
     assert model.prototypes_.tolist() == [[1, 1], [9, 0], [0, 11]]
     queries = [[1, 1], [9, 1], [0, 10], [40, 40]]
     assert model.predict(queries).tolist() == ["cat", "dog", "émeu", "other"]
@@ -71,7 +73,7 @@ def test_other_files_are_refused_by_name(tmp_path):
         (whole[:-5], "cut short"),
         (pickle.dumps(PrototypeClassifier()), "not a saved classifier"),
         (safetensors.numpy.save({"weights": POINTS}), "not in the format 'wfsl-classifier'"),
-        (whole.replace(b'version\\": 1', b'version\\": 2'), "upgrade wfsl_ext"),
+        (whole.replace(b'version\\": 1', b'version\\": 3'), "upgrade wfsl_ext"),
         (whole.replace(b"dog", b"fog"), "checksum"),
     ]:
         path.write_bytes(content)

@@ -155,6 +155,14 @@ def as_fraction(name: str, value: Any) -> float:
     return fraction
 
 
+def as_share(name: str, value: Any) -> float:
+    """A fraction that is neither 0 nor 1."""
+    share = as_real(name, value)
+    if not 0 < share < 1:
+        raise InputError(f"{name} must be above 0 and below 1, got {value!r}")
+    return share
+
+
 def finite_magnitude(name: str, points: Tensor) -> float:
     """The largest absolute value in `[..., D]` points. Names the first row that is not finite."""
     if points.numel() == 0:

@@ -35,13 +35,13 @@ class Pool(NamedTuple):
         )
 
 
-def as_pool(embeddings: TensorLike, labels: Any) -> Pool:
-    (points,) = as_floats(embeddings=embeddings)
+def as_pool(embeddings: TensorLike, labels: Any, name: str = "embeddings") -> Pool:
+    (points,) = as_floats(**{name: embeddings})
     points = points.detach()
     if points.dim() != 2 or points.numel() == 0:
         raise InputError(
-            "embeddings must have shape [points, width], with neither of them 0, got "
+            f"{name} must have shape [points, width], with neither of them 0, got "
             f"{list(points.shape)}"
         )
-    grouping = group(labels, points, "embeddings")
-    return Pool(points, grouping, finite_magnitude("embeddings", points))
+    grouping = group(labels, points, name)
+    return Pool(points, grouping, finite_magnitude(name, points))

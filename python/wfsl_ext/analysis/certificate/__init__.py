@@ -174,7 +174,7 @@ def _check_shapes(embeds: Tensor, protos: Tensor, targets: Tensor) -> None:
         )
 
 
-def _as_confidence(value: Any) -> float:
+def as_confidence(value: Any) -> float:
     confidence = as_real("confidence", value)
     if not _LEAST_CONFIDENCE <= confidence < 1:
         raise InputError(
@@ -211,18 +211,28 @@ def certify_classes(
     shift: float = 0.0,
     ground_cost: str = "manhattan",
     doubtful: Mask | None = None,
+    strangers: bool = False,
+    rejected: Mask | None = None,
 ) -> Certificate:
     """`certify`, for classes that have `labels` of their own.
 
     `doubtful` marks the rows that may be copies. The bound is then no higher than it would be with
-    any of them kept and the others left out.
+    any of them kept and the others left out. With `strangers`, a target past the last class is
+    of no known class. Such a row is right only if it is `rejected`, and any other only if not.
     """
-    confidence, shift = _as_confidence(confidence), _as_shift(shift)
+    confidence, shift = as_confidence(confidence), _as_shift(shift)
     ground_cost, targets = as_ground_cost(ground_cost), targets.cpu()
-    _check_shapes(embeds, protos, targets)
+    if rejected is not None and shift:
+        raise InputError("shift cannot be certified together with rejection")
+    is_stranger = (targets >= len(protos)) & strangers
+    known = targets.masked_fill(is_stranger, 0)
+    _check_shapes(embeds, protos, known)
     unit = unit_of(max(finite_magnitude("embeds", embeds), finite_magnitude("protos", protos)))
 
-    margins = decision_margins(embeds, protos, targets, ground_cost if shift else None, unit)
+    margins = decision_margins(embeds, protos, known, ground_cost if shift else None, unit)
+    margins[is_stranger.numpy()] = 0
+    if rejected is not None:
+        margins[rejected] = is_stranger.numpy()[rejected]
     doubtful = np.zeros(len(margins), dtype=bool) if doubtful is None else doubtful
     errors = _kept_losses((margins == 0).astype(np.float64), doubtful)
     right, samples = int(np.count_nonzero(errors == 0)), len(errors)
@@ -232,7 +242,7 @@ def certify_classes(
 
     notes = _small_sample_notes(samples, evidence.risk)
     counted = targets.numpy()[~doubtful | (margins == 0)]
-    absent = np.flatnonzero(np.bincount(counted, minlength=len(protos)) == 0).tolist()
+    absent = np.flatnonzero(~np.isin(np.arange(len(protos)), counted)).tolist()
     missing = tuple(absent if labels is None else (labels[position] for position in absent))
     if missing:
         notes.append(

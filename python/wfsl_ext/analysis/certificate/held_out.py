@@ -37,12 +37,12 @@ def repeats_an_earlier_row(embeds: Tensor, targets: Tensor) -> Mask:
     return first_repeats(as_pool(embeds, targets)) != np.arange(len(embeds))
 
 
-def warn_of_repeats(repeated: Mask, name: str) -> None:
+def warn_of_repeats(repeated: Mask, name: str, promise: str = "certificate") -> None:
     if repeated.any():
         warn_caller(
             f"{count_rows(repeated, name)} are duplicates or near copies of earlier rows. The "
-            "certificate counts each as a new point, which is right only if they were drawn "
-            "independently. If they are copies, it is too high, so remove them.",
+            f"{promise} counts each as a new point, which is right only if they were drawn "
+            "independently. If they are copies, it promises too much, so remove them.",
             EvidenceWarning,
         )
 

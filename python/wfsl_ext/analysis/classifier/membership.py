@@ -1,26 +1,19 @@
 """Whether a point could be one more member of a class: a conformal test on the class's radii."""
 
-import math
-from fractions import Fraction
-
 import torch
 from torch import Tensor
 
 from wfsl_ext._core.rows import row_blocks
+from wfsl_ext.analysis.classifier.shots import fewest_with, most_of
 from wfsl_ext.ops.distances import distances
 
 # Equal distances must count for the point, however they round.
 _SLACK = 1 + 1e-9
 
 
-def _as_written(share: float) -> Fraction:
-    """The decimal fraction that the user meant: 0.05 is exactly one in 20."""
-    return Fraction(repr(float(share)))
-
-
 def points_needed(share: float) -> int:
     """The smallest class that can reject anything while rejecting at most `share` of its own."""
-    return max(2, math.ceil(1 / _as_written(share)) - 1)
+    return max(2, fewest_with(1, share) - 1)
 
 
 def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
@@ -32,7 +25,7 @@ def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
     size = len(points)
     if size < points_needed(share):
         return torch.ones(len(queries), dtype=torch.bool)
-    witnesses = math.floor(_as_written(share) * (size + 1))
+    witnesses = most_of(size + 1, share)
     offsets, queries = points - points[0], queries - points[0]
     center = offsets.mean(0)
     offsets, queries = offsets - center, queries - center

@@ -2,21 +2,24 @@
 
 import json
 import zlib
+from dataclasses import asdict
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from wfsl_ext._core.storage import Format, PathLike, file_errors, write_bytes
+from wfsl_ext.analysis.classifier.threshold import Threshold
 from wfsl_ext.errors import InputError
 
-FORMAT = Format("wfsl-classifier", 1)
+FORMAT = Format("wfsl-classifier", 2)
 
 _RECORD_KEY = "wfsl_ext"
 _Label = bool | int | float | str
+_Share = Annotated[float, Field(gt=0, lt=1)]
 _NumberType = Annotated[str, Field(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))$")]
 
 
@@ -26,16 +29,41 @@ class Saved(NamedTuple):
     reject: float | None
     unknown_label: Any
     feature_names: list[str] | None
+    reject_scope: str
+    calibrate: bool
+    confidence_scale: float | None
+    threshold: Threshold | None
+    encoder: dict[str, str] | None
 
 
-class _Record(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
+
+class _Threshold(_Strict):
+    cutoff: Annotated[float, Field(ge=0, le=1)]
+    error: _Share
+    confidence: _Share
+    samples: NonNegativeInt
+    answered: NonNegativeInt
+    wrong: NonNegativeInt
+
+
+class _Record(_Strict):
     classes: list[_Label]
     label_type: Literal["str", "object"] | _NumberType
     reject: float | None
     unknown_label: _Label | None
     feature_names: list[str] | None
+    # Version 1 has none of these.
+    reject_scope: str = "class"
+    calibrate: bool = False
+    confidence_scale: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    threshold: _Threshold | None = None
+    encoder: dict[str, str] | None = None
+
+
+_SETTINGS = [name for name in Saved._fields if name in _Record.model_fields]
 
 
 def _checksum(record: dict[str, Any], points: NDArray[Any], positions: NDArray[Any]) -> int:
@@ -56,17 +84,18 @@ def _first_fault(error: ValidationError) -> str:
 
 def write_classifier(path: PathLike, saved: Saved) -> None:
     classes, positions = np.unique(saved.labels, return_inverse=True)
+    fields = {name: getattr(saved, name) for name in _SETTINGS} | {
+        "classes": [_plain(label) for label in classes],
+        "label_type": "str" if classes.dtype.kind in "UT" else classes.dtype.name,
+        "unknown_label": _plain(saved.unknown_label),
+        "threshold": saved.threshold and asdict(saved.threshold),
+    }
     try:
-        record = _Record(
-            classes=[_plain(label) for label in classes],
-            label_type="str" if classes.dtype.kind in "UT" else classes.dtype.name,
-            reject=saved.reject,
-            unknown_label=_plain(saved.unknown_label),
-            feature_names=saved.feature_names,
-        ).model_dump()
+        record = _Record.model_validate(fields).model_dump()
     except ValidationError as error:
         raise InputError(
-            f"only labels that are numbers or text can be saved ({_first_fault(error)})"
+            "only labels that are numbers or text, and an encoder_ that is a dict of text, can be "
+            f"saved ({_first_fault(error)})"
         ) from None
     arrays = {"points": np.ascontiguousarray(saved.points), "positions": positions.astype(np.int64)}
     header = FORMAT.dumps({**record, "crc32": _checksum(record, **arrays)})
@@ -93,4 +122,6 @@ def read_classifier(path: PathLike) -> Saved:
         raise InputError(f"{path}: the file is damaged ({_first_fault(error)})") from None
     except (ValueError, OverflowError, IndexError) as error:
         raise InputError(f"{path}: the file is damaged ({error})") from None
-    return Saved(points, labels, record.reject, record.unknown_label, record.feature_names)
+    settings = {name: getattr(record, name) for name in _SETTINGS}
+    settings["threshold"] = record.threshold and Threshold(**record.threshold.model_dump())
+    return Saved(points, labels, **settings)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext._core.arguments import TensorLike, as_count, as_integer, as_real, as_seed
+from wfsl_ext._core.arguments import TensorLike, as_count, as_integer, as_seed, as_share
 from wfsl_ext._core.dtypes import widen
 from wfsl_ext._core.duplicates import describe_repeats
 from wfsl_ext._core.pool import Pool, as_pool
@@ -106,9 +106,7 @@ class Evaluation:
             >>> result.accuracy, round(result.new_class_floor(), 2)
             (1.0, 0.85)
         """
-        risk = 1 - as_real("confidence", confidence)
-        if not 0 < risk < 1:
-            raise InputError(f"confidence must be above 0 and below 1, got {confidence!r}")
+        risk = 1 - as_share("confidence", confidence)
         if self._repeats:
             warn_caller(
                 "The new-class floor needs independent classes and rows, so it may be too high if "
@@ -133,6 +131,18 @@ def _safe_to_square(pool: Pool) -> Tensor:
     top = math.frexp(torch.finfo(points.dtype).max)[1] // 2 - 16
     half_scale = 2.0 ** ((top - math.frexp(pool.magnitude)[1]) // 2)
     return (points * half_scale).mul_(half_scale)
+
+
+def episode_settings(
+    ways: Any, shots: Any, queries: Any, episodes: Any, seed: Any
+) -> tuple[int, int, int, int, int]:
+    return (
+        as_count("ways", ways, least=2),
+        as_count("shots", shots),
+        as_count("queries", queries),
+        as_count("episodes", episodes),
+        as_integer("seed", seed),
+    )
 
 
 def evaluate_pool(
@@ -210,13 +220,7 @@ def evaluate(
         >>> round(result.accuracy, 2), [round(end, 2) for end in result.episode_interval]
         (0.74, [0.73, 0.76])
     """
-    settings = (
-        as_count("ways", ways, least=2),
-        as_count("shots", shots),
-        as_count("queries", queries),
-        as_count("episodes", episodes),
-        as_integer("seed", seed),
-    )
+    settings = episode_settings(ways, shots, queries, episodes, seed)
     pool = as_pool(embeddings, labels)
     result = evaluate_pool(pool, *settings)
     within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")

@@ -12,13 +12,36 @@ _NORMAL_QUANTILE = 1.96
 _UNKNOWN = (0.0, 1.0)
 
 
-def episode_interval(accuracies: NDArray[np.float64]) -> Interval:
-    """The field's usual interval. It covers only the sampler's noise on this one pool."""
-    if len(accuracies) < 2:
-        return _UNKNOWN
-    mean = float(accuracies.mean())
-    half_width = _NORMAL_QUANTILE * float(accuracies.std(ddof=1)) / math.sqrt(len(accuracies))
-    return max(0.0, mean - half_width), min(1.0, mean + half_width)
+def episode_interval(values: NDArray[np.float64], least: float = 0.0) -> Interval:
+    """The field's usual interval. It covers only the sampler's noise on this one pool.
+
+    `values` are each episode's accuracy or, with a `least` of -1, a difference of two.
+    """
+    if len(values) < 2:
+        return least, 1.0
+    mean = float(values.mean())
+    half_width = _NORMAL_QUANTILE * float(values.std(ddof=1)) / math.sqrt(len(values))
+    return max(least, mean - half_width), min(1.0, mean + half_width)
+
+
+def _totals_without_each(
+    values: NDArray[np.float64], drawn: NDArray[np.int32], classes: int
+) -> NDArray[np.float64]:
+    """For each class, the sum of `values` over the episodes that do not hold it."""
+    with_class = np.bincount(drawn.ravel(), np.repeat(values, drawn.shape[1]), minlength=classes)
+    return values.sum() - with_class[:classes]
+
+
+def _jackknife_half_width(without_class: NDArray[np.float64]) -> float:
+    from scipy.special import stdtrit
+
+    freedom = len(without_class) - 1
+    return float(stdtrit(freedom, 1 - _TAIL)) * math.sqrt(freedom * without_class.var())
+
+
+def _unseen_share(appearances: NDArray[np.intp]) -> float:
+    """The largest share of all classes that so many drawn classes could all have missed."""
+    return 1 - _TAIL ** (1 / np.count_nonzero(appearances))
 
 
 def class_interval(
@@ -34,7 +57,7 @@ def class_interval(
         classes: how many the pool has.
         trials: the queries of one episode.
     """
-    from scipy.special import expit, stdtrit
+    from scipy.special import expit
 
     episodes, ways = drawn.shape
     if ways == classes:
@@ -45,20 +68,36 @@ def class_interval(
 
     mean = float(accuracies.mean())
     if mean in (0.0, 1.0):
-        # No spread to go by. A share of unseen classes could still differ: this is the largest
-        # share that so many classes could all have missed.
-        agreeing = _TAIL ** (1 / np.count_nonzero(appearances))
-        return (agreeing, 1.0) if mean else (0.0, 1 - agreeing)
+        # No spread to go by, but a share of unseen classes could still differ.
+        unseen = _unseen_share(appearances)
+        return (1 - unseen, 1.0) if mean else (0.0, unseen)
 
     def logit(total: NDArray[np.float64], count: NDArray[np.int64] | int) -> NDArray[np.float64]:
         # Half a query either way keeps a subset with no errors finite.
         return np.log((total * trials + 0.5) / ((count - total) * trials + 0.5))
 
-    with_class = np.bincount(drawn.ravel(), np.repeat(accuracies, ways), minlength=classes)
-    without_class = logit(accuracies.sum() - with_class[:classes], episodes - appearances)
-    half_width = stdtrit(classes - 1, 1 - _TAIL) * math.sqrt((classes - 1) * without_class.var())
+    totals = _totals_without_each(accuracies, drawn, classes)
+    half_width = _jackknife_half_width(logit(totals, episodes - appearances))
     center = math.log(mean / (1 - mean))
     return float(expit(center - half_width)), float(expit(center + half_width))
+
+
+def paired_class_interval(
+    first: NDArray[np.float64], second: NDArray[np.float64], drawn: NDArray[np.int32], classes: int
+) -> Interval | None:
+    """As `class_interval`, for the difference between two accuracies on the same episodes."""
+    episodes, ways = drawn.shape
+    if ways == classes:
+        return None
+    appearances = np.bincount(drawn.ravel(), minlength=classes)
+    if appearances.max() == episodes:
+        return -1.0, 1.0
+    if first.min() == second.min() == 1:
+        return -_unseen_share(appearances), _unseen_share(appearances)
+    differences = first - second
+    totals = _totals_without_each(differences, drawn, classes)
+    mean, half_width = differences.mean(), _jackknife_half_width(totals / (episodes - appearances))
+    return max(-1.0, float(mean - half_width)), min(1.0, float(mean + half_width))
 
 
 def family_interval(

@@ -1,0 +1,96 @@
+"""Which of two embeddings of the same rows is better at few-shot tasks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wfsl_ext._core.arguments import TensorLike
+from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.pool import as_pool
+from wfsl_ext.analysis.evaluation import episode_settings, evaluate_pool
+from wfsl_ext.analysis.evaluation.intervals import (
+    Interval,
+    episode_interval,
+    paired_class_interval,
+)
+from wfsl_ext.errors import EvidenceWarning, warn_caller
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two embeddings' accuracies on the same episodes, as `compare` returns them.
+
+    Attributes:
+        difference: the first one's accuracy less the second's.
+        episode_interval: a 95% interval, (low, high), for the difference on this very pool. More
+            episodes make it as narrow as you like, so it cannot say which is better on new data.
+        class_interval: a 95% interval for the difference on the population that the pool's classes
+            came from. If it holds 0, the data cannot tell which is better. It is None when every
+            episode uses every class.
+        accuracies: the first one's accuracy, and the second's.
+
+    Example:
+        >>> import wfsl_ext
+        >>> from sklearn.datasets import load_digits
+        >>> pixels, labels = load_digits(return_X_y=True)
+        >>> result = wfsl_ext.compare(pixels, pixels.clip(8), labels, episodes=500)
+        >>> [round(accuracy, 2) for accuracy in result.accuracies]
+        [0.89, 0.86]
+    """
+
+    difference: float
+    episode_interval: Interval
+    class_interval: Interval | None
+    accuracies: tuple[float, float]
+
+
+def compare(
+    a: TensorLike,
+    b: TensorLike,
+    labels: Any,
+    *,
+    ways: int = 5,
+    shots: int = 5,
+    queries: int = 15,
+    episodes: int = 10_000,
+    seed: int = 0,
+) -> Comparison:
+    """Measures how much better one embedding is than another, on the same random episodes.
+
+    Both meet the same easy and hard classes, so the interval for their difference is narrower than
+    two calls of `evaluate` would suggest. The episodes are those that `evaluate` draws.
+
+    Args:
+        a: `[M, D]`, a pool. Every class needs at least `shots + queries` points.
+        b: `[M, E]`, the same rows in the same order, embedded in another way.
+        labels: `M` labels, which are numbers or strings.
+        ways: the number of classes in an episode.
+        shots: the number of points per class that make its prototype.
+        queries: the number of points per class that are classified.
+        episodes: how many episodes to draw.
+        seed: gives the same episodes for any thread count and device.
+
+    Returns:
+        A `Comparison`, whose `difference` is the accuracy of `a` less that of `b`.
+
+    Example:
+        >>> import wfsl_ext
+        >>> from sklearn.datasets import load_digits
+        >>> pixels, labels = load_digits(return_X_y=True)
+        >>> result = wfsl_ext.compare(pixels, pixels[:, :32], labels, episodes=500)
+        >>> round(result.difference, 2), [round(end, 2) for end in result.class_interval]
+        (0.1, [0.01, 0.18])
+    """
+    settings = episode_settings(ways, shots, queries, episodes, seed)
+    pools = {"a": as_pool(a, labels, "a"), "b": as_pool(b, labels, "b")}
+    first, second = (evaluate_pool(pool, *settings) for pool in pools.values())
+    for name, pool in pools.items():
+        harm = f"leak from shots to queries and flatter the accuracy of {name}"
+        for sentence in repeat_warnings(pool, harm):
+            warn_caller(sentence, EvidenceWarning)
+    accuracies = first.episode_accuracy, second.episode_accuracy
+    return Comparison(
+        first.accuracy - second.accuracy,
+        episode_interval(accuracies[0] - accuracies[1], least=-1.0),
+        paired_class_interval(*accuracies, first._drawn, len(first.classes)),
+        (first.accuracy, second.accuracy),
+    )
