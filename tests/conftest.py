@@ -51,6 +51,12 @@ def cuda_kernels(request):
 
 
 @pytest.fixture
+def draws():
+    """How many tasks a simulation of the classifier draws. The docs' figures take 1,000."""
+    return int(os.environ.get("WFSL_DRAWS", 200))
+
+
+@pytest.fixture
 def set_threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads

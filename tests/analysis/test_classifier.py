@@ -23,8 +23,15 @@ def blobs(labels, seed=0, separation=8):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore:invalid value")
-def test_check_estimator():
-    check_estimator(PrototypeClassifier())
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("calibrate", [False, True])
+@pytest.mark.parametrize("scope", [None, "class", "overall"])
+def test_check_estimator(scope, calibrate):
+    rejection = {"reject": 0.1, "reject_scope": scope} if scope else {}
+    results = check_estimator(PrototypeClassifier(calibrate=calibrate, **rejection), on_fail=None)
+    failed = {result["check_name"] for result in results if result["status"] == "failed"}
+    assert len(results) > 50
+    assert failed == ({"check_classifiers_classes", "check_classifiers_train"} if scope else set())
 
 
 @pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
@@ -173,6 +180,24 @@ def test_the_unknown_label(labels, unknown_label, expected):
     assert model.predict(queries).tolist() == [*labels[:2].tolist(), expected]
 
 
+def test_score_with_a_text_unknown_label_beside_integer_classes():
+    labels = [3, 4] * 9
+    model = PrototypeClassifier(reject=0.1, unknown_label="other").fit(blobs(labels), labels)
+    queries = [*model.prototypes_, np.full(5, 99), np.full(5, -99)]
+    assert model.score(queries, [3, 4, 3, 7]) == 0.5
+    assert model.score(queries, [3, 3, "other", "other"], sample_weight=[1, 1, 1, 2]) == 0.8
+    assert model.score(queries, model.predict(queries)) == 1
+    assert model.certify(queries, [3, 4, "other", 7], with_rejection=True).observed == 1
+
+
+@pytest.mark.filterwarnings("error::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("size", range(2, 100, 3))
+def test_a_share_of_one_in_n_needs_one_point_fewer(size):
+    labels = [0, 1] * size
+    model = PrototypeClassifier(reject=1 / (size + 1)).fit(blobs(labels), labels)
+    assert model.rejects([[99] * 5]).all()
+
+
 def test_bad_input():
     points, labels = blobs([0, 1] * 2), [-1, 1] * 2
     with pytest.raises(NotFittedError):
@@ -185,6 +210,7 @@ def test_bad_input():
         (lambda: model.rejects(points), "fitted with reject set"),
         (lambda: PrototypeClassifier().fit(points, [1, "1", 2, 2]), "mixes text with 1"),
         (lambda: PrototypeClassifier(reject=5).fit(points, labels), "above 0 and below 1"),
+        (lambda: PrototypeClassifier(reject_scope="all").fit(points, labels), "or 'overall'"),
         (lambda: PrototypeClassifier(reject=0.5).fit(points, labels), "-1 is a class"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -50,6 +50,33 @@ def test_a_round_trip_changes_nothing(classes, dtype, tmp_path):
         assert (getattr(loaded, method)(2 * POINTS) == getattr(model, method)(2 * POINTS)).all()
 
 
+@pytest.mark.parametrize("how", ["version 2", "save", "pickle"])
+def test_the_options_the_threshold_and_the_encoder_are_kept(how, tmp_path):
+    labels = np.arange(630) % 3
+    points = np.sin(np.arange(630 * 3.0).reshape(-1, 3) ** 2) + 1.5 * np.eye(3)[labels]
+    model = PrototypeClassifier(reject=0.1, reject_scope="overall", calibrate=True)
+    model.fit(points[:30], labels[:30]).fit_threshold(points[30:], labels[30:], error=0.03)
+    model.encoder_ = {"name": "sines"}
+    model.save(tmp_path / "model")
+    loaded = {
+        "version 2": lambda: PrototypeClassifier.load(STORED.with_stem("classifier-v2")),
+        "save": lambda: PrototypeClassifier.load(tmp_path / "model"),
+        "pickle": lambda: pickle.loads(pickle.dumps(model)),
+    }[how]()
+    assert (loaded.get_params(), loaded.encoder_) == (model.get_params(), model.encoder_)
+    assert str(loaded.threshold_) == str(model.threshold_)
+    assert 0.2 < loaded.answers(points).mean() < 0.9
+    for method in ("predict", "predict_proba", "answers", "p_values"):
+        np.testing.assert_allclose(getattr(loaded, method)(points), getattr(model, method)(points))
+
+
+def test_a_threshold_keeps_the_scale_that_it_was_fitted_for(monkeypatch):
+    before = PrototypeClassifier.load(STORED.with_stem("classifier-v2")).confidence(POINTS)
+    monkeypatch.setattr("wfsl_ext.analysis.classifier.fitted.confidence_scale", lambda _: 99.0)
+    loaded = PrototypeClassifier.load(STORED.with_stem("classifier-v2"))
+    assert (pickle.loads(pickle.dumps(loaded)).confidence(POINTS) == before).all()
+
+
 def test_column_names_are_kept(tmp_path):
     table = pd.DataFrame(POINTS, columns=["x", "y", "z"])
     PrototypeClassifier().fit(table, pd.Series(["a", "b"] * 6)).save(tmp_path / "model")

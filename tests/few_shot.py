@@ -1,0 +1,53 @@
+"""Pools to simulate on, real and awkward, and tasks drawn from them."""
+
+import functools
+
+import numpy as np
+
+REAL = ["digits", "omniglot-conv4", "banking77-minilm", "cifarfs-dinov2"]
+AWKWARD = ["heavy tails", "pure noise", "repeated rows", "unequal spreads"]
+
+
+@functools.cache
+def awkward_pool(name, classes=24, size=120, width=16):
+    random = np.random.default_rng(AWKWARD.index(name))
+    labels = np.arange(classes).repeat(size)
+    means = random.normal(size=(classes, width))[labels] * 1.2
+    noise = random.normal(size=means.shape)
+    points = {
+        "heavy tails": means + noise / np.sqrt(random.chisquare(3, (len(labels), 1)) / 3),
+        "pure noise": noise,
+        "repeated rows": (means + noise)[:, :5] > 0,
+        "unequal spreads": means + noise * np.exp(random.normal(size=classes) / 2)[labels, None],
+    }
+    return points[name].astype(np.float64), labels
+
+
+class Tasks:
+    def __init__(self, name, pool_named, seed=0):
+        self.points, labels = awkward_pool(name) if name in AWKWARD else pool_named(name)
+        self.labels = np.unique(labels, return_inverse=True)[1]
+        self.members = [np.flatnonzero(self.labels == c) for c in range(self.labels.max() + 1)]
+        self.random = np.random.default_rng(seed)
+
+    def draw(self, ways, shots, queries=None):
+        """Distinct rows for the shots and the queries. A count may be one for each class."""
+        classes = self.random.permutation(len(self.members))[:ways]
+        rows = [self.random.permutation(self.members[c]) for c in classes]
+        shots = np.broadcast_to(shots, len(classes))
+        ends = shots + np.broadcast_to(len(self.labels) if queries is None else queries, len(rows))
+        return (
+            np.concatenate([own[:first] for own, first in zip(rows, shots, strict=True)]),
+            np.concatenate([own[a:b] for own, a, b in zip(rows, shots, ends, strict=True)]),
+        )
+
+    def strangers(self, shots):
+        return np.flatnonzero(~np.isin(self.labels, self.labels[shots]))
+
+    def __getitem__(self, rows):
+        return self.points[rows], self.labels[rows]
+
+
+def at_most(shares, promised):
+    """Whether a mean over independent draws is within three standard errors of the promise."""
+    return np.mean(shares) <= promised + 3 * np.std(shares) / np.sqrt(len(shares))
