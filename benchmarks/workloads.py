@@ -185,3 +185,17 @@ def stability_call(queries: int, draws: int, device: torch.device) -> Callable[[
     radii = wfsl_ext.radii(torch.randn(10, 30, 64, device=device))
     embeds = torch.randn(queries, 64, device=device)
     return functools.partial(wfsl_ext.stability, embeds, radii.centers, radii, shots=5, draws=draws)
+
+
+def classifier_task(classes: int, shots: int, queries: int, width: int = 384) -> tuple[Any, Tensor]:
+    """A fitted classifier and its queries. The classes overlap about as Banking77's do."""
+    torch.manual_seed(0)
+    means, labels = 0.3 * torch.randn(classes, width), torch.arange(classes * shots) % classes
+    classifier = wfsl_ext.PrototypeClassifier(reject=0.05, reject_scope="overall", calibrate=True)
+    classifier.fit(torch.randn(len(labels), width).add_(means[labels]), labels)
+    return classifier, torch.randn(queries, width).add_(means[torch.arange(queries) % classes])
+
+
+def classifier_call(method: str, queries: int) -> Callable[[], Any]:
+    classifier, embeds = classifier_task(20, 5, queries, width=128)
+    return functools.partial(getattr(classifier, method), embeds)

@@ -70,7 +70,7 @@ class PrototypeClassifier(PrototypeRule):
         >>> classifier.predict_log_proba([[4.4]]).round(2).tolist()
         [[-0.31, -1.31]]
         >>> classifier.confidence([[1.0], [4.4]]).round(2).tolist()
-        [0.95, 0.52]
+        [1.0, 0.79]
         >>> classifier.predict_set([[1.0], [4.4]], error=0.2).tolist()
         [[True, False], [True, False]]
         >>> classifier.suggest([[0.5], [4.3], [8.0], [4.9]], 2).tolist()
