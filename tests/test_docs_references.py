@@ -41,7 +41,7 @@ def test_the_layout_shows_the_folders_that_there_are():
 
 def function_named(name, page):
     owners = [wfsl_ext, paper, protonet, experiments]
-    if page == "docs/classifier.md":
+    if page in ("docs/classifier.md", "docs/confidence.md"):
         owners.insert(0, wfsl_ext.PrototypeClassifier)
     if name.startswith("paper."):
         owners, name = [paper], name.removeprefix("paper.")
