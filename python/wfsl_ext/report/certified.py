@@ -28,6 +28,7 @@ class Certified(NamedTuple):
     classes: int
     support_rows: list[int]
     notes: list[str]
+    seen_rows: int = 0
     unknown_rows: int = 0
     repeated_rows: int = 0
 

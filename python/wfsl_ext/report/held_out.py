@@ -90,6 +90,5 @@ def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
     new_labels = [label for label in given if label not in position_of]
     notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
     rows = list(range(len(pool.embeddings)))
-    return Certified(
-        certificate, len(labels), rows, notes, int(strangers.sum()), int(repeated.sum())
-    )
+    counts = (int(mask.sum()) for mask in (seen, strangers, repeated))
+    return Certified(certificate, len(labels), rows, notes, *counts)

@@ -8,6 +8,7 @@ from importlib import resources
 from matplotlib.axes import Axes
 
 from wfsl_ext.report import plots, wording
+from wfsl_ext.report.phrases import printable
 from wfsl_ext.report.summary import Report
 
 # A second guard, behind escaping: the browser may load and run nothing.
@@ -24,6 +25,11 @@ def _heading(title: str, meaning: str) -> str:
     return _text("h2", title) + _text("p", f"{meaning[0].upper()}{meaning[1:]}.")
 
 
+def _verdict(report: Report) -> str:
+    lines = (f"{_text('dt', name)}{_text('dd', text)}\n" for name, text in wording.verdict(report))
+    return f'<dl class="verdict">\n{"".join(lines)}</dl>'
+
+
 def _headline(report: Report) -> str:
     rows = (
         ('<tr class="detail">' if line.is_detail else "<tr>")
@@ -35,9 +41,11 @@ def _headline(report: Report) -> str:
 
 
 def _section(section: wording.Section) -> str:
+    others = "" if section.has_numbers else "words"
+
     def row(tag: str, cells: Iterable[str]) -> str:
         marked = (
-            _text(tag, cell, "label" if column < section.label_columns else "")
+            _text(tag, cell, "label" if column < section.label_columns else others)
             for column, cell in enumerate(cells)
         )
         return f"<tr>{''.join(marked)}</tr>\n"
@@ -46,7 +54,7 @@ def _section(section: wording.Section) -> str:
         return ""
     body = "".join(row("td", cells) for cells in section.rows)
     return (
-        f'{_heading(section.title, section.meaning)}\n<div class="rows"><table>\n'
+        f'{_heading(section.title, section.meaning)}\n<div class="wide"><table>\n'
         f"<thead>{row('th', section.header)}</thead>\n<tbody>{body}</tbody></table></div>"
     )
 
@@ -56,7 +64,8 @@ def _plot(
 ) -> str:
     image = base64.b64encode(plots.as_svg(draw, report, height)).decode()
     source = f"data:image/svg+xml;base64,{image}"
-    return f'{_heading(title, meaning)}\n<img alt="{escape(title)}" src="{source}">'
+    picture = f'<div class="wide"><img alt="{escape(title)}" src="{source}"></div>'
+    return f"{_heading(title, meaning)}\n{picture}"
 
 
 def _radii_plot(report: Report) -> str:
@@ -80,12 +89,14 @@ def _confusion_plot(report: Report) -> str:
 
 def render(report: Report) -> str:
     """The page. It has every plot if the report has its `curves`."""
-    notes = "".join(_text("li", wording.printable(note)) for note in report.notes)
+    notes = "".join(_text("li", printable(note)) for note in report.notes)
+    paper_title, paper_sentence = wording.papers_formula(report)
     parts = [
         _text("h1", wording.title(report)),
-        _text("p", wording.task(report)),
-        f"<ul>{notes}</ul>" if notes else "",
+        _verdict(report),
+        _heading("The figures", wording.task(report)),
         _headline(report),
+        f"<ul>{notes}</ul>" if notes else "",
         _plot(
             plots.against_shots,
             report,
@@ -98,6 +109,7 @@ def render(report: Report) -> str:
         _confusion_plot(report),
         _section(wording.confusions(report)),
         _section(wording.classes(report)),
+        _text("h2", paper_title) + _text("p", paper_sentence),
     ]
     style = resources.files("wfsl_ext.report").joinpath("page.css").read_text("utf-8")
     lines = [

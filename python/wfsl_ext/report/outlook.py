@@ -24,6 +24,7 @@ class ForecastSummary:
     ceiling: float
     ceiling_interval: Interval
     by_shots: list[ForecastPoint]
+    heavy_tails: bool = False  # Then the intervals cannot be trusted.
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class LabelsNeeded:
 def summarize_forecast(forecast: Forecast, shots: int) -> ForecastSummary:
     curve = {k: forecast.at(k) for k in (*SHOT_LADDER, shots)}
     points = [ForecastPoint(k, curve[k].accuracy, curve[k].interval) for k in sorted(curve)]
-    return ForecastSummary(
-        forecast.accuracy, forecast.interval, forecast.ceiling, forecast.ceiling_interval, points
-    )
+    heavy_tails = any("heavy tails" in note for note in forecast.notes)
+    ceiling = forecast.ceiling, forecast.ceiling_interval
+    return ForecastSummary(forecast.accuracy, forecast.interval, *ceiling, points, heavy_tails)
 
 
 def labels_needed(

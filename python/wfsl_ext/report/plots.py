@@ -10,10 +10,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from wfsl_ext.report.phrases import shortened
 from wfsl_ext.report.summary import Report
-from wfsl_ext.report.wording import printable
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
@@ -30,9 +30,7 @@ _CLASSES_NAMED = 8
 
 
 def _short(label: Any) -> str:
-    """Keeps both ends, since paths and numbered names differ at the last."""
-    text, half = printable(label), _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+    return shortened(label, _LONGEST_LABEL)
 
 
 def against_shots(report: Report, axes: Axes) -> None:
@@ -48,12 +46,17 @@ def against_shots(report: Report, axes: Axes) -> None:
     axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
     bounds = [np.fmax(point.tight_bound, point.bound) for point in measured]
     axes.plot(at, bounds, "s-", color=_GREEN, label="bound")
-    if report.ways == report.certificate.classes:
-        axes.plot(report.shots, report.certificate.lower, "k^", label="certificate")
-    axes.set(xscale="log", xlabel="shots per class", ylabel="accuracy", ylim=(-0.02, 1.02))
+    # The classifier made from the whole file has no one number of shots to be drawn at.
+    if report.ways == report.certificate.classes and not report.certificate.whole_file:
+        axes.plot(
+            report.shots, report.certificate.lower, "k^", label="random classifier's certificate"
+        )
+    axes.set(xscale="log", xlabel="shots per class", ylabel="accuracy")
+    axes.set_ylim(max(-0.02, min(axes.get_ylim()[0] - 0.03, 0.8)), 1.01)
     axes.set_xticks(shots, [f"{count:,}" for count in shots])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.grid(alpha=0.25)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=1.2)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wfsl_ext._core.arguments import TensorLike, as_fraction
 from wfsl_ext._core.duplicates import duplicate_notes
-from wfsl_ext._core.pool import as_pool
+from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
 from wfsl_ext.analysis.evaluation import evaluate_pool
@@ -19,7 +19,8 @@ from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import forecast_pool
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds, tight_bound
-from wfsl_ext.report.certified import certify_split
+from wfsl_ext.report.certified import Certified, certify_split
+from wfsl_ext.report.class_intervals import accuracy_intervals, copies_in_class, effective_rows
 from wfsl_ext.report.curves import Curves, Measured, by_shots, confusion_grid
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
 from wfsl_ext.report.held_out import as_held_out, certify_whole_file
@@ -31,6 +32,7 @@ from wfsl_ext.report.outlook import (
     summarize_forecast,
 )
 from wfsl_ext.report.plan import make_plan
+from wfsl_ext.report.verdict import Verdict, verdict_of
 
 _CONFUSIONS = 10
 
@@ -52,6 +54,7 @@ class ClassSummary:
     winf: float
     nearest: Any  # The class with the nearest mean.
     margin: float  # Half the distance to that mean.
+    interval: Interval | None = None  # For the accuracy. The first release had none.
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,16 @@ class CertificateSummary:
     support_rows: list[int]  # That classifier's shots.
     whole_file: bool = False  # It is made from every row, and certified on rows from elsewhere.
     held_out_source: str | None = None
-    unknown_rows: int = 0  # Held out with a label that the file lacks, and so wrong.
-    repeated_rows: int = 0  # Counted as new points, though they repeat another held-out row.
+    rows_given: int = 0  # From elsewhere. The next three count some of these.
+    seen_rows: int = 0  # They repeat a row of the file, and earn no credit.
+    unknown_rows: int = 0  # They have a label that the file lacks, and so are wrong.
+    repeated_rows: int = 0  # They count as new points, though they repeat another held-out row.
+    classes_missing: int = 0  # Those with no held-out point.
+
+    @property
+    def measures_whole_file(self) -> bool:
+        """Whether any new point has tested the classifier that is made from every row."""
+        return self.rows_given > self.seen_rows
 
 
 @dataclass(frozen=True)
@@ -108,10 +119,34 @@ class Report:
     tight_bound_queries: int = 0
     tight_bound_tasks: int = 0
     new_class_floor: float | None = None  # None when every episode uses every class.
+    target: float | None = None
+    duplicate_rows: int = 0  # They repeat an earlier row of their class.
+    verdict: Verdict | None = None
 
     def to_json(self) -> str:
         fields = finite_or_null(dataclasses.asdict(self))
         return json.dumps(fields, indent=2, allow_nan=False, default=float)
+
+
+def _summarize_certificate(
+    certified: Certified, held_out: Pool | None, source: str | None
+) -> CertificateSummary:
+    proven = certified.certificate
+    return CertificateSummary(
+        proven.lower,
+        proven.observed,
+        proven.samples,
+        proven.confidence,
+        certified.classes,
+        certified.support_rows,
+        whole_file=held_out is not None,
+        held_out_source=None if held_out is None else source,
+        rows_given=0 if held_out is None else len(held_out.embeddings),
+        seen_rows=certified.seen_rows,
+        unknown_rows=certified.unknown_rows,
+        repeated_rows=certified.repeated_rows,
+        classes_missing=len(proven.missing_classes),
+    )
 
 
 def build_report(
@@ -133,9 +168,8 @@ def build_report(
     With `held_out`, a pair of embeddings and labels that `held_out_source` names, the certificate
     is for the classifier made from all of `embeddings`. Without it, it is for a random one.
     """
-    targets = set(USUAL_TARGETS)
-    if target is not None:
-        targets.add(as_fraction(argument("target"), target))
+    target = None if target is None else as_fraction(argument("target"), target)
+    targets = {*USUAL_TARGETS} if target is None else {*USUAL_TARGETS, target}
     pool = as_pool(embeddings, labels)
     plan = make_plan(pool, ways, shots)
     held = None if held_out is None else as_held_out(held_out, held_out_source, pool)
@@ -151,12 +185,14 @@ def build_report(
     progress("Forecasting, and certifying")
     forecast = forecast_pool(pool, plan.ways, None, seed)
     certified = certify_split(pool, plan, seed) if held is None else certify_whole_file(pool, held)
-    proven = certified.certificate
     # With no spread at all there is no forecast, and so nothing to plan by.
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
-    needs = [labels_needed(goal, forecast, proven, sizes) for goal in planned]
+    needs = [labels_needed(goal, forecast, certified.certificate, sizes) for goal in planned]
     progress("Looking for duplicate rows")
-    notes = [*plan.notes, *tight.notes, *duplicate_notes(pool), *forecast.notes, *certified.notes]
+    duplicates = duplicate_notes(pool)
+    copies = copies_in_class(pool) if duplicates else np.ones(len(order), dtype=np.intp)
+    intervals = accuracy_intervals(result, plan.queries, effective_rows(pool, copies))
+    notes = [*plan.notes, *tight.notes, *duplicates, *forecast.notes, *certified.notes]
     rivals = nearest_rivals(pool, measured.centers)
     if rivals is None:
         rivals = [None] * len(names), [math.nan] * len(names)
@@ -170,13 +206,14 @@ def build_report(
 
     printed = bounds.paper_values
     columns = (field.tolist() for field in (measured.w1, measured.w2, measured.winf))
-    rows = zip(names, sizes, result.class_accuracy.values(), *columns, *rivals, strict=True)
+    accuracies = result.class_accuracy.values()
+    rows = zip(names, sizes, accuracies, *columns, *rivals, intervals, strict=True)
     queries = result.class_queries
     confusions = [
         Confusion(label, other, count, count / queries[label], class_distance(pool, label, other))
         for label, other, count in result.most_confused(_CONFUSIONS)
     ]
-    return Report(
+    report = Report(
         source=source,
         classes=len(names),
         samples=pool.embeddings.shape[0],
@@ -202,21 +239,13 @@ def build_report(
         notes=notes,
         forecast=summarize_forecast(forecast, plan.shots),
         labels_needed=needs,
-        certificate=CertificateSummary(
-            proven.lower,
-            proven.observed,
-            proven.samples,
-            proven.confidence,
-            certified.classes,
-            certified.support_rows,
-            whole_file=held is not None,
-            held_out_source=None if held is None else held_out_source,
-            unknown_rows=certified.unknown_rows,
-            repeated_rows=certified.repeated_rows,
-        ),
+        certificate=_summarize_certificate(certified, held, held_out_source),
         curves=plotted,
         tight_bound=tight.mean,
         tight_bound_queries=tight.queries,
         tight_bound_tasks=tight.tasks,
         new_class_floor=result.new_class_floor() if plan.ways < len(names) else None,
+        target=target,
+        duplicate_rows=round(float(np.sum(1 - 1 / copies))),
     )
+    return dataclasses.replace(report, verdict=verdict_of(report))

@@ -1,15 +1,14 @@
 """A report in words and tables, as plain text. The terminal and the page both show these."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wfsl_ext._core.spelling import argument
-from wfsl_ext.analysis.evaluation.intervals import Interval
-from wfsl_ext.report.outlook import ForecastSummary, LabelsNeeded
+from wfsl_ext.report.outlook import ForecastSummary
+from wfsl_ext.report.phrases import as_typed, percent, printable, shown, span
+from wfsl_ext.report.prospects import prospects
 from wfsl_ext.report.summary import Report
-
-_OUT_OF_REACH = "out of reach"
+from wfsl_ext.report.verdict import verdict_of
 
 
 class Line(NamedTuple):
@@ -23,21 +22,9 @@ class Section(NamedTuple):
     title: str
     meaning: str
     header: tuple[str, ...]
-    label_columns: int  # So many come first, and the rest are numbers.
+    label_columns: int  # So many come first.
     rows: list[tuple[str, ...]]
-
-
-def printable(value: Any) -> str:
-    """A user's label or path, with its control codes spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-def _percent(fraction: float, rounding: Callable[[float], int] = round) -> str:
-    return "not drawn" if math.isnan(fraction) else f"{rounding(fraction * 1000) / 10:.1f}%"
-
-
-def _span(interval: Interval) -> str:
-    return f"{_percent(interval[0], math.floor)} to {_percent(interval[1], math.ceil)}"
+    has_numbers: bool = True  # In the other columns, in place of words.
 
 
 def title(report: Report) -> str:
@@ -57,11 +44,11 @@ def _accuracy_lines(report: Report) -> list[Line]:
     across_classes = (
         ("none", f"episodes use every class; try fewer {argument('ways')}")
         if report.class_interval is None
-        else (_span(report.class_interval), "95%, for other classes like these")
+        else (span(report.class_interval), "95%, for other classes like these")
     )
     return [
-        Line("Accuracy", _percent(report.accuracy), "share of queries given the right class"),
-        Line("episode interval", _span(report.episode_interval), "95%, for these points", True),
+        Line("Accuracy", percent(report.accuracy), "share of queries given the right class"),
+        Line("episode interval", span(report.episode_interval), "95%, for these points", True),
         Line("class interval", *across_classes, True),
     ]
 
@@ -69,11 +56,13 @@ def _accuracy_lines(report: Report) -> list[Line]:
 def _forecast_lines(forecast: ForecastSummary) -> list[Line]:
     if math.isnan(forecast.accuracy):
         return [Line("Forecast", "unknown", "no class has two distinct points")]
-    meaning = f"estimate for new points, with every label as a shot ({_span(forecast.interval)})"
-    unlimited = f"with unlimited shots ({_span(forecast.ceiling_interval)})"
+    meaning = f"estimate for new points, with every label as a shot ({span(forecast.interval)})"
+    unlimited = f"with unlimited shots ({span(forecast.ceiling_interval)})"
+    if forecast.ceiling < forecast.accuracy:
+        unlimited += "; it is below the forecast, so more labels are unlikely to help"
     return [
-        Line("Forecast", _percent(forecast.accuracy), meaning),
-        Line("ceiling", _percent(forecast.ceiling), unlimited, True),
+        Line("Forecast", percent(forecast.accuracy), meaning),
+        Line("ceiling", percent(forecast.ceiling), unlimited, True),
     ]
 
 
@@ -84,7 +73,7 @@ def _new_class_lines(report: Report) -> list[Line]:
         f"floor at 95% confidence for {report.ways:,}-way tasks of classes never seen, if these "
         f"{report.classes:,} were drawn independently and did not train the embedding"
     )
-    return [Line("New classes", _percent(report.new_class_floor, math.floor), meaning)]
+    return [Line("New classes", percent(report.new_class_floor, math.floor), meaning)]
 
 
 def _bound_line(report: Report) -> Line:
@@ -92,61 +81,73 @@ def _bound_line(report: Report) -> Line:
     if math.isnan(value):  # The first release made reports without it.
         value, queries, tasks = report.bound, report.bound_queries, report.bound_tasks
     meaning = (
-        "proven floor on the expected accuracy of held-out queries, with shots redrawn from the "
-        f"other points (queries: {queries:,}, random splits: {tasks})"
+        "floor on the expected accuracy of queries from this file, with shots redrawn from its "
+        f"other points; no guarantee for new data (queries: {queries:,}, random splits: {tasks})"
     )
-    return Line("Bound", _percent(value, math.floor), meaning)
+    if value > report.accuracy:
+        meaning += "; it is above the accuracy, which is measured on other draws"
+    return Line("Bound", percent(value, math.floor), meaning)
 
 
-def _certified_classifier(report: Report) -> str:
-    if report.certificate.whole_file:
-        return f"the classifier made from all {report.samples:,} points"
-    return f"one random {report.shots:,}-shot classifier of {report.certificate.classes:,} classes"
+def _certificate_line(report: Report) -> Line:
+    held = report.certificate
+    classifier = (
+        f"the classifier made from all {report.samples:,} points"
+        if held.whole_file
+        else f"one random {report.shots:,}-shot classifier of {held.classes:,} classes"
+    )
+    observed = f", of which {percent(held.observed)} were right" if held.samples else ""
+    meaning = (
+        f"floor for unseen data at {held.confidence:.0%} confidence, for {classifier} (held-out "
+        f"points: {held.samples:,}{observed})"
+    )
+    if held.lower > (report.forecast.accuracy if held.whole_file else report.accuracy):
+        other = "forecast" if held.whole_file else "accuracy, a mean over many classifiers"
+        meaning += f"; it can exceed the {other}, where every class counts equally"
+    return Line("Certificate", percent(held.lower, math.floor), meaning)
 
 
-def headline(report: Report) -> list[Line]:
-    certificate, paper = report.certificate, report.paper
-    observed = f", of which {_percent(certificate.observed)} were right"
+def verdict(report: Report) -> list[tuple[str, str]]:
+    """Each line's name and its sentences."""
+    lines = verdict_of(report)
     return [
-        *_accuracy_lines(report),
-        *_forecast_lines(report.forecast),
-        Line(
-            "Certificate",
-            _percent(certificate.lower, math.floor),
-            f"floor for unseen data at {certificate.confidence:.0%} confidence, for "
-            f"{_certified_classifier(report)} (held-out "
-            f"points: {certificate.samples:,}{observed if certificate.samples else ''})",
-        ),
-        *_new_class_lines(report),
-        _bound_line(report),
-        Line(
-            "Paper's formula",
-            f"{paper.median:.3g}",
-            f"median of Eq. 26 as printed, which is not a probability: {paper.probabilities:,} of "
-            f"{paper.values:,} values lay in [0, 1]",
-        ),
+        ("How accurate", lines.accuracy),
+        ("Guaranteed", lines.guarantee),
+        ("Weakest classes", lines.weakest_classes),
+        ("Next step", lines.next_step),
     ]
 
 
-def _plan_row(need: LabelsNeeded, ceiling: Interval) -> tuple[str, ...]:
-    # Inside the ceiling's interval, the data cannot tell whether the target can be reached.
-    doubt = "?" if ceiling[0] < need.accuracy <= ceiling[1] else ""
-    return (
-        f"{need.accuracy * 100:.10g}%",
-        (_OUT_OF_REACH if need.shots is None else f"{need.shots:,}") + doubt,
-        "" if need.more_labels is None else f"{need.more_labels:,}",
-        _OUT_OF_REACH if need.held_out is None else f"{need.held_out:,}",
+def headline(report: Report) -> list[Line]:
+    return [
+        *_accuracy_lines(report),
+        *_forecast_lines(report.forecast),
+        _certificate_line(report),
+        *_new_class_lines(report),
+        _bound_line(report),
+    ]
+
+
+def papers_formula(report: Report) -> tuple[str, str]:
+    """A title and a sentence."""
+    paper = report.paper
+    return "Paper's formula", (
+        f"Eq. 26 as printed is not a probability. Its median here is {paper.median:.3g}, and "
+        f"{paper.probabilities:,} of {paper.values:,} values lay in [0, 1]."
     )
 
 
 def labels_to_collect(report: Report) -> Section:
+    subject = "the classifier made from all the points"
+    if report.ways < report.classes:
+        subject = f"{report.ways:,}-way tasks, with all the points as shots"
     return Section(
         "Labels to collect",
-        "the shots are a forecast, and ? marks a target too near the ceiling to tell; the held-out "
-        f"points are what it takes to certify {_certified_classifier(report)}",
-        ("target", "shots per class", "labels to add", "held-out points"),
+        f"for {subject}; every count is a forecast",
+        ("target", "outlook", "what it takes"),
         0,
-        [_plan_row(need, report.forecast.ceiling_interval) for need in report.labels_needed],
+        [(as_typed(row.need.accuracy), row.status.value, row.takes) for row in prospects(report)],
+        has_numbers=False,
     )
 
 
@@ -154,17 +155,19 @@ def classes(report: Report) -> Section:
     ranked = sorted(report.per_class, key=lambda row: (math.isnan(row.accuracy), row.accuracy))
     return Section(
         "Classes",
-        "weakest first; the radius is w2, the RMS distance from the mean, and the margin is half "
-        "the distance to the nearest other mean",
-        ("class", "points", "radius", "margin", "accuracy"),
+        f"weakest first, in {report.ways:,}-way {report.shots:,}-shot episodes; the radius is w2, "
+        "the RMS distance from the mean, and the margin is half the distance to the nearest other "
+        "mean",
+        ("class", "accuracy", "95% interval", "points", "radius", "margin"),
         1,
         [
             (
-                printable(row.label),
+                shown(row.label),
+                percent(row.accuracy),
+                "" if row.interval is None else span(row.interval, 0),
                 f"{row.samples:,}",
                 f"{row.w2:#.4g}",
                 "" if math.isnan(row.margin) else f"{row.margin:#.4g}",
-                _percent(row.accuracy),
             )
             for row in ranked
         ],
@@ -179,9 +182,9 @@ def confusions(report: Report) -> Section:
         2,
         [
             (
-                printable(pair.label),
-                printable(pair.mistaken_for),
-                _percent(pair.share),
+                shown(pair.label),
+                shown(pair.mistaken_for),
+                percent(pair.share),
                 f"{pair.distance:#.4g}",
             )
             for pair in report.most_confused

@@ -127,7 +127,7 @@ def describe_repeats(pool: Pool, harm: str) -> tuple[list[str], list[str]]:
 
 def duplicate_notes(pool: Pool) -> list[str]:
     """Sentences that name the duplicate rows, counted from 0, and their classes."""
-    within, across = describe_repeats(pool, "leak from shots to queries and flatter every figure")
+    within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")
     return [*within, *across]
 
 

@@ -1,0 +1,164 @@
+"""What to do next, as it follows from a report's numbers."""
+
+import math
+from typing import TYPE_CHECKING
+
+from wfsl_ext.report.phrases import as_typed, counted, percent, quoted
+from wfsl_ext.report.prospects import Prospect, Status, falls_short_of_forecast, prospects
+
+if TYPE_CHECKING:
+    from wfsl_ext.report.summary import Report
+
+_MOST_STEPS = 2
+# Fewer faulty rows than this share are left to the notes.
+_HARMFUL_SHARE = 0.01
+# More labels are worth collecting for this much accuracy, up to this many times the present ones.
+_WORTHWHILE_GAIN, _MOST_GROWTH = 0.02, 20
+# Two classes may be one if each loses this much to the other, for each query that it gets right.
+_MERGE_RATIO = 1 / 3
+# Among many classes with fewer points than this, some pair looks alike by luck.
+_POINTS_TO_MERGE = 15
+_MET = (Status.CERTIFIED, Status.LIKELY_MET)
+
+
+def _fault(report: "Report") -> str | None:
+    """A flaw in the data, which has to go before the figures can guide anything."""
+    held, again = report.certificate, "and run the report again"
+    harmful = max(1, _HARMFUL_SHARE * held.rows_given)
+    if held.whole_file and not held.measures_whole_file:
+        return "Label some points that are not in the file, and hold out those instead."
+    if held.unknown_rows == held.rows_given > 0:
+        return "Spell the labels alike in both files: none of the held-out labels is in the file."
+    if held.seen_rows >= harmful:
+        return f"Remove the {counted(held.seen_rows, 'held-out row')} that the file has, {again}."
+    if held.repeated_rows >= harmful:
+        return f"Remove the {counted(held.repeated_rows, 'repeated held-out row')}, {again}."
+    if held.unknown_rows >= harmful:
+        return (
+            "Add the labels that the file lacks, or correct their spelling: they make "
+            f"{percent(held.unknown_rows / held.rows_given)} of the held-out points wrong."
+        )
+    if math.isnan(report.forecast.accuracy):
+        return "Label at least two different points of each class, and five if you can."
+    if report.duplicate_rows >= _HARMFUL_SHARE * report.samples:
+        rows = counted(report.duplicate_rows, "duplicate row")
+        return f"Remove the {rows}, since copies flatter the accuracy, {again}."
+    return None
+
+
+def _at_chance(report: "Report") -> str | None:
+    floor = report.certificate.lower if report.certificate.whole_file else 0
+    if max(report.forecast.interval[0], floor) > 1 / report.ways:
+        return None
+    if report.forecast.interval[1] > (1 + 1 / report.ways) / 2:
+        return "Label more points of each class: these are too few to show that it beats guessing."
+    return (
+        "Check that the labels line up with the rows, and then try another embedding: these "
+        f"points do not show that it beats guessing, which gets {percent(1 / report.ways)}."
+    )
+
+
+def _unlike_held_out(report: "Report") -> str | None:
+    if not falls_short_of_forecast(report):
+        return None
+    return (
+        "Add labelled points from the same source as the held-out ones, which fare worse than the "
+        f"forecast of {percent(report.forecast.accuracy)}. Their class mix may differ too."
+    )
+
+
+def _outliers(report: "Report") -> str | None:
+    if not report.forecast.heavy_tails:
+        return None
+    return "Look for outliers, or scale the embeddings to unit length: a few points lie far out."
+
+
+def _merge(report: "Report") -> str | None:
+    shares = {(pair.label, pair.mistaken_for): pair.share for pair in report.most_confused}
+    right = {row.label: row.accuracy for row in report.per_class if row.samples >= _POINTS_TO_MERGE}
+    for (label, other), share in shares.items():
+        if label not in right or other not in right:
+            continue
+        back = shares.get((other, label), 0)
+        mutual = share > _MERGE_RATIO * right[label] and back > _MERGE_RATIO * right[other]
+        # Where every class does as badly, merging two of them cures nothing.
+        stands_out = min(share, back) > (1 - report.accuracy) * 2 / 3
+        if mutual and stands_out and report.classes > 2:
+            return (
+                f"Merge {quoted(label)} and {quoted(other)} if they mean the same: they lose "
+                f"{percent(share)} and {percent(back)} of their queries to each other."
+            )
+    return None
+
+
+def _worthwhile_labels(report: "Report") -> str | None:
+    """The fewest points per class that are forecast to give half of what more labels can."""
+    forecast, sizes = report.forecast, [row.samples for row in report.per_class]
+    gain = max(_WORTHWHILE_GAIN, (forecast.ceiling - forecast.accuracy) / 2)
+    for point in forecast.by_shots:
+        more = sum(max(0, point.shots - size) for size in sizes)
+        if more and point.accuracy >= forecast.accuracy + gain:
+            return (
+                f"Label {counted(more, 'more point')}, to have {point.shots:,} per class, for a "
+                f"forecast of {percent(point.accuracy)}{_on_tasks(report)}."
+            )
+    return None
+
+
+def _on_tasks(report: "Report") -> str:
+    return f" on {report.ways:,}-way tasks" if report.ways < report.classes else ""
+
+
+def _improve(report: "Report", goals: list[Prospect]) -> str | None:
+    goal = next((goal for goal in goals if goal.status not in _MET and not goal.held_out), None)
+    if goal is None:
+        return None
+    need, forecast = goal.need, report.forecast
+    target = as_typed(need.accuracy) + _on_tasks(report)
+    if goal.status in (Status.IN_REACH, Status.PERHAPS_IN_REACH):
+        assert need.more_labels is not None
+        if report.target is not None or need.more_labels <= _MOST_GROWTH * report.samples:
+            verb = "should" if goal.status is Status.IN_REACH else "may"
+            return (
+                f"Label about {counted(need.more_labels, 'more point')}, to have {need.shots:,} "
+                f"per class, which {verb} reach {target}."
+            )
+    beyond = goal.status is Status.OUT_OF_REACH
+    if not (beyond and report.target is not None) and (labels := _worthwhile_labels(report)):
+        return labels
+    if beyond or forecast.ceiling_interval[1] - forecast.accuracy < 2 * _WORTHWHILE_GAIN:
+        return (
+            f"For {target}, try a better embedding: even unlimited labels are forecast to give "
+            f"{percent(forecast.ceiling)}."
+            if forecast.ceiling < need.accuracy
+            else f"For a safe {target}, try a better embedding: more labels would add little."
+        )
+    return f"Label more points of each class: these cannot tell whether {target} is in reach."
+
+
+def _certify(report: "Report", goals: list[Prospect]) -> str | None:
+    open_goals = [goal for goal in goals if goal.held_out]
+    likely = [goal for goal in open_goals if goal.status is Status.LIKELY_MET]
+    if open_goals:
+        goal = likely[-1] if likely else open_goals[0]
+        verb = "should" if likely else "could"
+        target = as_typed(goal.need.accuracy)
+        return f"About {goal.held_out:,} new held-out points {verb} certify {target}."
+    if not report.certificate.whole_file:
+        return "Label some new points and hold them out, to certify the classifier."
+    return None
+
+
+def next_step(report: "Report") -> str:
+    """One or two sentences, the most useful first."""
+    if urgent := _fault(report) or _unlike_held_out(report) or _at_chance(report):
+        return urgent
+    goals = [goal for goal in prospects(report) if report.target in (None, goal.need.accuracy)]
+    improve = _improve(report, goals)
+    cures = [_outliers(report), _merge(report), improve] if improve else []
+    steps = [step for step in (*cures, _certify(report, goals)) if step]
+    if steps:
+        return " ".join(steps[:_MOST_STEPS])
+    if goals[-1].status is Status.CERTIFIED:
+        return f"Nothing more is needed for {as_typed(goals[-1].need.accuracy)}: it is certified."
+    return "Use the classifier if the guarantee is enough. More held-out points would tighten it."
