@@ -67,6 +67,14 @@ def _unlike_held_out(report: "Report") -> str | None:
     )
 
 
+def _untested(report: "Report") -> str | None:
+    held = report.certificate
+    if not (held.whole_file and held.classes_missing):
+        return None
+    classes = counted(held.classes_missing, "class", "es")
+    return f"Hold out points of every class, since the certificate leaves out {classes}."
+
+
 def _outliers(report: "Report") -> str | None:
     if not report.forecast.heavy_tails:
         return None
@@ -156,7 +164,7 @@ def next_step(report: "Report") -> str:
     goals = [goal for goal in prospects(report) if report.target in (None, goal.need.accuracy)]
     improve = _improve(report, goals)
     cures = [_outliers(report), _merge(report), improve] if improve else []
-    steps = [step for step in (*cures, _certify(report, goals)) if step]
+    steps = [step for step in (_untested(report), *cures, _certify(report, goals)) if step]
     if steps:
         return " ".join(steps[:_MOST_STEPS])
     if goals[-1].status is Status.CERTIFIED:

@@ -73,20 +73,18 @@ def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
     """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`."""
     labels, given = pool.grouping.classes.tolist(), held_out.grouping.classes.tolist()
     position_of = {label: position for position, label in enumerate(labels)}
-    positions = np.array([position_of.get(label, -1) for label in given])[held_out.positions()]
-    strangers = positions < 0
+    by_label = np.array([position_of.get(label, len(labels)) for label in given])
+    positions = by_label[held_out.positions()]
+    strangers = positions == len(labels)
     embeds, targets, protos = held_out.embeddings, torch.from_numpy(positions), _class_means(pool)
     seen = repeats_a_shot(pool.embeddings, pool.positions(), embeds, targets)
     repeated = repeats_an_earlier_row(embeds, targets) & ~seen
 
-    if strangers.any():
-        # A row that lies on another class's prototype is surely wrong, as a stranger must be.
-        stand_in = max(0, int(positions.max()))
-        embeds = torch.where(targets[:, None] < 0, protos[stand_in - 1], embeds)
-        targets = targets.where(targets >= 0, stand_in)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvidenceWarning)  # The notes say it.
-        certificate = certify_classes(embeds, protos, targets, labels, doubtful=seen)
+        certificate = certify_classes(
+            embeds, protos, targets, labels, doubtful=seen, strangers=True
+        )
     new_labels = [label for label in given if label not in position_of]
     notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
     rows = list(range(len(pool.embeddings)))

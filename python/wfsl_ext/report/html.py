@@ -102,7 +102,8 @@ def render(report: Report) -> str:
             report,
             4.2,
             "Accuracy against shots",
-            f"for {report.ways:,}-way tasks; measured as far as the smallest class allows",
+            f"for {report.ways:,}-way tasks, measured as far as the smallest class allows; the "
+            "bound is for other queries than the accuracy, so by chance it can lie above it",
         ),
         _section(wording.labels_to_collect(report)),
         _radii_plot(report),

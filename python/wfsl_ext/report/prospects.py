@@ -20,7 +20,7 @@ _MOST_HELD_OUT = 20_000
 _TAIL = 0.025
 # Planning for the expected count of right answers would fail every other time.
 _BAD_LUCK = 0.2
-_MORE_EVIDENCE = "more labelled points, to tell"
+_MORE_EVIDENCE = "more evidence, or a better embedding"
 
 
 class Status(Enum):

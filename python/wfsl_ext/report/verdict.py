@@ -32,7 +32,7 @@ def _accuracy(report: "Report") -> str:
             f"{counted(held.samples, 'held-out point')}{source}"
             f"{' that were counted' if held.seen_rows else ''}."
         )
-    measured = f"With {counted(report.shots, 'shot')} per class it got {percent(report.accuracy)}."
+    measured = f"In {report.shots:,}-shot episodes, the accuracy was {percent(report.accuracy)}."
     if math.isnan(forecast.accuracy):
         return f"{classifier} has no forecast, since no class has two distinct points. {measured}"
     tasks = f" in tasks of {report.ways:,} classes" if report.ways < report.classes else ""
