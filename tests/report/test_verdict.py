@@ -51,7 +51,7 @@ CASES = {
     "twin classes": (with_twin_classes(), {}, "Merge '[09]' and '[09]'"),
     "copies": (copied(GOOD), {}, "Remove the 120 duplicate rows"),
     "no spread": ((np.eye(2).repeat(2, 0), [0, 0, 1, 1]), {}, "two different points"),
-    "fewer ways": (drawn([30] * 8, 2), {"ways": 2}, "on 2-way tasks"),
+    "fewer ways": (drawn([20] * 3, 2), {"ways": 2}, "on 2-way tasks"),
     "certified": (GOOD, {"held_out": NEW, "target": 0.9}, "Nothing more is needed for 90%"),
     "few held out": (GOOD, {"held_out": drawn([3] * 3, 5, seed=1)}, "new held-out points"),
     "harder": (GOOD, {"held_out": drawn([99] * 3, 1, seed=1)}, "same source as the held-out"),
