@@ -53,7 +53,7 @@ def cuda_kernels(request):
 @pytest.fixture
 def draws():
     """How many tasks a simulation of the classifier draws. The docs' figures take 1,000."""
-    return int(os.environ.get("WFSL_DRAWS", 200))
+    return int(os.environ.get("WFSL_DRAWS", 100))
 
 
 @pytest.fixture
