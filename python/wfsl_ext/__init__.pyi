@@ -5,13 +5,13 @@ from ._runtime.build import build_info as build_info
 from .analysis.certificate import Certificate as Certificate
 from .analysis.certificate import certify as certify
 from .analysis.classifier import PrototypeClassifier as PrototypeClassifier
-from .analysis.classifier.threshold import Threshold as Threshold
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.evaluation import Evaluation as Evaluation
 from .analysis.evaluation import evaluate as evaluate
 from .analysis.forecasting import Forecast as Forecast
 from .analysis.forecasting import forecast as forecast
+from .analysis.threshold import Threshold as Threshold
 from .data.embeddings import GuessWarning as GuessWarning
 from .data.embeddings import load_embeddings as load_embeddings
 from .data.limits import Limits as Limits

@@ -6,7 +6,7 @@ from scipy.stats import binom, binomtest
 
 from few_shot import AWKWARD, REAL, Tasks
 from wfsl_ext import EvidenceWarning, InputError, PrototypeClassifier
-from wfsl_ext.analysis.classifier.threshold import find_threshold
+from wfsl_ext.analysis.threshold import find_threshold
 
 
 def blobs(count, seed, classes=3):

@@ -26,8 +26,8 @@ from wfsl_ext.analysis.classifier.inputs import as_class_labels, class_positions
 from wfsl_ext.analysis.classifier.prototype_rule import PrototypeRule
 from wfsl_ext.analysis.classifier.shots import nearest_other
 from wfsl_ext.analysis.classifier.suggestion import most_useful_first
-from wfsl_ext.analysis.classifier.threshold import find_threshold
 from wfsl_ext.analysis.forecasting import Forecast, forecast
+from wfsl_ext.analysis.threshold import find_threshold
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 from wfsl_ext.ops.bound import bound
 from wfsl_ext.ops.radii import Radii, radii

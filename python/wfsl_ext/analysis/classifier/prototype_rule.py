@@ -25,7 +25,7 @@ from wfsl_ext.analysis.classifier.inputs import as_class_labels, class_positions
 from wfsl_ext.analysis.classifier.membership import points_needed
 from wfsl_ext.analysis.classifier.overall_rejection import total_needed
 from wfsl_ext.analysis.classifier.shots import require_spread
-from wfsl_ext.analysis.classifier.threshold import Threshold
+from wfsl_ext.analysis.threshold import Threshold
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 from wfsl_ext.ops.distances import distances
 from wfsl_ext.ops.prototypes import prototypes

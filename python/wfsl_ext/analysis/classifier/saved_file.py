@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from wfsl_ext._core.storage import Format, PathLike, file_errors, write_bytes
-from wfsl_ext.analysis.classifier.threshold import Threshold
+from wfsl_ext.analysis.threshold import Threshold
 from wfsl_ext.errors import InputError
 
 FORMAT = Format("wfsl-classifier", 2)
