@@ -78,7 +78,7 @@ def load_embeddings(
         >>> embeddings.tolist(), labels.tolist()
         ([[0.5, 1.25], [-3.0, 0.75]], ['wren', 'rook'])
     """
-    from wfsl_ext.data.readers.labelled import read_labelled
+    from wfsl_ext.data.readers.labelled import read_embeddings
 
     choices = Choices(
         embeddings_key=embeddings_key,
@@ -95,10 +95,11 @@ def load_embeddings(
         encoding=encoding,
         limits=limits,
     )
-    labelled = read_labelled(os.fspath(path), choices)
+    found = read_embeddings(os.fspath(path), choices)
     for guess in choices.guesses:
         warn_caller(guess, GuessWarning)
-    return labelled
+    assert found.labels is not None
+    return found.items, found.labels
 
 
 def load_digits() -> Labelled:

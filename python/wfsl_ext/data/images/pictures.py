@@ -1,6 +1,8 @@
 """Brings any picture to one size and colour mode."""
 
+import contextlib
 import io
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,16 +43,28 @@ def _resized(image: Image.Image, size: int, grey: bool) -> Pixels:
     return np.asarray(image).reshape(size, size, -1)
 
 
+@contextlib.contextmanager
+def _opened(picture: Encoded) -> Iterator[Image.Image]:
+    try:
+        with Image.open(io.BytesIO(picture.content), formats=FORMATS) as image:
+            yield _flattened(image)
+    except UnidentifiedImageError:
+        raise InputError(f"{picture.name}: not a picture ({', '.join(FORMATS)})") from None
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise InputError(f"{picture.name}: the picture cannot be read ({error})") from None
+
+
+def in_colour(picture: Encoded) -> Image.Image:
+    """At its own size, for a model that resizes pictures in its own way."""
+    with _opened(picture) as image:
+        return image.convert("RGB")
+
+
 def decode(picture: Picture, size: int, grey: bool) -> Pixels:
     """`[size, size, channels]`."""
     if not isinstance(picture, Encoded):
         if picture.shape == (size, size, 3) and not grey:
             return picture
         return _resized(Image.fromarray(np.ascontiguousarray(picture)), size, grey)
-    try:
-        with Image.open(io.BytesIO(picture.content), formats=FORMATS) as image:
-            return _resized(_flattened(image), size, grey)
-    except UnidentifiedImageError:
-        raise InputError(f"{picture.name}: not a picture ({', '.join(FORMATS)})") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(f"{picture.name}: the picture cannot be read ({error})") from None
+    with _opened(picture) as image:
+        return _resized(image, size, grey)

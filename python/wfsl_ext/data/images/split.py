@@ -16,6 +16,13 @@ Rows = NDArray[np.int64]
 _QUARTER_TURNS = 4
 
 
+def as_batch(pixels: NDArray[np.uint8], kind: Kind, device: torch.device | str) -> Tensor:
+    """`[B, size, size, channels]` pixels, as a network for this kind of data takes them."""
+    if kind.strokes:
+        pixels = 255 - pixels
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous() / 255
+
+
 @dataclass(frozen=True, eq=False)
 class ImageSplit:
     """The labelled pictures of one split, as `ImageDataset.split` returns them.
@@ -101,6 +108,4 @@ class ImageSplit:
         pixels = np.array(self.stored.pixels[stored])
         for turns in range(1, self.views):
             pixels[views == turns] = np.rot90(pixels[views == turns], turns, (1, 2))
-        if self.kind.strokes:
-            pixels = 255 - pixels
-        return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous() / 255
+        return as_batch(pixels, self.kind, device)

@@ -8,8 +8,15 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.inputs import Beside
 from wfsl_ext.data.readers.labels import check_class_count, from_array
-from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
+from wfsl_ext.data.readers.names import (
+    EMBEDDING_KEYS,
+    LABEL_KEYS,
+    quote,
+    quote_all,
+    tells_rows_apart,
+)
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
@@ -65,7 +72,7 @@ def _embeddings(content: Stored | Keyed, choices: Choices) -> Stored:
 
 
 def _own_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any] | None:
-    if choices.label_file:
+    if choices.label_file or not choices.labelled:
         return None
     if isinstance(content, Stored) or len(content) == 1:
         choices.refuse("labels_key", "label_column", because="the file holds one array")
@@ -98,6 +105,20 @@ def read_arrays(
             f"the embeddings must be real numbers of shape [points, width], got {array.dtype}"
         )
     return _without_padding(array.reshape(shape), content, choices), labels
+
+
+def read_row_names(content: Stored | Keyed, rows: int, choices: Choices) -> Beside:
+    """The arrays of ids, texts or file names. One that cannot be read costs only itself."""
+    if isinstance(content, Stored):
+        return []
+    beside: Beside = []
+    for key in filter(tells_rows_apart, content):
+        try:
+            if (stored := content[key]()).shape == (rows,):
+                beside.append((key, from_array(stored.read(key, choices.limits), choices.limits)))
+        except InputError as error:
+            choices.guesses.append(f"{quote(key)} is left out of the answers: {error}")
+    return beside
 
 
 def read_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any]:

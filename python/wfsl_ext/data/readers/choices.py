@@ -16,7 +16,7 @@ ClassRange = tuple[int | None, int | None]
 
 @dataclass(frozen=True)
 class Choices:
-    """The options of `load_embeddings`. None leaves a choice to the reader."""
+    """The options of `load_embeddings`, and of the command. None leaves a choice to the reader."""
 
     embeddings_key: str | None = None
     labels_key: str | None = None
@@ -30,6 +30,9 @@ class Choices:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    text_column: Column | None = None
+    labelled: bool = True  # False for rows to predict on, whose labels are not read.
+    dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices, Column, Columns
+from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_vector, plain, quote, quote_all
 from wfsl_ext.errors import InputError
@@ -30,6 +31,7 @@ class Table(abc.ABC):
     names: list[str]
     kinds: list[Kind]
     indexes: frozenset[int] = frozenset()  # Columns that the file itself marks as row names.
+    unshown: Sequence[int] = ()  # Columns that do not come back beside the answers.
     has_header = True
 
     @abc.abstractmethod
@@ -47,6 +49,10 @@ class Table(abc.ABC):
     @abc.abstractmethod
     def labels(self, column: int) -> NDArray[Any]:
         """`[rows]`."""
+
+    @abc.abstractmethod
+    def cells(self, columns: Sequence[int]) -> list[list[Any]]:
+        """What each of these columns holds, as text or numbers. An empty cell is no fault."""
 
     def quoted(self, columns: Iterable[int]) -> str:
         return quote_all(self.names[column] for column in columns)
@@ -68,7 +74,7 @@ def find_column(names: Sequence[str], wanted: Column, option: str) -> int:
     return matches[0]
 
 
-def _find_columns(names: Sequence[str], wanted: Columns, option: str) -> list[int]:
+def find_columns(names: Sequence[str], wanted: Columns, option: str) -> list[int]:
     """Names, and ranges `first:last` that include both ends."""
     if isinstance(wanted, (str, int)):
         wanted = [wanted] if wanted in names else str(wanted).split(",")
@@ -108,6 +114,44 @@ def named_label(table: Table, choices: Choices, columns: Iterable[int]) -> int |
     return called[0] if called else None
 
 
+def unread_label(names: Sequence[str], choices: Choices) -> int | None:
+    """Rows to predict on may lack the column that the option names."""
+    wanted = plain(str(choices.label_column))
+    is_there = choices.label_column is not None and wanted in map(plain, names)
+    return find_column(names, str(choices.label_column), "label_column") if is_there else None
+
+
+def _fitted_columns(table: Table, choices: Choices) -> list[int] | None:
+    """Where the columns that a classifier was fitted on are, if the table has them all."""
+    if not (choices.dimensions and table.has_header):
+        return None
+    for spelling in (str, plain):
+        places = defaultdict(list)
+        for column, name in enumerate(table.names):
+            places[spelling(name)].append(column)
+        found = [places[spelling(name)] for name in choices.dimensions]
+        if all(len(columns) == 1 for columns in found):
+            return [columns[0] for columns in found]
+    return None
+
+
+def _check_other_names(names: list[str], choices: Choices) -> None:
+    """Of dimensions that are not named as the fitted ones were."""
+    fitted, present = choices.dimensions or (), set(map(plain, names))
+    missing = [name for name in fitted if plain(name) not in present]
+    option = keyword("embedding_columns")
+    if len(missing) < len(fitted):
+        fault = f"{quote_all(missing)} not among them" if missing else "one of them twice"
+        raise InputError(
+            f"the columns are not the fitted ones, with {fault}; if they only have other names, "
+            f"list them in the fitted order with {option}"
+        )
+    choices.guesses.append(
+        f"the columns {quote_all(names)} are read as the fitted {quote_all(fitted)}, in that "
+        f"order; {option} settles it"
+    )
+
+
 def _how_to_settle() -> str:
     return (
         f"name the embedding with {keyword('embedding_columns')}, or the rest with "
@@ -139,14 +183,23 @@ class _ColumnRoles:
 
     def __init__(self, table: Table, choices: Choices) -> None:
         self.table, self.choices = table, choices
-        ignored = set(_find_columns(table.names, choices.ignore_columns, "ignore_columns"))
+        ignored = set(find_columns(table.names, choices.ignore_columns, "ignore_columns"))
         self.chosen = None
         if choices.embedding_columns is not None:
-            found = _find_columns(table.names, choices.embedding_columns, "embedding_columns")
+            found = find_columns(table.names, choices.embedding_columns, "embedding_columns")
             self.chosen = [column for column in found if column not in ignored]
-            ignored.update(found)
-        columns = [column for column in range(len(table.names)) if column not in ignored]
-        self.label = None if choices.label_file else named_label(table, choices, columns)
+        fitted = _fitted_columns(table, choices)
+        self.is_as_fitted = bool(fitted) and sorted(fitted or ()) == sorted(
+            self.chosen or fitted or ()
+        )
+        if self.is_as_fitted:
+            self.chosen = fitted
+        skipped = ignored.union(self.chosen or ())
+        self.others = columns = [c for c in range(len(table.names)) if c not in skipped]
+        if not choices.labelled:
+            self.label = unread_label(table.names, choices)
+        else:
+            self.label = None if choices.label_file else named_label(table, choices, columns)
         if self.label in (self.chosen or ()):
             raise InputError(f"{argument('embedding_columns')} includes the column of labels")
         taken = {self.label, *table.indexes, *_called_labels(table, columns)}
@@ -158,7 +211,7 @@ class _ColumnRoles:
 
     @property
     def needs_label(self) -> bool:
-        return self.label is None and not self.choices.label_file
+        return self.label is None and self.choices.labelled and not self.choices.label_file
 
     def guess_label(self, candidates: list[int]) -> None:
         if len(candidates) != 1:
@@ -173,7 +226,7 @@ class _ColumnRoles:
             )
 
     def labels(self) -> NDArray[Any] | None:
-        if self.label is None:
+        if self.label is None or not self.choices.labelled:
             return None
         labels = self.table.labels(self.label)
         check_class_count(labels, self.choices)
@@ -213,7 +266,8 @@ class _ColumnRoles:
         columns = [c for c in self.unassigned if c in series or table.kinds[c] in kinds]
         if not columns:
             raise InputError(f"none of the columns {quote_all(table.names)} holds embeddings")
-        if not series and (texts := table.of_kind(Kind.TEXT, self.unassigned)):
+        texts = table.of_kind(Kind.TEXT, self.unassigned)
+        if texts and not series and self.choices.labelled:
             self.choices.guesses.append(
                 f"the columns of text {table.quoted(texts)} are left out; "
                 f"{keyword('ignore_columns')} settles it"
@@ -223,7 +277,8 @@ class _ColumnRoles:
         extra = self.extra_columns(dict(zip(columns, numbers.T, strict=True)), series)
         kept = [i for i, column in enumerate(columns) if column not in extra]
         numbers = numbers.take(kept, axis=1) if extra else numbers
-        return table.typed(numbers, [columns[i] for i in kept])
+        self.chosen = [columns[i] for i in kept]
+        return table.typed(numbers, self.chosen)
 
     def extra_columns(self, values: dict[int, NDArray[Any]], series: set[int]) -> set[int]:
         """The columns of numbers that are no part of the embedding: counters, and the label."""
@@ -237,8 +292,10 @@ class _ColumnRoles:
                 f"{keyword('ignore_columns')} or {keyword('embedding_columns')} settles it"
             )
         rest = [column for column in odd if column not in counters]
-        if self.needs_label:
-            self.guess_label([c for c in rest if _is_whole(values[c]) and _repeats(values[c])])
+        like_labels = [c for c in rest if _is_whole(values[c]) and _repeats(values[c])]
+        may_have_label = self.label is None and not self.choices.labelled
+        if self.needs_label or (may_have_label and len(like_labels) == 1):
+            self.guess_label(like_labels)
             rest = [column for column in rest if column != self.label]
         if rest:
             raise InputError(
@@ -274,8 +331,8 @@ def _whole_among_fractions(values: dict[int, NDArray[Any]]) -> list[int]:
     return whole[:1] if is_id else []
 
 
-def read_table(table: Table, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """The embeddings, and the labels unless they come from a file of their own."""
+def read_table(table: Table, choices: Choices) -> Inputs[NDArray[Any]]:
+    """The embeddings, and the labels unless they are not needed or have a file of their own."""
     choices.refuse(
         "embeddings_key", because=f"the file is a table; use {keyword('embedding_columns')}"
     )
@@ -283,7 +340,20 @@ def read_table(table: Table, choices: Choices) -> tuple[NDArray[Any], NDArray[An
     labels = roles.labels()  # First if their column is known, for the limit on classes.
     embeddings = roles.embeddings()
     choices.limits.check_width(embeddings.shape[1])
-    return embeddings, roles.labels() if labels is None else labels
+    used = set(roles.chosen or ())
+    names = [table.names[column] for column in roles.chosen or ()]
+    is_named = table.has_header and len(set(names)) == embeddings.shape[1] > 1
+    if is_named and choices.dimensions and not (roles.is_as_fitted or choices.embedding_columns):
+        _check_other_names(names, choices)
+    shown = [] if choices.labelled else [c for c in roles.others if c not in used]
+    shown = [c for c in shown if table.kinds[c] != Kind.LIST and c not in table.unshown]
+    cells = table.cells(shown) if shown else []
+    return Inputs(
+        embeddings,
+        roles.labels() if labels is None else labels,
+        [(table.names[column], values) for column, values in zip(shown, cells, strict=True)],
+        names if is_named else None,
+    )
 
 
 def read_label_table(table: Table, choices: Choices) -> NDArray[Any]:

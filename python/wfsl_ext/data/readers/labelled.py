@@ -1,4 +1,4 @@
-"""Joins a file's embeddings with their labels, and checks the pair."""
+"""Joins a file's embeddings with their labels, if it needs any, and checks them."""
 
 import dataclasses
 import os
@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
-from wfsl_ext.data.readers.arrays import read_arrays, read_labels
+from wfsl_ext.data.readers.arrays import read_arrays, read_labels, read_row_names
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import Table, read_label_table, read_table
 from wfsl_ext.data.readers.formats import Content, opened
+from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.text_files import TextFile
@@ -25,8 +26,10 @@ Labelled = tuple[NDArray[Any], NDArray[Any]]
 _JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet", 448)}
 
 
-def _label_file(path: str, choices: Choices) -> NDArray[Any]:
-    choices = dataclasses.replace(choices, skip_lines=0)
+def read_label_file(choices: Choices) -> NDArray[Any] | None:
+    if not choices.label_file:
+        return None
+    path, choices = os.fspath(choices.label_file), dataclasses.replace(choices, skip_lines=0)
     with opened(path, choices) as content:
         if isinstance(content, TextFile):
             labels = read_text_labels(content, choices)
@@ -38,12 +41,14 @@ def _label_file(path: str, choices: Choices) -> NDArray[Any]:
         return labels
 
 
-def _contents(content: Content, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def _contents(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
     if isinstance(content, TextFile):
         content = TextTable(content, choices)
     if isinstance(content, Table):
         return read_table(content, choices)
-    return read_arrays(content, choices)
+    embeddings, labels = read_arrays(content, choices)
+    beside = [] if choices.labelled else read_row_names(content, len(embeddings), choices)
+    return Inputs(embeddings, labels, beside if embeddings.ndim == 2 else [])
 
 
 def _one_row_per_point(
@@ -73,8 +78,6 @@ def _one_row_per_point(
 
 
 def _paired(embeddings: NDArray[Any], labels: NDArray[Any] | None, choices: Choices) -> Labelled:
-    if embeddings.size == 0:
-        raise InputError(f"the embeddings are empty, of shape {list(embeddings.shape)}")
     if embeddings.ndim == 3:
         embeddings, labels = _one_row_per_point(embeddings, labels, choices)
     if labels is None:
@@ -101,25 +104,48 @@ def _rows_in_range(labels: NDArray[Any], choices: Choices) -> NDArray[np.bool_]:
     return (start <= positions) & (positions < stop)
 
 
+def _check_finite(embeddings: NDArray[Any], labels: NDArray[Any] | None, kept: Any = True) -> None:
+    if embeddings.dtype.kind != "f":
+        return
+    # The extremes show any NaN or infinity, with no array the size of the data.
+    with np.errstate(invalid="ignore"):
+        bad = kept & ~(np.isfinite(embeddings.min(1)) & np.isfinite(embeddings.max(1)))
+    if bad.any():
+        row, more = int(bad.argmax()), int(bad.sum()) - 1
+        raise InputError(
+            f"the embeddings have a NaN or an infinity in row {row} (counting from 0)"
+            + ("" if labels is None else f", of class {quote(labels[row].item())}")
+            + (f", and in {more:,} more" if more else "")
+        )
+
+
 def _checked(embeddings: NDArray[Any], labels: NDArray[Any], choices: Choices) -> Labelled:
     kept = _rows_in_range(labels, choices)
-    if embeddings.dtype.kind == "f":
-        # The extremes show any NaN or infinity, with no array the size of the data.
-        with np.errstate(invalid="ignore"):
-            bad = kept & ~(np.isfinite(embeddings.min(1)) & np.isfinite(embeddings.max(1)))
-        if bad.any():
-            row, more = int(bad.argmax()), int(bad.sum()) - 1
-            raise InputError(
-                f"the embeddings have a NaN or an infinity in row {row} (counting from 0), of "
-                f"class {quote(labels[row].item())}" + (f", and in {more:,} more" if more else "")
-            )
+    _check_finite(embeddings, labels, kept)
     if not kept.all():
         embeddings, labels = embeddings[kept], labels[kept]
     return np.require(embeddings, requirements="W"), np.require(labels, requirements="W")
 
 
-def read_labelled(path: str, choices: Choices) -> Labelled:
-    given = _label_file(os.fspath(choices.label_file), choices) if choices.label_file else None
+def _unlabelled(embeddings: NDArray[Any], choices: Choices) -> NDArray[Any]:
+    if embeddings.ndim == 3:
+        choices.guesses.append(
+            f"the shape {list(embeddings.shape)} is read as [classes, points, width], so each "
+            "point of each class is one row"
+        )
+        embeddings = embeddings.reshape(-1, embeddings.shape[2])
+    _check_finite(embeddings, None)
+    return np.require(embeddings, requirements="W")
+
+
+def read_embeddings(path: str, choices: Choices) -> Inputs[NDArray[Any]]:
+    choices.refuse("text_column", because="the file is read as embeddings, with no encoder")
+    given = read_label_file(choices)
     with opened(path, choices) as content:
-        embeddings, labels = _contents(content, choices)
-        return _checked(*_paired(embeddings, labels if given is None else given, choices), choices)
+        found = _contents(content, choices)
+        if found.items.size == 0:
+            raise InputError(f"the embeddings are empty, of shape {list(found.items.shape)}")
+        if not choices.labelled:
+            return dataclasses.replace(found, items=_unlabelled(found.items, choices))
+        paired = _paired(found.items, found.labels if given is None else given, choices)
+        return Inputs(*_checked(*paired, choices), dimensions=found.dimensions)

@@ -116,6 +116,29 @@ def _spelling(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
 
 
+def _meaning(label: Any) -> Any:
+    """The same for 7, 7.0 and "7", which one class may be in different files."""
+    is_whole = isinstance(label, float) and label.is_integer()
+    text = _spelling(str(int(label) if is_whole else label))
+    return text if (number := _number(text)) is None else number
+
+
+def spelled_as(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    """Each label as the class that it means. One that is no class stays as it is.
+
+    A file's labels are numbers only if all of them are, so two files can disagree on a type.
+    """
+    known = classes.tolist()
+    exact = {str(label): label for label in known}
+    meant = {_meaning(label): label for label in known}
+    distinct, positions = np.unique(labels, return_inverse=True)
+    found = [exact.get(str(x), meant.get(_meaning(x), x)) for x in distinct.tolist()]
+    if isinstance(known[0], str):
+        found = list(map(str, found))
+    is_mixed = len({isinstance(label, str) for label in found}) > 1
+    return np.array(found, dtype=object if is_mixed else None)[positions]
+
+
 def from_cells(cells: Sequence[str], lines: Sequence[int], choices: Choices) -> NDArray[Any]:
     """Labels stay text, like `007` and `NA`, unless every one is a plain whole number."""
     spelling = {cell: _spelling(cell) for cell in dict.fromkeys(cells)}

@@ -10,6 +10,10 @@ EMBEDDING_KEYS = ("embeddings", "features", "X"), ("all_feats", "embedding", "fe
 LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets")
 
 _LABEL = re.compile(r"(labels?|class|category|target|intent)(_?(name|text|id|idx|index|label))?|y")
+_TEXT = re.compile(
+    r"(.*_)?(text|sentence|utterance|message)s?|query|question|body|content|comment|review|prompt"
+)
+_FILE = re.compile(r"((file|image)_?)?(name|path)s?|files?")
 _VECTOR = re.compile(r"embeddings?|emb|features?|feats|vectors?|x")
 _IDENTIFIER = re.compile(
     r"(.*_)?(id|idx|index|uid|uuid)|row(_?(id|names?|num|number))?|unnamed:?_\d+(\.\d+)?"
@@ -27,6 +31,15 @@ def plain(name: str) -> str:
 
 def is_label(name: str) -> bool:
     return bool(_LABEL.fullmatch(plain(name)) or _LABEL.fullmatch(name.strip().casefold()))
+
+
+def is_text(name: str) -> bool:
+    return bool(_TEXT.fullmatch(plain(name))) and not is_label(name)
+
+
+def tells_rows_apart(key: str) -> bool:
+    """Whether an array of this name would hold the ids, texts or file names of the rows."""
+    return is_identifier(key.removesuffix("s")) or is_text(key) or bool(_FILE.fullmatch(plain(key)))
 
 
 def is_vector(name: str) -> bool:

@@ -31,6 +31,23 @@ def _kind(dtype: Any) -> Kind:
     return Kind.NUMBER if _is_number(dtype) else Kind.TEXT
 
 
+def _is_bulky(dtype: Any) -> bool:
+    return pa.types.is_nested(dtype) or dtype in (pa.binary(), pa.large_binary())
+
+
+def _cells(column: Any) -> list[Any]:
+    cells = []
+    for chunk in column.chunks:
+        if isinstance(chunk, pa.DictionaryArray):  # Rows with one text share one string.
+            distinct = chunk.dictionary.to_pylist()
+            cells += [
+                None if code is None else distinct[code] for code in chunk.indices.to_pylist()
+            ]
+        else:
+            cells += chunk.to_pylist()
+    return cells
+
+
 class ParquetTable(Table):
     def __init__(self, file: IO[bytes], choices: Choices) -> None:
         self._limits = choices.limits
@@ -51,6 +68,8 @@ class ParquetTable(Table):
                 page_checksum_verification=True,
             )
             self._rows = metadata.num_rows
+            # Such as the pictures themselves, which a table of answers has no room for.
+            self.unshown = [i for i, dtype in enumerate(schema.types) if _is_bulky(dtype)]
         if self._rows <= 0:
             raise InputError("the table has no rows")
         if len(set(self.names)) < len(self.names):
@@ -143,6 +162,14 @@ class ParquetTable(Table):
                 else:
                     labels += cells.to_pylist()
         return from_array(from_objects(labels, self._limits), self._limits)
+
+    def cells(self, columns: Sequence[int]) -> list[list[Any]]:
+        names = [self.names[column] for column in columns]
+        with library_errors():
+            self._check_size(names)
+            table = self._file.read(names, use_threads=False)
+            table.validate(full=True)
+            return [_cells(table[name]) for name in names]
 
     def typed(self, numbers: NDArray[Any], columns: Sequence[int]) -> NDArray[Any]:
         schema = self._file.schema_arrow

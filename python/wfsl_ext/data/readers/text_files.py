@@ -12,6 +12,7 @@ from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.errors import InputError
 
 DELIMITERS = "\t;|, "  # The rarer a mark is inside a cell, the more it says.
+NO_DELIMITER = "\x1f"  # For a table of one column.
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),

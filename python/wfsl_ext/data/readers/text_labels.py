@@ -10,10 +10,8 @@ from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.columns import find_column
 from wfsl_ext.data.readers.labels import from_cells
 from wfsl_ext.data.readers.names import is_label, quote_all
-from wfsl_ext.data.readers.text_files import DELIMITERS, Row, TextFile
+from wfsl_ext.data.readers.text_files import DELIMITERS, NO_DELIMITER, Row, TextFile
 from wfsl_ext.errors import InputError
-
-_NO_DELIMITER = "\x1f"
 
 
 def _rows(file: TextFile, choices: Choices) -> list[Row]:
@@ -24,7 +22,7 @@ def _rows(file: TextFile, choices: Choices) -> list[Row]:
             widths = {len(row.cells) for row in rows}
             if len(widths) == 1 and widths != {1}:
                 return rows
-    return list(file.rows(_NO_DELIMITER))
+    return list(file.rows(NO_DELIMITER))
 
 
 def _column(rows: list[Row], choices: Choices) -> tuple[int, bool]:

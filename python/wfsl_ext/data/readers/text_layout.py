@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     sample: list[Row]  # The first rows of data.
 
 
-def _sample(file: TextFile, delimiter: str) -> list[Row]:
+def first_rows(file: TextFile, delimiter: str) -> list[Row]:
     """The first rows. A fault after them is left for the full reading to report."""
     rows: list[Row] = []
     characters = 0
@@ -42,7 +42,7 @@ def _sample(file: TextFile, delimiter: str) -> list[Row]:
     return rows
 
 
-def _length(cells: list[str]) -> int:
+def filled_length(cells: list[str]) -> int:
     """Without the empty cells that a spreadsheet pads a row with."""
     return next((i + 1 for i in reversed(range(len(cells))) if cells[i]), 0)
 
@@ -58,7 +58,7 @@ def _body(rows: list[Row]) -> list[Row]:
 
 
 def _width(rows: list[Row]) -> int:
-    return Counter(_length(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    return Counter(filled_length(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
 
 def _delimiter_evidence(rows: list[Row]) -> tuple[bool, bool]:
@@ -68,12 +68,14 @@ def _delimiter_evidence(rows: list[Row]) -> tuple[bool, bool]:
     if 2 * sum(map(_has_data, split)) < len(last) or not split:
         return False, False
     width = _width(split)
-    fitting = (row for row in rows[:_ROWS_FOR_DELIMITER] if 0 <= width - _length(row.cells) <= 1)
+    fitting = (
+        row for row in rows[:_ROWS_FOR_DELIMITER] if 0 <= width - filled_length(row.cells) <= 1
+    )
     return True, any(len(row.cells) > 1 and any(map(is_label, row.cells)) for row in fitting)
 
 
 def _delimiter(file: TextFile) -> str:
-    samples = {delimiter: _sample(file, delimiter) for delimiter in DELIMITERS}
+    samples = {delimiter: first_rows(file, delimiter) for delimiter in DELIMITERS}
     evidence = {delimiter: _delimiter_evidence(rows) for delimiter, rows in samples.items()}
     # Spaces also pad cells and part words, so they are the last resort.
     best = max(DELIMITERS[:-1], key=evidence.__getitem__)
@@ -168,7 +170,7 @@ def _find_header(rows: list[Row], body: list[Row], kinds: list[Kind]) -> int | N
         if _shares_a_label(row, body, kinds) and not _names_a_label(row, body):
             break
         if _is_header(row, body, kinds):
-            header, fits = index, _length(row.cells) >= len(kinds) - 1
+            header, fits = index, filled_length(row.cells) >= len(kinds) - 1
             if fits and _names_a_label(row, body):
                 break
         elif _is_data(row, len(kinds)) or row is body[0]:
@@ -180,7 +182,7 @@ def _names(header: Row, sample: list[Row], width: int) -> list[str]:
     names = list(header.cells)
     if names[0].startswith("# "):  # numpy.savetxt makes its header a comment.
         names[0] = names[0][2:].strip()
-    elif names[0] == "#" and _length(names) == width + 1:
+    elif names[0] == "#" and filled_length(names) == width + 1:
         del names[0]
     firsts = [row.cells[0] for row in sample]
     is_index = len(set(firsts)) == len(firsts) and not any(
@@ -193,12 +195,12 @@ def _names(header: Row, sample: list[Row], width: int) -> list[str]:
             f"the header on line {header.line} has {len(names):,} cells, but the rows have "
             f"{width:,}; if it is a title, pass {keyword('skip_lines', header.line)}"
         )
-    return names[: max(width, _length(names))]
+    return names[: max(width, filled_length(names))]
 
 
 def find_layout(file: TextFile, choices: Choices) -> Layout:
     delimiter = choices.delimiter or _delimiter(file)
-    rows = _sample(file, delimiter)
+    rows = first_rows(file, delimiter)
     if not any(map(_has_data, rows)):
         count = sum(1 for _ in file.rows(delimiter))  # Raises what the sample passed over.
         raise InputError(

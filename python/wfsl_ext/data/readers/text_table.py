@@ -38,6 +38,7 @@ class TextTable(Table):
             cells = [tuple(row.cells[first : first + 1]) for row in layout.sample]
             is_index = len(set(cells)) == len(cells)
         self.indexes = frozenset(self._spacers + [first] * is_index)
+        self.unshown = self._spacers
 
     def _rows(self) -> Iterator[Row]:
         delimiter, header, names, _, sample = self._layout
@@ -152,3 +153,10 @@ class TextTable(Table):
             cells.append(row.cells[column])
             lines.append(row.line)
         return from_cells(cells, lines, self._choices)
+
+    def cells(self, columns: Sequence[int]) -> list[list[Any]]:
+        found: list[list[Any]] = [[] for _ in columns]
+        for row in self._rows():
+            for cells, column in zip(found, columns, strict=True):
+                cells.append(row.cells[column])
+        return found

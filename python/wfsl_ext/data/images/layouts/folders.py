@@ -14,7 +14,7 @@ _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", 
 _UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".jxl"}
 
 
-def _is_picture(path: Path) -> bool:
+def is_picture(path: Path) -> bool:
     if path.suffix.lower() in _SUFFIXES | _UNSUPPORTED_SUFFIXES:
         return True
     try:
@@ -25,7 +25,7 @@ def _is_picture(path: Path) -> bool:
 
 
 def own_pictures(folder: Path) -> list[Path]:
-    return list(filter(_is_picture, children(folder, folders=False)))
+    return list(filter(is_picture, children(folder, folders=False)))
 
 
 def pictures_in(folder: Path) -> list[Path]:

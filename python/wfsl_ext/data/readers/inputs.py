@@ -1,0 +1,19 @@
+"""What a reader gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from numpy.typing import NDArray
+
+Items = TypeVar("Items")
+Beside = list[tuple[str, list[Any] | NDArray[Any]]]  # Named columns. Two may share a name.
+
+
+@dataclass(frozen=True)
+class Inputs(Generic[Items]):
+    """The rows of a file or a folder, in order."""
+
+    items: Items  # `[M, D]` embeddings, M texts, or the paths of M pictures.
+    labels: NDArray[Any] | None  # None for rows to predict on.
+    beside: Beside = field(default_factory=list)  # What comes back with the answers, such as ids.
+    dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
