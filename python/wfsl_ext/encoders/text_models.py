@@ -1,0 +1,39 @@
+"""sentence-transformers models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wfsl_ext.encoders.encoder import Embedded, Model
+from wfsl_ext.encoders.libraries import library_call, loading, require_library
+from wfsl_ext.encoders.model_files import ModelFiles
+from wfsl_ext.protonet.ranks import choose_device
+
+
+def _cuts(model: Any, texts: Sequence[str]) -> list[int]:
+    """For each text, the model's length if the text is longer, and otherwise 0."""
+    from transformers import PreTrainedTokenizerBase
+
+    tokenizer, longest = getattr(model, "tokenizer", None), model.max_seq_length
+    if not (isinstance(tokenizer, PreTrainedTokenizerBase) and isinstance(longest, int)):
+        return [0] * len(texts)  # A table of word vectors reads any length.
+    prompt = model.prompts.get(model.default_prompt_name) or ""
+    tokens = tokenizer([prompt + text for text in texts], truncation=True, max_length=longest + 1)
+    return [longest if len(ids) > longest else 0 for ids in tokens["input_ids"]]
+
+
+def load_text_model(name: str, files: ModelFiles, device: str | None) -> Model:
+    require_library("texts")
+    chosen = str(choose_device(device))
+    with loading(name), files.alone() as folder:
+        from sentence_transformers import SentenceTransformer
+
+        model = SentenceTransformer(
+            folder, device=chosen, trust_remote_code=False, local_files_only=True
+        ).float()
+
+    def embed(texts: Sequence[str]) -> list[Embedded]:
+        with library_call(f"{name}: cannot embed these texts"):
+            vectors = model.encode(list(texts), show_progress_bar=False)
+            return list(map(Embedded, vectors, _cuts(model, texts)))
+
+    return embed
