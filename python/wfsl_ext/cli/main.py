@@ -5,11 +5,17 @@ import sys
 import typer
 
 from wfsl_ext._core.spelling import FLAG_SPELLING
+from wfsl_ext.cli.certify import certify
+from wfsl_ext.cli.compare import compare
 from wfsl_ext.cli.embed import embed
+from wfsl_ext.cli.fit import fit
 from wfsl_ext.cli.info import info
+from wfsl_ext.cli.messages import plain_warnings, tell
 from wfsl_ext.cli.options import as_flag
+from wfsl_ext.cli.predict import predict
 from wfsl_ext.cli.report import report
 from wfsl_ext.cli.reproduce import reproduce
+from wfsl_ext.cli.suggest import suggest
 from wfsl_ext.cli.train import train
 from wfsl_ext.errors import InputError
 
@@ -21,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (report, train, embed, reproduce, info):
+for command in (fit, predict, certify, suggest, compare, report, train, embed, reproduce, info):
     app.command()(command)
 
 
@@ -31,9 +37,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     before = FLAG_SPELLING.set(as_flag)
     try:
-        app(prog_name="wfsl")
+        with plain_warnings():
+            app(prog_name="wfsl")
     except InputError as error:
-        print(f"wfsl: {error}", file=sys.stderr)
+        tell(str(error))
         sys.exit(2)
     finally:
         FLAG_SPELLING.reset(before)

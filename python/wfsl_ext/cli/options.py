@@ -1,8 +1,11 @@
 """Options that several subcommands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from wfsl_ext.errors import InputError
 
 
 def option(metavar: str, meaning: str) -> Any:
@@ -12,6 +15,14 @@ def option(metavar: str, meaning: str) -> Any:
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 SEED = option("S", "Fixes every random draw.")
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A classifier that `wfsl fit` saved.")]
+UnlabelledFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="Embeddings, texts or a folder of pictures, with no need of labels."
+    ),
+]
+CsvOut = Annotated[Path | None, option("CSV", "The file to write. Default: standard output.")]
 
 # A command gives each of these its default from `Limits`, such as `Limits.file_gb`.
 MaxFileGb = Annotated[float, option("GB", "Refuse a larger file.")]
@@ -31,3 +42,8 @@ def as_flag(name: str, value: Any = None) -> str:
     if value is None or isinstance(value, bool):
         return flag
     return f"{flag} {':'.join(map(str, value)) if isinstance(value, tuple) else value}"
+
+
+def check_share(flag: str, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise InputError(f"{flag} must be above 0 and below 1, such as 0.05 for 5%, got {share:g}")

@@ -1,58 +1,68 @@
 """`wfsl report`."""
 
-import sys
-import warnings
+import dataclasses
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from wfsl_ext._core.storage import refuse_existing, write_text
-from wfsl_ext.cli import reading
-from wfsl_ext.cli.options import (
-    SEED,
-    AsJson,
-    MaxClasses,
-    MaxFileGb,
-    MaxUnpackedGb,
-    MaxWidth,
-    Overwrite,
-    as_flag,
-    option,
-)
-from wfsl_ext.data.limits import Limits
+from wfsl_ext._core.storage import write_text
+from wfsl_ext.cli.messages import tell
+from wfsl_ext.cli.options import SEED, AsJson, Overwrite, as_flag, option
+from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
 from wfsl_ext.errors import InputError
 
 
-def _check_page(page: Path, overwrite: bool, inputs: list[Path | None]) -> None:
-    if page.exists() and any(path and path.exists() and page.samefile(path) for path in inputs):
-        raise InputError(f"{page}: --html would replace the file that is being read")
-    if not overwrite:
-        refuse_existing(page)
+class _Data(NamedTuple):
+    embeddings: Any
+    labels: Any
+    held_out: tuple[Any, Any] | None
+    guesses: list[str]
 
 
-def _read(file: Path | None, limits: Limits, **options: Any) -> tuple[Any, Any, list[str]]:
-    """The embeddings, the labels, and what the reader had to guess."""
-    from wfsl_ext.data.embeddings import GuessWarning, load_digits, load_embeddings
+def _digits(reading: LabelledReading, **options: Any) -> _Data:
+    from wfsl_ext.data.embeddings import load_digits
 
-    if file is None:
-        for name, value in options.items():
-            if value is False or value:
-                raise InputError(f"{as_flag(name)} says how to read a FILE; give one")
-        return *load_digits(), []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", GuessWarning)
-        embeddings, labels = load_embeddings(file, limits=limits, **options)
-    return embeddings, labels, [str(warning.message) for warning in caught]
+    reading.choices()  # A wrong limit is refused even so.
+    for name, value in (options | dataclasses.asdict(reading)).items():
+        if (value is False or value) and not name.startswith("max_"):
+            raise InputError(f"{as_flag(name)} says how to read a FILE; give one")
+    return _Data(*load_digits(), None, [])
 
 
+def _read(
+    file: Path,
+    held_out: Path | None,
+    encoder: str | None,
+    page: Path | None,
+    reading: LabelledReading,
+) -> _Data:
+    from wfsl_ext.cli.sources import read_source
+    from wfsl_ext.data.readers.labels import of_one_kind
+
+    pool, held = read_source(file, reading, encoder is not None), None
+    if held_out is not None:
+        dimensions = pool.inputs.dimensions
+        held = read_source(held_out, reading.for_another_file(), encoder is not None, dimensions)
+        held.protect(None, page, "--html")
+    found = pool.encoder(encoder)
+    pool.protect(found, page, "--html")
+    if held is None:
+        return _Data(pool.embeddings(found), pool.labels, None, pool.guesses)
+    labels, held_labels = of_one_kind(pool.labels, held.labels)
+    guesses = pool.guesses + held.guesses
+    return _Data(pool.embeddings(found), labels, (held.embeddings(found), held_labels), guesses)
+
+
+@with_reading_options
 def report(
     file: Annotated[
         Path | None,
         typer.Argument(
             metavar="[FILE]",
             help="Labelled embeddings: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a "
-            "text table. Default: scikit-learn's digits.",
+            "text table. With --encoder, texts or class folders. Default: scikit-learn's digits.",
         ),
     ] = None,
     ways: Annotated[int | None, option("N", "Classes in an episode. Default: all.")] = None,
@@ -67,43 +77,24 @@ def report(
     as_json: AsJson = False,
     html: Annotated[Path | None, option("OUT", "Also write a web page with plots.")] = None,
     overwrite: Overwrite = False,
-    embeddings_key: reading.EmbeddingsKey = None,
-    labels_key: reading.LabelsKey = None,
-    label_file: reading.LabelFile = None,
-    class_range: reading.ClassRange = None,
-    label_column: reading.LabelColumn = None,
-    embedding_columns: reading.EmbeddingColumns = None,
-    ignore_columns: reading.IgnoreColumns = None,
-    header: reading.Header = None,
-    skip_lines: reading.SkipLines = 0,
-    delimiter: reading.Delimiter = None,
-    decimal: reading.Decimal = None,
-    encoding: reading.Encoding = None,
-    max_file_gb: MaxFileGb = Limits.file_gb,
-    max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb,
-    max_classes: MaxClasses = Limits.classes,
-    max_width: MaxWidth = Limits.width,
+    encoder: EncoderName = None,
+    held_out: Annotated[
+        Path | None,
+        option("FILE", "Other labelled rows, to certify the classifier made from all of FILE."),
+    ] = None,
+    *,
+    reading: LabelledReading,
 ) -> None:
     """Measure, bound, forecast and certify few-shot accuracy on labelled embeddings."""
     from rich.console import Console
 
-    if html is not None:
-        _check_page(html, overwrite, [file, label_file])
-    embeddings, labels, guesses = _read(
-        file,
-        Limits(max_file_gb, max_unpacked_gb, max_classes, max_width),
-        embeddings_key=embeddings_key,
-        labels_key=labels_key,
-        label_file=label_file,
-        class_range=reading.as_class_range(class_range),
-        label_column=label_column,
-        embedding_columns=embedding_columns,
-        ignore_columns=ignore_columns or (),
-        header=header,
-        skip_lines=skip_lines,
-        delimiter=reading.as_delimiter(delimiter),
-        decimal=decimal,
-        encoding=encoding,
+    check_output(html, overwrite, [file, held_out, reading.label_file], "--html")
+    if file is None and held_out is not None:
+        raise InputError("--held-out certifies the classifier made from a FILE; give one")
+    embeddings, labels, held, guesses = (
+        _digits(reading, encoder=encoder)
+        if file is None
+        else _read(file, held_out, encoder, html, reading)
     )
     source = "digits" if file is None else str(file)
 
@@ -121,6 +112,8 @@ def report(
                 seed=seed,
                 progress=status.update,
                 target=target,
+                held_out=held,
+                held_out_source=None if held_out is None else str(held_out),
                 curves=html is not None,
             )
         except InputError as error:
@@ -138,4 +131,4 @@ def report(
         show(result, Console(markup=False, highlight=False, emoji=False))
     # Last, where a long report cannot scroll them away.
     for guess in guesses:
-        print(f"wfsl: note: {guess}", file=sys.stderr)
+        tell(f"note: {guess}")

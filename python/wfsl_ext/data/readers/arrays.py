@@ -115,7 +115,8 @@ def read_row_names(content: Stored | Keyed, rows: int, choices: Choices) -> Besi
     for key in filter(tells_rows_apart, content):
         try:
             if (stored := content[key]()).shape == (rows,):
-                beside.append((key, from_array(stored.read(key, choices.limits), choices.limits)))
+                names = from_array(stored.read(key, choices.limits), choices.limits)
+                beside.append((key, names.tolist()))
         except InputError as error:
             choices.guesses.append(f"{quote(key)} is left out of the answers: {error}")
     return beside

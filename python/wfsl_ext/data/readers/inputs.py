@@ -1,12 +1,13 @@
 """What a reader gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from numpy.typing import NDArray
 
 Items = TypeVar("Items")
-Beside = list[tuple[str, list[Any] | NDArray[Any]]]  # Named columns. Two may share a name.
+Beside = list[tuple[str, list[Any]]]  # Named columns. Two may share a name.
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,7 @@ class Inputs(Generic[Items]):
     labels: NDArray[Any] | None  # None for rows to predict on.
     beside: Beside = field(default_factory=list)  # What comes back with the answers, such as ids.
     dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
+
+    def beside_rows(self, rows: Sequence[int]) -> list[list[Any]]:
+        """Each column of `beside`, at these rows."""
+        return [[cells[row] for row in rows] for _, cells in self.beside]

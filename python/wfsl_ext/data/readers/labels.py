@@ -139,6 +139,13 @@ def spelled_as(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
     return np.array(found, dtype=object if is_mixed else None)[positions]
 
 
+def of_one_kind(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Two files' labels, alike where they mean one class, and all text if any has to be."""
+    if second.dtype.kind == "U" != first.dtype.kind:
+        first = spelled_as(first, np.unique(second))
+    return first, spelled_as(second, np.unique(first))
+
+
 def from_cells(cells: Sequence[str], lines: Sequence[int], choices: Choices) -> NDArray[Any]:
     """Labels stay text, like `007` and `NA`, unless every one is a plain whole number."""
     spelling = {cell: _spelling(cell) for cell in dict.fromkeys(cells)}

@@ -71,6 +71,11 @@ def _layout(file: TextFile, choices: Choices, is_txt: bool) -> tuple[str | None,
     return None if is_txt else NO_DELIMITER, None
 
 
+def column_names(file: TextFile, choices: Choices) -> list[str]:
+    _, header = _layout(file, choices, is_txt=False)
+    return header.cells if header else []
+
+
 class TextColumns:
     """The cells of a table of texts, with the parts of `Table` that such a table needs."""
 

@@ -1,5 +1,6 @@
 """Reads a table of texts for an encoder, with their labels if it needs any."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labelled import read_label_file
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, quote, quote_all
-from wfsl_ext.data.readers.text_columns import TextColumns
+from wfsl_ext.data.readers.text_columns import TextColumns, column_names
 from wfsl_ext.data.readers.text_files import TextFile
 from wfsl_ext.errors import InputError
 
@@ -119,6 +120,15 @@ def holds_arrays(path: str, choices: Choices) -> bool:
     """Then it can only be read as embeddings."""
     with opened(path, choices) as content:
         return not isinstance(content, (TextFile, Table))
+
+
+def has_text_column(path: str, choices: Choices) -> bool:
+    """Whether a file that could not be read as embeddings looks like a table of texts."""
+    with contextlib.suppress(InputError), opened(path, choices) as content:
+        if isinstance(content, TextFile):
+            return any(map(is_text, column_names(content, choices)))
+        return isinstance(content, Table) and any(map(is_text, content.names))
+    return False
 
 
 def read_texts(path: str, choices: Choices) -> Inputs[list[str]]:

@@ -1,0 +1,124 @@
+"""`wfsl certify`."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wfsl_ext._core.listing import name_some
+from wfsl_ext.cli.messages import counted, exact_percent, rounded_down, say, say_json, tell
+from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, option
+from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
+from wfsl_ext.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from wfsl_ext.analysis.classifier import PrototypeClassifier
+    from wfsl_ext.cli.sources import Source
+
+
+def _held_out_labels(
+    source: "Source", classifier: "PrototypeClassifier"
+) -> "tuple[NDArray[Any], int]":
+    """The labels in the classifier's own type, and how many of them are no class."""
+    import numpy as np
+
+    from wfsl_ext.data.readers.labels import spelled_as
+
+    classes = classifier.classes_.tolist()
+    labels = spelled_as(source.labels, classifier.classes_).tolist()
+    known = set(classes)
+    strangers = [label for label in labels if label not in known]
+    names = list(dict.fromkeys(strangers))
+    if len(strangers) == len(labels) and classifier.reject is None:
+        raise InputError(
+            f"{source.path}: none of its labels ({name_some(names)}) is a class of the model "
+            f"({name_some(classes)})"
+        )
+    if strangers:
+        fate = "wrong" if classifier.reject is None else "right only if they are rejected"
+        tell(
+            f"note: {source.path}: labels that fit never saw count as {fate}: {name_some(names)}, "
+            f"in {counted(len(strangers), 'row')}"
+        )
+    if not isinstance(classes[0], str):  # Among numbers, a word needs a number that is no class.
+        numbers = {name: int(max(classes)) + step for step, name in enumerate(names, 1)}
+        labels = [numbers.get(label, label) for label in labels]
+    return np.array(labels), len(strangers)
+
+
+@with_reading_options
+def certify(
+    model: Model,
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Labelled rows that fit never saw: a random sample of real ones."
+        ),
+    ],
+    error: Annotated[
+        float | None, option("A", "Also find where to answer, with at most this share wrong.")
+    ] = None,
+    out: Annotated[Path | None, option("MODEL", "Save the model with that threshold.")] = None,
+    confidence: Annotated[float, option("C", "The chance that each promise is true.")] = 0.95,
+    encoder: MovedEncoder = None,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+    *,
+    reading: LabelledReading,
+) -> None:
+    """Turn held-out labels into a promise about a classifier's answers."""
+    check_share("--error", error)
+    if out is not None and error is None:
+        raise InputError("--out saves a model with a threshold, so it needs --error, such as 0.05")
+    check_output(out, overwrite, [model, file, reading.label_file])
+
+    from wfsl_ext.analysis.certificate import as_confidence
+    from wfsl_ext.cli.saved_model import SavedModel
+
+    as_confidence(confidence)
+    saved = SavedModel(model, encoder)
+    classifier, source = saved.classifier, saved.read(file, reading)
+    labels, strangers = _held_out_labels(source, classifier)
+    embeddings = saved.embed(source, out)
+    certificate = classifier.certify(embeddings, labels, confidence=confidence, with_rejection=True)
+    threshold = None
+    if error is not None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "It answers nothing")  # That is a result here.
+            classifier.fit_threshold(embeddings, labels, error=error, confidence=confidence)
+        threshold = classifier.threshold_
+    if out is not None:
+        classifier.save(out)
+
+    if as_json:
+        say_json(
+            lower=certificate.lower,
+            observed=certificate.observed,
+            samples=certificate.samples,
+            confidence=confidence,
+            unknown_rows=strangers,
+            missing_classes=certificate.missing_classes,
+            notes=certificate.notes,
+            threshold=threshold and dataclasses.asdict(threshold) | {"share": threshold.share},
+            model=out and str(out),
+        )
+        return
+    say(
+        f"{model} is right on {certificate.observed:.1%} of "
+        f"{counted(certificate.samples, f'held-out {source.noun}')}.",
+        f"Its accuracy on new {source.noun}s like these is at least "
+        f"{rounded_down(certificate.lower)}, at {exact_percent(confidence)} confidence.",
+    )
+    if threshold is not None:
+        say(str(threshold).replace("of inputs", f"of {source.noun}s"))
+    if out is not None:
+        say(f"{out}: the classifier with that threshold")
+    elif threshold is not None and threshold.answered:
+        tell("note: the threshold is not saved; --out saves a model that has it")
+    for note in certificate.notes:
+        tell(f"note: {note}")

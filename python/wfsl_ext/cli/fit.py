@@ -1,0 +1,126 @@
+"""`wfsl fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wfsl_ext.cli.messages import counted, exact_percent, say, say_json
+from wfsl_ext.cli.options import AsJson, Overwrite, check_share, option
+from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
+from wfsl_ext.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from wfsl_ext.cli.sources import Source
+
+
+def _joined_labels(sources: "list[Source]") -> "NDArray[Any]":
+    import numpy as np
+
+    from wfsl_ext.data.readers.labels import of_one_kind
+
+    labels = sources[0].labels
+    for source in sources[1:]:
+        labels = np.concatenate(of_one_kind(labels, source.labels))
+    if len(np.unique(labels)) < 2:
+        raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
+    if len(np.unique(labels)) == len(labels):
+        raise InputError(
+            f"{sources[0].path}: no label comes twice, and confidences need two rows of some class"
+        )
+    # scikit-learn would take fractions for the targets of a regression.
+    return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
+
+
+def _unknown_label(text: str | None, labels: "NDArray[Any]") -> str | int | None:
+    is_number = text and labels.dtype.kind != "U" and text.removeprefix("-").isdecimal()
+    return int(text) if text and is_number else text
+
+
+@with_reading_options
+def fit(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="Labelled embeddings or, with --encoder, a table of texts or a folder of class "
+            "folders. Several are joined.",
+        ),
+    ],
+    out: Annotated[Path, option("MODEL", "The file to write, such as model.safetensors.")],
+    encoder: EncoderName = None,
+    reject: Annotated[
+        float | None,
+        option("A", "Answer 'unknown' far from every class, losing at most this share of members."),
+    ] = None,
+    unknown_label: Annotated[
+        str | None, option("LABEL", "That answer. Default: unknown, or -1 among numbers.")
+    ] = None,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+    *,
+    reading: LabelledReading,
+) -> None:
+    """Make a calibrated classifier from a few labelled rows of each class."""
+    check_share("--reject", reject)
+    if unknown_label is not None and reject is None:
+        raise InputError("--unknown-label is the answer for a rejected row, so it needs --reject")
+    check_output(out, overwrite, [*files, reading.label_file])
+
+    import numpy as np
+
+    from wfsl_ext.analysis.classifier import PrototypeClassifier
+    from wfsl_ext.cli.sources import check_width, read_source
+
+    is_encoded = encoder is not None
+    first = read_source(files[0], reading, is_encoded).noted()
+    dimensions = first.inputs.dimensions
+    sources = [first] + [
+        read_source(file, reading.for_another_file(), is_encoded, dimensions).noted()
+        for file in files[1:]
+    ]
+    labels, found = _joined_labels(sources), first.encoder(encoder)
+    for source in sources:
+        source.protect(found, out)
+    parts = [source.embeddings(found) for source in sources]
+    width = parts[0].shape[1]
+    for file, part in zip(files, parts, strict=True):
+        check_width(file, part, width, files[0])
+
+    classifier = PrototypeClassifier(
+        reject=reject,
+        unknown_label=_unknown_label(unknown_label, labels),
+        reject_scope="overall",
+        calibrate=True,
+    ).fit(np.concatenate(parts) if len(parts) > 1 else parts[0], labels)
+    classifier.encoder_ = found.record() if found else None
+    if dimensions:
+        classifier.feature_names_in_ = np.array(dimensions, dtype=object)
+    classifier.save(out)
+
+    counts = classifier.counts_.tolist()
+    if as_json:
+        say_json(
+            model=str(out),
+            samples=len(labels),
+            dim=width,
+            classes=classifier.classes_.tolist(),
+            counts=counts,
+            encoder=classifier.encoder_,
+            reject=reject,
+            unknown_label=classifier.unknown_label_,
+        )
+        return
+    each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
+    say(
+        f"{out}: {counted(len(counts), 'class')} from {counted(len(labels), first.noun)} "
+        f"({each} in each), " + (f"embedded by {found.name}" if found else f"of width {width:,}")
+    )
+    if reject is not None:
+        say(
+            f"It answers {classifier.unknown_label_!r} far from every class, and expects to lose "
+            f"at most {exact_percent(reject)} of true members that way."
+        )

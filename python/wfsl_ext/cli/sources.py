@@ -1,0 +1,106 @@
+"""Reads a command's FILE, and embeds it if it holds texts or pictures.
+
+Reading is quick and embedding is slow, so a command reads and checks all that it can first.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from wfsl_ext.cli.messages import tell
+from wfsl_ext.cli.outputs import refuse_replacing
+from wfsl_ext.cli.reading import Reading
+from wfsl_ext.data.images.picture_inputs import list_pictures
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.inputs import Inputs
+from wfsl_ext.data.readers.labelled import read_embeddings
+from wfsl_ext.data.readers.texts import has_text_column, read_texts
+from wfsl_ext.encoders import Encoder, embed_all, open_encoder
+from wfsl_ext.encoders.encoder import Takes
+from wfsl_ext.errors import InputError
+from wfsl_ext.progress import Progress
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    inputs: Inputs[Any]
+    holds: Takes | None  # None for embeddings.
+    guesses: list[str]
+    device: str | None
+
+    def __len__(self) -> int:
+        return len(self.inputs.items)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        assert self.inputs.labels is not None
+        return self.inputs.labels
+
+    @property
+    def noun(self) -> str:
+        """What one of its rows is called."""
+        return (self.holds or "rows").removesuffix("s")
+
+    def noted(self) -> "Source":
+        """Tells the user what the reader had to guess."""
+        for guess in self.guesses:
+            tell(f"note: {guess}")
+        return self
+
+    def encoder(self, name: str | None) -> Encoder | None:
+        if name is None or self.holds is None:
+            return None
+        return open_encoder(name, self.holds, Progress(shown=True))
+
+    def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
+        """The pictures and the encoder's files are inputs too."""
+        refuse_replacing(out, flag, self.inputs.items if self.holds == "pictures" else ())
+        refuse_replacing(out, flag, encoder.files if encoder else ())
+
+    def embeddings(self, encoder: Encoder | None) -> NDArray[Any]:
+        if encoder is None:
+            return self.inputs.items
+        if encoder.takes != self.holds:
+            raise InputError(
+                f"{self.path}: holds {self.holds}, but the encoder takes {encoder.takes}"
+            )
+        progress = Progress(shown=True)
+        return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
+
+
+def read_source(
+    path: Path, reading: Reading, is_encoded: bool, dimensions: list[str] | None = None
+) -> Source:
+    """`dimensions` names the columns that a table of embeddings is expected to have."""
+    choices = replace(reading.choices(), dimensions=dimensions)
+    inputs: Inputs[Any]
+    holds: Takes | None
+    if is_encoded and path.is_dir():
+        inputs, holds = list_pictures(path, choices), "pictures"
+    elif is_encoded:
+        inputs, holds = read_texts(str(path), choices), "texts"
+    elif path.is_dir():
+        raise InputError(f"{path}: is a folder, not a file; a folder of pictures needs --encoder")
+    else:
+        inputs, holds = _read_embeddings(path, choices), None
+    return Source(path, inputs, holds, choices.guesses, reading.device)
+
+
+def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
+    try:
+        return read_embeddings(str(path), choices)
+    except InputError as error:
+        if has_text_column(str(path), choices):
+            raise InputError(f"{error} (to embed its texts, pass --encoder)") from None
+        raise
+
+
+def check_width(path: Path, embeddings: NDArray[Any], expected: int, owner: object) -> None:
+    if embeddings.shape[1] != expected:
+        raise InputError(
+            f"{path}: the embeddings have width {embeddings.shape[1]:,}, but those of {owner} have "
+            f"width {expected:,}"
+        )
