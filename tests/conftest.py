@@ -83,6 +83,20 @@ def wfsl(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def word_counts(tmp_path, monkeypatch):
+    """Every text model, on the hub or in a folder, counts words. Gives the texts that it embeds."""
+    import stand_in_encoder
+
+    return stand_in_encoder.install(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def pretrained():
+    if not os.environ.get("WFSL_MODELS"):
+        pytest.skip("set WFSL_MODELS=1 to download and test pretrained models")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     def folder():

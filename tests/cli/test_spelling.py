@@ -15,6 +15,7 @@ from wfsl_ext import InputError, Limits, experiments, load_embeddings, protonet
 from wfsl_ext._core.spelling import argument, keyword, limit
 from wfsl_ext.cli.main import app
 from wfsl_ext.cli.options import as_flag
+from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.report.summary import build_report
 
 PACKAGE = Path(wfsl_ext.__file__).parent
@@ -53,7 +54,7 @@ def test_every_name_that_is_spelled_is_both_an_argument_and_a_flag():
         and ast.unparse(node.func) in ("argument", "keyword")
         and isinstance(node.args[0], ast.Constant)
     }
-    functions = load_embeddings, build_report, experiments.reproduce
+    functions = load_embeddings, Choices, build_report, experiments.reproduce
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for option in command.params for flag in option.opts}
     assert {"ways", "label_column", "overwrite"} <= names

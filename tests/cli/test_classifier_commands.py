@@ -1,0 +1,217 @@
+"""fit, predict, certify, suggest and compare, as a user runs them."""
+
+import csv
+import io
+import json
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wfsl_ext
+from manual import ROOT
+from stand_in_encoder import model_folder
+from wfsl_ext import PrototypeClassifier
+from wfsl_ext.cli import predict
+
+DESK = ROOT / "examples" / "help_desk"
+
+
+def blobs(rows, classes=("a", "b", "c"), seed=0, noise=0.3):
+    which = np.arange(rows) % len(classes)
+    points = np.eye(8)[which] + np.random.default_rng(seed).normal(0, noise, (rows, 8))
+    return {"X": points.astype(np.float32), "y": np.array(classes)[which]}
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def write_table(name, rows):
+    with open(name, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+
+@pytest.fixture(autouse=True)
+def ok(wfsl, tmp_path, monkeypatch):
+    """Runs a command that must succeed, in a folder that has a fitted `model`."""
+
+    def run(*arguments):
+        status, out, err = wfsl(*arguments)
+        assert status == 0, err
+        assert all(line.startswith("wfsl: ") for line in err.splitlines())
+        return json.loads(out) if "--json" in arguments else out
+
+    monkeypatch.chdir(tmp_path)
+    np.savez("fit.npz", **blobs(30))
+    np.savez("new.npz", **blobs(600, seed=1))
+    run("fit", "fit.npz", "--out", "model")
+    return run
+
+
+def test_the_commands_say_what_the_classifier_says(ok, monkeypatch):
+    monkeypatch.setattr(predict, "_MOST_ROWS_AT_ONCE", 250)
+    fitted = ok("fit", "fit.npz", "--reject", 0.1, "--out", "model", "--overwrite", "--json")
+    assert (fitted["counts"], fitted["unknown_label"]) == ([10] * 3, "unknown")
+    X, y = blobs(600, seed=1).values()
+    own = PrototypeClassifier(reject=0.1, reject_scope="overall").fit(*blobs(30).values())
+    own.fit_threshold(X, y, error=0.05)
+
+    found = ok("certify", "model", "new.npz", "--error", 0.05, "--out", "ship", "--json")
+    assert found["lower"] == own.certify(X, y, with_rejection=True).lower < own.certify(X, y).lower
+    assert found["threshold"]["share"] == own.threshold_.share > 0.5
+    assert f"at least {int(found['lower'] * 1000) / 10}%" in ok("certify", "model", "new.npz")
+
+    rows = table(ok("predict", "ship", "new.npz", "--error", 0.2))
+    assert list(rows[0]) == ["label", "confidence", "set", "answered"]
+    assert [row["label"] for row in rows] == own.predict(X).tolist()
+    assert np.allclose([float(row["confidence"]) for row in rows], own.confidence(X), atol=1e-6)
+    sets = [own.classes_[members].tolist() for members in own.predict_set(X, 0.2)]
+    assert [json.loads(row["set"]) for row in rows] == sets
+    answers = ok("predict", "ship", "new.npz", "--json")["predictions"]
+    assert [row["answered"] for row in answers] == own.answers(X).tolist()
+    assert ok("suggest", "model", "new.npz", "--json")["rows"] == own.suggest(X, 10).tolist()
+
+
+def test_it_says_why_it_answers_nothing(wfsl):
+    np.savez("few.npz", **blobs(30, seed=2))
+    status, out, err = wfsl("certify", "model", "few.npz", "--error", 0.05)
+    assert (status, (out + err).count("It answers nothing: 30 held-out")) == (0, 1)
+
+
+@pytest.mark.parametrize(("fitted", "held"), [("12x", "12"), ("12", "12x")])
+def test_labels_that_look_like_numbers_in_one_file_only(fitted, held, ok):
+    for name, data in [
+        ("a", blobs(30, list(fitted), 0, 0.1)),
+        ("b", blobs(60, list(held), 1, 0.1)),
+    ]:
+        rows = ([y, *x] for x, y in zip(*data.values(), strict=True))
+        write_table(name, [["label", *(f"e{i}" for i in range(8))], *rows])
+    ok("fit", "a", "--out", "numbers")
+    expected = pytest.approx(2 / len(held))
+    assert ok("certify", "numbers", "b", "--json")["observed"] == expected
+    assert ok("report", "a", "--held-out", "b", "--json")["certificate"]["observed"] == expected
+
+
+def test_columns_in_another_order(ok):
+    rows = [["label", "tall", "wide"], *[["a", 0.1, 5.5], ["b", 5.5, 0.1]] * 2]
+    write_table("fit.csv", rows)
+    write_table("new.csv", [row[::-1] for row in rows])
+    ok("fit", "fit.csv", "--out", "named")
+    answers = table(ok("predict", "named", "new.csv"))
+    assert [row["label"] for row in answers] == [row["input_label"] for row in answers]
+
+
+def test_cells_stay_text_and_sets_stay_unambiguous(ok):
+    classes = ["=1+1", 'a", "b', "-3", "\x1b[2J"]
+    ids = ["@x", "-1.5", "-1+2", " =x", "\tx", "+1", "x\r=1", "\x9b1m"]
+    np.savez("odd.npz", **blobs(8, classes, noise=0.01), **{"=my_id": ids})
+    ok("fit", "odd.npz", "--out", "odd")
+    ok("predict", "odd", "odd.npz", "--out", "odd.csv", "--error", 0.01)
+    rows = table(Path("odd.csv").read_text("utf-8"))
+    safe = ["'@x", "-1.5", "'-1+2", "' =x", "'\tx", "'+1", "x\n=1", "\x9b1m"]
+    assert [row["'=my_id"] for row in rows] == safe
+    assert [row["label"] for row in rows[:4]] == ["'=1+1", *classes[1:]]
+    assert json.loads(rows[0]["set"]) == sorted(classes)
+    for command in ("predict", "suggest"):
+        assert not set(ok(command, "odd", "odd.npz")) & set("\x1b\x9b\r")
+    answers = ok("predict", "odd", "odd.npz", "--json")["predictions"]
+    assert [row["=my_id"] for row in answers] == ids
+
+
+def test_memory_does_not_grow_with_the_rows(ok, monkeypatch):
+    monkeypatch.setattr(predict, "_MOST_ROWS_AT_ONCE", 500)
+    peaks = []
+    for rows in (2_000, 2_000, 12_000):  # The first one pays for the imports.
+        np.save("many.npy", blobs(rows)["X"])
+        tracemalloc.start()
+        ok("predict", "model", "many.npy", "--out", "many.csv", "--overwrite")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 2 * blobs(10_000)["X"].nbytes
+
+
+@pytest.mark.usefixtures("word_counts")
+@pytest.mark.parametrize(
+    ("first", "pool", "options"),
+    [
+        ("fit.npz", "new.npz", []),
+        (DESK / "labelled.csv", DESK / "held_out.csv", ["--encoder", "m"]),
+    ],
+)
+def test_suggestions_once_labelled_can_be_fitted(first, pool, options, ok):
+    before = ok("fit", first, *options, "--out", "first", "--json")
+    ok("suggest", "first", pool, "--count", 3, "--out", "next.csv")
+    rows = table(Path("next.csv").read_text())
+    assert [row["label"] for row in rows] == [""] * 3
+    write_table("next.csv", [list(rows[0]), *((row | {"label": "new"}).values() for row in rows)])
+    after = ok("fit", first, "next.csv", *options, "--out", "second", "--json")
+    assert (after["samples"], after["dim"]) == (before["samples"] + 3, before["dim"])
+    assert "new" in after["classes"]
+
+
+def test_a_classifier_remembers_and_checks_its_encoder(ok, wfsl, word_counts):
+    folder, inbox = model_folder(Path("encoder")), DESK / "inbox.csv"
+    assert "pass --encoder" in wfsl("fit", DESK / "labelled.csv", "--out", "desk")[2]
+    ok("fit", DESK / "labelled.csv", "--encoder", folder, "--out", "desk")
+    answers = ok("predict", "desk", inbox)
+    assert [dict(list(row.items())[:2]) for row in table(answers)] == table(inbox.read_text())
+    weights = folder / "model.safetensors"
+    assert "being read" in wfsl("predict", "desk", inbox, "--out", weights, "--overwrite")[2]
+    assert "needs a table of texts" in wfsl("predict", "desk", folder)[2]
+
+    folder.rename("moved")
+    assert "say where it is now" in wfsl("predict", "desk", inbox)[2]
+    assert ok("predict", "desk", inbox, "--encoder", "moved") == answers
+    model_folder(folder, weights="2")
+    assert "has changed since" in wfsl("predict", "desk", inbox)[2]
+    assert len(word_counts) == 20 + 12
+
+
+def test_compare(ok):
+    good, bad = (blobs(160, list("abcdefgh"), noise=noise) for noise in (0.3, 1))
+    np.savez("good.npz", **good)
+    np.savez("bad.npz", **bad)
+    np.savez("alike.npz", **blobs(160, list("abcdefgh"), seed=1))
+    expected = wfsl_ext.compare(bad["X"], good["X"], good["y"], episodes=500)
+    found = ok("compare", "bad.npz", "good.npz", "--episodes", 500, "--json")
+    assert (found["better"], found["difference"]) == ("good.npz", expected.difference)
+    for other, verdict in [("bad.npz", "good.npz is better"), ("alike.npz", "The data cannot")]:
+        assert ok("compare", other, "good.npz", "--episodes", 500).startswith(verdict)
+    assert "cannot tell" in ok("compare", "bad.npz", "good.npz", "--episodes", 50, "--ways", 8)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit fit.npz --out model", "already exists"),
+        ("fit fit.npz --out fit.npz --overwrite", "being read"),
+        ("fit absent --out x --reject 5", "--reject must be above 0 and below 1"),
+        ("fit absent --out model/x", "cannot be written"),
+        ("fit . --out x", "needs --encoder"),
+        ("fit fit.npz --out x --encoder m", "needs no encoder"),
+        ("fit fit.npz narrow.npz --out x", "have width 2"),
+        ("predict model new.npz --out model --overwrite", "being read"),
+        ("predict model new.npz --error 0", "--error must be"),
+        ("predict model narrow.npz", "have width 2, but those of model have width 8"),
+        ("predict fit.npz new.npz", "not a saved classifier"),
+        ("certify model new.npz --out x", "needs --error"),
+        ("certify model new.npz --error 0.1 --out model --overwrite", "being read"),
+        ("certify model narrow.npz", "none of its labels"),
+        ("suggest model new.npz --out fit.npz", "already exists"),
+        ("compare fit.npz", "two files"),
+        ("compare fit.npz new.npz", "has 30 rows, but new.npz has 600"),
+        ("compare fit.npz narrow.npz", "row 0 (counting from 0) is 'a' in fit.npz, but 'z'"),
+        ("compare fit.npz fit.npz --shots 10", "class 'a' has 10 rows"),
+        ("report fit.npz --held-out new.npz --html new.npz --overwrite", "being read"),
+        ("report --held-out new.npz", "give one"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_no_file(command, message, wfsl):
+    np.savez("narrow.npz", X=np.ones((30, 2)), y=["z"] * 30)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = wfsl(*command.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

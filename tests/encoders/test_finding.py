@@ -1,0 +1,97 @@
+"""Which models are opened, which are refused, and when two are the same."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from manual import text_of
+from stand_in_encoder import model_folder
+from wfsl_ext import InputError
+from wfsl_ext.encoders import open_encoder, reopen_encoder
+from wfsl_ext.encoders.libraries import REQUIREMENTS
+from wfsl_ext.encoders.model_files import ModelFiles
+from wfsl_ext.progress import Progress
+
+DENSE = [{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]
+
+
+def opened(folder, takes="texts"):
+    return open_encoder(str(folder), takes, Progress())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return model_folder(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"config.json": {"auto_map": {"AutoModel": "own.Model"}}}, "code of its own"),
+        ({"tokenizer_config.json": {"auto_map": {"AutoTokenizer": [None, "a.B"]}}}, "'a.B'"),
+        ({"config.json": {"_attn_implementation_internal": "someone/kernel"}}, "code of its own"),
+        ({"sentence_bert_config.json": {"model_args": {"trust_remote_code": True}}}, "code of"),
+        ({"modules.json": [{"path": "", "type": "own.Module"}]}, "'own.Module' in modules.json"),
+        ({"modules.json": DENSE, "2_Dense/config.json": {"activation_function": "a.b"}}, "'a.b'"),
+        ({"modules.json": DENSE, "2_Dense/pytorch_model.bin": ""}, "pickled ones are not loaded"),
+        ({"modules.json": [{"path": "../other"}]}, "module outside itself"),
+        ({"adapter_config.json": {}}, "is an adapter"),
+        ({"preprocessor_config.json": {}}, "embeds pictures, so it needs a folder"),
+    ],
+)
+def test_a_model_is_refused_before_any_library_sees_it(files, message, folder):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    with pytest.raises(InputError, match=message):
+        opened(folder)
+
+
+def test_pickled_weights_alone_are_refused(folder):
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="lacks weights in safetensors"):
+        opened(folder)
+
+
+def test_other_files_are_neither_shown_to_a_library_nor_part_of_the_identity(folder):
+    before = opened(folder).fingerprint
+    for name in ("own.py", "pytorch_model.bin", "README.md", "my_classifier.safetensors"):
+        (folder / name).write_text("anything")
+    with ModelFiles(folder, "model").alone() as alone:
+        assert {path.name for path in Path(alone).iterdir()} == {"config.json", "model.safetensors"}
+    assert opened(folder).fingerprint == before
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "config.json", "vocab.txt"])
+def test_a_copy_is_the_same_model_and_a_change_is_not(file, folder, tmp_path):
+    record, copy = opened(folder).record(), shutil.copytree(folder, tmp_path / "copy")
+    (folder / file).write_text("[2]")
+    with pytest.raises(InputError, match="has changed since"):
+        reopen_encoder(record, "texts", Progress())
+    assert reopen_encoder(record, "texts", Progress(), str(copy)).name == str(copy)
+
+
+@pytest.mark.usefixtures("word_counts")
+def test_a_hub_model_is_reopened_at_its_commit():
+    record = opened("tiny").record()
+    assert (record["name"], record["revision"]) == ("sentence-transformers/tiny", "first")
+    assert reopen_encoder(record | {"revision": "old"}, "texts", Progress()).revision == "old"
+
+
+@pytest.mark.parametrize("takes", REQUIREMENTS)
+def test_a_missing_library_gets_the_requirement_of_its_extra(takes, monkeypatch):
+    for module in ("sentence_transformers", "transformers"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=f'pip install "{REQUIREMENTS[takes]}"'):
+        opened("some/model", takes)
+    assert f'["{REQUIREMENTS[takes]}"]' in text_of("pyproject.toml")
+
+
+def test_what_is_no_model(tmp_path):
+    with pytest.raises(InputError, match=r"it has no config\.json"):
+        opened(tmp_path)
+    with pytest.raises(InputError, match="is not a model's folder"):
+        opened(tmp_path / "absent")
