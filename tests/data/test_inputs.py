@@ -73,6 +73,7 @@ def test_a_faulty_table(content, message, read):
     ("name", "content", "texts"),
     [
         ("a.txt", 'Hi, you\n\n"Well", no\nYes, it', ["Hi, you", '"Well", no', "Yes, it"]),
+        ("a.txt", "I got a text, why?\nNo, sir\n", ["I got a text, why?", "No, sir"]),
         ("a.txt", "id\ttext\n1\tHi, you\n", ["Hi, you"]),
         ("a.csv", 'text\nHi, you\n"two\nlines"\ntext\n', ["Hi, you", "two\nlines", "text"]),
         ("a.csv", "id,text\n1,\n2,x\n", ["", "x"]),
@@ -81,6 +82,12 @@ def test_a_faulty_table(content, message, read):
 def test_texts_to_predict_on(name, content, texts, read):
     found, _ = read(read_texts, content, name, labelled=False)
     assert (found.items, found.labels, found.beside[-1]) == (texts, None, ("text", texts))
+
+
+@pytest.mark.parametrize("content", ["id\n1\n2\n", "id,text\n1,\n2,\n"])
+def test_a_table_with_no_text_at_all(content, read):
+    with pytest.raises(InputError, match="text"):
+        read(read_texts, content, labelled=False)
 
 
 def test_parquet(tmp_path):

@@ -38,6 +38,7 @@ def folder(tmp_path):
         ({"modules.json": DENSE, "2_Dense/config.json": {"activation_function": "a.b"}}, "'a.b'"),
         ({"modules.json": DENSE, "2_Dense/pytorch_model.bin": ""}, "pickled ones are not loaded"),
         ({"modules.json": [{"path": "../other"}]}, "module outside itself"),
+        ({"model.safetensors.index.json": {"weight_map": {"w": "../a.bin"}}}, "lacks weights"),
         ({"adapter_config.json": {}}, "is an adapter"),
         ({"preprocessor_config.json": {}}, "embeds pictures, so it needs a folder"),
     ],

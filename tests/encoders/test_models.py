@@ -93,7 +93,7 @@ def test_a_sentence_model_in_a_folder(transformers, tmp_path):
 
 def test_a_grey_run_embeds_as_it_was_trained_and_takes_colour(pictures, tmp_path):
     image_files.omniglot_zips(tmp_path, image_files.omniglot_files(test_characters=5))
-    data = protonet.open_dataset("omniglot", tmp_path / "omniglot")
+    data = protonet.open_dataset("omniglot", tmp_path)
     recipe = protonet.recipe_for(data, episodes=1, ways=2)
     run, split = protonet.train(data, "conv4", tmp_path / "run", recipe), data.split("test")
     Image.fromarray(split.stored.pixels[0, ..., 0]).convert("RGB").save(pictures[0])

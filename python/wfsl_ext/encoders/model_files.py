@@ -129,6 +129,9 @@ class ModelFiles:
 
     def _refuse_code(self, path: Path) -> None:
         for keys, value in self._read(path):
+            names_weights = keys[:1] in (("weight_map",), ("transformers_weights",))
+            if names_weights and value and path.parent / str(value) not in self.paths:
+                raise self._no_safe_weights()
             if _asks_for_code(keys, value):
                 raise InputError(
                     f"{self._name}: needs code of its own ({quote(value)} in {path.name}), and a "

@@ -11,7 +11,8 @@ LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets")
 
 _LABEL = re.compile(r"(labels?|class|category|target|intent)(_?(name|text|id|idx|index|label))?|y")
 _TEXT = re.compile(
-    r"(.*_)?(text|sentence|utterance|message)s?|query|question|body|content|comment|review|prompt"
+    r"([a-z]+_)?(text|sentence|utterance|message)s?"
+    r"|query|question|body|content|comment|review|prompt"
 )
 _FILE = re.compile(r"((file|image)_?)?(name|path)s?|files?")
 _VECTOR = re.compile(r"embeddings?|emb|features?|feats|vectors?|x")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import from_cells
-from wfsl_ext.data.readers.names import is_label, is_text, plain, quote
+from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, plain, quote
 from wfsl_ext.data.readers.text_files import DELIMITERS, NO_DELIMITER, Row, TextFile
 from wfsl_ext.data.readers.text_layout import filled_length, first_rows
 from wfsl_ext.errors import InputError
@@ -20,29 +20,59 @@ def _named_columns(choices: Choices) -> list[str]:
     return [str(name) for name in (choices.text_column, choices.label_column) if name is not None]
 
 
-def _is_header(row: Row, below: list[Row], choices: Choices) -> bool:
+def _is_numbered(choices: Choices) -> bool:
+    named = _named_columns(choices)
+    return bool(named) and all(name.isdecimal() for name in named)
+
+
+def _looks_like_data(row: Row, below: list[Row]) -> bool:
     """A label may be called `question` too, but then it comes again."""
-    named = {plain(name) for name in _named_columns(choices) if not name.isdecimal()}
     others = [other.cells for other in below if other.cells != row.cells]
-    return any(
-        (is_text(cell) or is_label(cell) or plain(cell) in named)
-        and not (len(row.cells) > 1 and any(cells[i : i + 1] == [cell] for cells in others))
-        for i, cell in enumerate(row.cells)
-    )
+    filled = [(column, cell) for column, cell in enumerate(row.cells) if cell]
+    return any(cells[i : i + 1] == [cell] for i, cell in filled for cells in others)
+
+
+def _names_a_column(row: Row, choices: Choices) -> bool:
+    named = {plain(name) for name in _named_columns(choices) if not name.isdecimal()}
+    return any(is_text(cell) or is_label(cell) or plain(cell) in named for cell in row.cells)
+
+
+def _mostly_split_alike(rows: list[Row]) -> bool:
+    widths = [len(row.cells) for row in rows]
+    return bool(rows) and widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
 
 
 def _marked_header(samples: dict[str, list[Row]], choices: Choices) -> tuple[str, Row] | None:
     """The first row that names a text or a label, and splits as the rows below it do."""
-    for index in range(1 if choices.header else _MOST_TITLE_ROWS):
-        for delimiter, rows in samples.items():
-            if index >= len(rows) or len(rows[index].cells) < 2:
+    for index in range(1 if choices.header or _is_numbered(choices) else _MOST_TITLE_ROWS):
+        for delimiter, sample in samples.items():
+            rows = sample[index:]
+            if not (rows and len(rows[0].cells) > 1 and _names_a_column(rows[0], choices)):
                 continue
-            row, below = rows[index], rows[index + 1 :]
-            fitting = sum(len(other.cells) == len(row.cells) for other in below)
-            is_first = index == 0
-            if (is_first or 2 * fitting > len(below)) and _is_header(row, below, choices):
-                return delimiter, row
+            known = [c for c in rows[0].cells if is_text(c) or is_label(c) or is_identifier(c)]
+            # Two such names are no accident, even above rows that are faulty.
+            if len(set(known)) > 1 or (
+                _mostly_split_alike(rows) and not _looks_like_data(rows[0], rows[1:])
+            ):
+                return delimiter, rows[0]
     return None
+
+
+def _one_column(file: TextFile, choices: Choices, is_txt: bool) -> tuple[str | None, Row | None]:
+    rows = first_rows(file, NO_DELIMITER)
+    has_header = bool(rows) and choices.header
+    if rows and choices.header is None:
+        is_id = not is_txt and is_identifier(rows[0].cells[0])
+        has_header = is_id or _names_a_column(rows[0], choices)
+        if has_header == is_txt:  # A .txt file seldom has one, and a table seldom lacks one.
+            choices.guesses.append(
+                f"line {rows[0].line}, {quote(rows[0].cells[0])}, is read as a "
+                f"{'header' if has_header else 'text'}; {keyword('header', True)} or "
+                f"{keyword('header', False)} settles it"
+            )
+    if has_header:
+        return NO_DELIMITER, rows[0]
+    return None if is_txt else NO_DELIMITER, None
 
 
 def _layout(file: TextFile, choices: Choices, is_txt: bool) -> tuple[str | None, Row | None]:
@@ -50,25 +80,15 @@ def _layout(file: TextFile, choices: Choices, is_txt: bool) -> tuple[str | None,
     samples = {mark: first_rows(file, mark) for mark in choices.delimiter or DELIMITERS.strip(" ")}
     if choices.header is not False and (marked := _marked_header(samples, choices)):
         return marked
-    named = _named_columns(choices)
     # Sentences hold commas, so a list of them can split alike by chance.
-    is_list = is_txt and not (choices.labelled or choices.delimiter or named)
+    is_list = is_txt and not (choices.labelled or choices.delimiter or _named_columns(choices))
     for delimiter, rows in samples.items():
-        widths = [len(row.cells) for row in rows]
-        is_alike = bool(rows) and widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
-        if is_alike and (not is_list or (delimiter == "\t" and len(set(widths)) == 1)):
-            is_numbered = bool(named) and all(name.isdecimal() for name in named)
-            has_header = not is_numbered if choices.header is None else choices.header
+        if _mostly_split_alike(rows) and (delimiter == "\t" or not is_list):
+            has_header = choices.header
+            if has_header is None:
+                has_header = not (_is_numbered(choices) or _looks_like_data(rows[0], rows[1:]))
             return delimiter, rows[0] if has_header else None
-    rows = first_rows(file, NO_DELIMITER)
-    if rows and (choices.header or (choices.header is None and _is_header(rows[0], [], choices))):
-        return NO_DELIMITER, rows[0]
-    if rows and not is_txt and choices.header is None:
-        choices.guesses.append(
-            f"line {rows[0].line}, {quote(rows[0].cells[0])}, is read as a text and not as a "
-            f"header; {keyword('header', True)} or {keyword('header', False)} settles it"
-        )
-    return None if is_txt else NO_DELIMITER, None
+    return _one_column(file, choices, is_txt)
 
 
 def column_names(file: TextFile, choices: Choices) -> list[str]:

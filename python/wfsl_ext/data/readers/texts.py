@@ -92,7 +92,7 @@ def _texts(table: TextsTable, column: int, cells: list[Any], choices: Choices) -
     if "" in texts:
         row = texts.index("")
         place = table.place(row) if isinstance(table, TextColumns) else f"row {row}"
-        if choices.labelled:
+        if choices.labelled or not any(texts):
             raise InputError(f"{place}, column {name} has no text")
         choices.guesses.append(
             f"{texts.count(''):,} of the texts are empty, first at {place}, so their answers "
