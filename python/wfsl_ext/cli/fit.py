@@ -72,7 +72,6 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.analysis.classifier import PrototypeClassifier
     from wfsl_ext.cli.sources import check_width, read_source
 
     is_encoded = encoder is not None
@@ -89,6 +88,8 @@ def fit(
     width = parts[0].shape[1]
     for file, part in zip(files, parts, strict=True):
         check_width(file, part, width, files[0])
+
+    from wfsl_ext.analysis.classifier import PrototypeClassifier
 
     classifier = PrototypeClassifier(
         reject=reject,

@@ -3,24 +3,26 @@
 Reading is quick and embedding is slow, so a command reads and checks all that it can first.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from wfsl_ext.cli.messages import tell
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
-from wfsl_ext.data.images.picture_inputs import list_pictures
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labelled import read_embeddings
 from wfsl_ext.data.readers.texts import has_text_column, read_texts
-from wfsl_ext.encoders import Encoder, embed_all, open_encoder
-from wfsl_ext.encoders.encoder import Takes
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
+
+if TYPE_CHECKING:  # The encoders bring torch, which a refused file should not wait for.
+    from wfsl_ext.encoders.encoder import Encoder, Takes
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Source:
         """What one of its rows is called."""
         return (self.holds or "rows").removesuffix("s")
 
-    def noted(self) -> "Source":
+    def noted(self) -> Source:
         """Tells the user what the reader had to guess."""
         for guess in self.guesses:
             tell(f"note: {guess}")
@@ -53,6 +55,8 @@ class Source:
     def encoder(self, name: str | None) -> Encoder | None:
         if name is None or self.holds is None:
             return None
+        from wfsl_ext.encoders import open_encoder
+
         return open_encoder(name, self.holds, Progress(shown=True))
 
     def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
@@ -67,6 +71,8 @@ class Source:
             raise InputError(
                 f"{self.path}: holds {self.holds}, but the encoder takes {encoder.takes}"
             )
+        from wfsl_ext.encoders import embed_all
+
         progress = Progress(shown=True)
         return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
 
@@ -79,6 +85,8 @@ def read_source(
     inputs: Inputs[Any]
     holds: Takes | None
     if is_encoded and path.is_dir():
+        from wfsl_ext.data.images.picture_inputs import list_pictures
+
         inputs, holds = list_pictures(path, choices), "pictures"
     elif is_encoded:
         inputs, holds = read_texts(str(path), choices), "texts"

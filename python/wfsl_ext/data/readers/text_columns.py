@@ -25,9 +25,9 @@ def _is_numbered(choices: Choices) -> bool:
     return bool(named) and all(name.isdecimal() for name in named)
 
 
-def _looks_like_data(row: Row, below: list[Row]) -> bool:
+def _looks_like_data(row: Row, sample: list[Row]) -> bool:
     """A label may be called `question` too, but then it comes again."""
-    others = [other.cells for other in below if other.cells != row.cells]
+    others = [other.cells for other in sample if other.cells != row.cells]
     filled = [(column, cell) for column, cell in enumerate(row.cells) if cell]
     return any(cells[i : i + 1] == [cell] for i, cell in filled for cells in others)
 
@@ -52,7 +52,7 @@ def _marked_header(samples: dict[str, list[Row]], choices: Choices) -> tuple[str
             known = [c for c in rows[0].cells if is_text(c) or is_label(c) or is_identifier(c)]
             # Two such names are no accident, even above rows that are faulty.
             if len(set(known)) > 1 or (
-                _mostly_split_alike(rows) and not _looks_like_data(rows[0], rows[1:])
+                _mostly_split_alike(rows) and not _looks_like_data(rows[0], sample)
             ):
                 return delimiter, rows[0]
     return None
@@ -86,7 +86,7 @@ def _layout(file: TextFile, choices: Choices, is_txt: bool) -> tuple[str | None,
         if _mostly_split_alike(rows) and (delimiter == "\t" or not is_list):
             has_header = choices.header
             if has_header is None:
-                has_header = not (_is_numbered(choices) or _looks_like_data(rows[0], rows[1:]))
+                has_header = not (_is_numbered(choices) or _looks_like_data(rows[0], rows))
             return delimiter, rows[0] if has_header else None
     return _one_column(file, choices, is_txt)
 
