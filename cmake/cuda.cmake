@@ -1,8 +1,8 @@
 # Adds the CUDA kernels to _native.
 
-# Turing, Ampere (which Ada runs too) and Hopper, and PTX for what comes later.
+# OFF leaves the choice to the code below. Uncached, it would give way to nvcc's own default.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(wfsl_architectures 75-real 80-real 90)
+  set(CMAKE_CUDA_ARCHITECTURES OFF CACHE STRING "The GPUs to compile for, or OFF for the usual ones")
 endif()
 enable_language(CUDA)
 
@@ -15,10 +15,15 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.0)
   return()
 endif()
 
-if(wfsl_architectures)
-  set(CMAKE_CUDA_ARCHITECTURES ${wfsl_architectures})
+if(CMAKE_CUDA_ARCHITECTURES)
+  string(REPLACE ";" " " architecture_names "${CMAKE_CUDA_ARCHITECTURES}")
+else()
+  # Turing, Ampere (which Ada runs too) and Hopper, and PTX for what comes later. No kernel looks at
+  # the value of __CUDA_ARCH__, so one PTX serves them all. CMake's notation would make it thrice.
+  set(architecture_names "75 80-real 90-real")
+  target_compile_options(_native PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_75,code=[compute_75,sm_75,sm_80,sm_90]>")
 endif()
-string(REPLACE ";" " " architecture_names "${CMAKE_CUDA_ARCHITECTURES}")
 
 # The static runtime lets the module load with no driver, and beside any torch.
 target_sources(_native PRIVATE csrc/cuda/launch.cu)
