@@ -71,10 +71,15 @@ if(WFSL_EMULATOR)
   target_sources(_native PRIVATE csrc/cuda/emulator/emulator.cpp csrc/cuda/emulator/launch.cpp)
   target_compile_definitions(_native PRIVATE WFSL_EMULATOR)
   # The CPU kernels are checked too. Shared memory changes type between barriers, as CUDA allows.
-  target_compile_options(wfsl_options INTERFACE -O1 -g1 -fno-strict-aliasing
+  target_compile_options(wfsl_options INTERFACE -O0 -g1 -fno-strict-aliasing
                          -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # Sanitised code is slow to optimise, so only the code that the tests spend their time in is.
+  set_source_files_properties(csrc/cuda/emulator/emulator.cpp csrc/cuda/emulator/launch.cpp
+    PROPERTIES COMPILE_OPTIONS -O1)
+  # As one file, the bindings compile pybind11 once.
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/call.cpp
-    csrc/bindings/dispatch.cpp PROPERTIES COMPILE_OPTIONS -O0)  # Optimising pybind11 takes a minute.
+    csrc/bindings/dispatch.cpp PROPERTIES UNITY_GROUP bindings)
   target_link_options(_native PRIVATE -fsanitize=address,undefined)
 endif()
 
