@@ -1,8 +1,9 @@
 """Independent truth: enumeration, and the formulas written out plainly in float64 NumPy."""
 
 import itertools
+from bisect import bisect_right
 from fractions import Fraction
-from math import prod
+from math import lcm, prod
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,21 +11,29 @@ from scipy.special import gammaln
 
 
 def exact_probability(x, classes, shots, target):
-    """Over every support set, in rational arithmetic, so that a tie is a tie."""
-    query = [Fraction(value) for value in np.asarray(x, float)]
+    """Over every support set, in whole numbers, so that a tie is a tie."""
+    arrays = [np.asarray(values, float).tolist() for values in ([x], *classes)]
+    # In this unit every coordinate is whole, and so is that of every prototype.
+    unit = max(v.as_integer_ratio()[1] for rows in arrays for row in rows for v in row)
+    unit *= lcm(*map(int, shots))
+
+    def whole(value):
+        numerator, denominator = value.as_integer_ratio()
+        return numerator * unit // denominator
+
+    (query,), *members = ([list(map(whole, row)) for row in rows] for rows in arrays)
     squares = []
-    for points, k in zip(classes, shots, strict=True):
-        rows = [[Fraction(value) for value in row] for row in np.asarray(points, float)]
+    for rows, k in zip(members, map(int, shots), strict=True):
         known = {
-            draw: sum((q - sum(rows[p][d] for p in draw) / k) ** 2 for d, q in enumerate(query))
+            draw: sum((q - sum(rows[p][d] for p in draw) // k) ** 2 for d, q in enumerate(query))
             for draw in itertools.combinations_with_replacement(range(len(rows)), k)
         }
         draws = itertools.product(range(len(rows)), repeat=k)
-        squares.append([known[tuple(sorted(draw))] for draw in draws])
+        squares.append(sorted(known[tuple(sorted(draw))] for draw in draws))
     own = squares.pop(target)
     # Given the own distance, the rivals' draws are independent.
-    wins = (prod(Fraction(sum(d > mine for d in r), len(r)) for r in squares) for mine in own)
-    return sum(wins) / len(own)
+    wins = sum(prod(len(r) - bisect_right(r, mine) for r in squares) for mine in own)
+    return Fraction(wins, len(own) * prod(map(len, squares)))
 
 
 def listed_probability(queries, classes, shots, targets):
