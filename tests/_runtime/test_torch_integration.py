@@ -53,16 +53,25 @@ def test_every_op_compiles_into_one_graph(dynamic):
         torch.testing.assert_close(compiled(*arrays), everything(*arrays))
 
 
-def test_training_through_inductor():
+# Probing the instruction sets and starting a pool of compilers are slow, and show nothing of ours.
+INDUCTOR = {"options": {"cpp.vec_isa_ok": False, "compile_threads": 1}}
+
+
+@pytest.mark.parametrize("backend", ["inductor", "aot_eager"])
+def test_training_through_a_compiled_function(backend):
     def loss(embeds, support):
         protos, radii = wfsl_ext.prototypes(support), wfsl_ext.radii(support)
         scores = wfsl_ext.log_probabilities(embeds, protos)[..., 0]
-        return (scores + wfsl_ext.bound(embeds, protos, radii)).sum()
+        bounds = wfsl_ext.bound(embeds, protos, radii)
+        # The bound's gradient is hundreds of torch's own ops, which inductor is slow to compile.
+        return (scores * (bounds.detach() if backend == "inductor" else bounds)).sum()
 
+    torch.compiler.reset()
     arrays = [array.requires_grad_() for array in episode()]
-    # Probing the instruction sets and compiling their headers is slow, and shows nothing of ours.
-    compiled = torch.compile(loss, fullgraph=True, options={"cpp.vec_isa_ok": False})
+    options = INDUCTOR if backend == "inductor" else {}
+    compiled = torch.compile(loss, fullgraph=True, backend=backend, **options)
     found, expected = (torch.autograd.grad(call(*arrays), arrays) for call in (compiled, loss))
+    assert all(gradient.any() for gradient in expected)
     torch.testing.assert_close(found, expected)
 
 
