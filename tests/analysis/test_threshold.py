@@ -74,12 +74,24 @@ def test_it_is_the_lowest_eighth_that_passes(reject):
     assert model.answers([[1e3, 0, 0, 0]]).tolist() == [reject is None]
 
 
+def test_a_common_input_at_the_cutoff_stays_unanswered_when_it_is_embedded_again():
+    points, labels = blobs(1000, 1)
+    points += 9 * np.eye(4)[labels]
+    points[:200], labels[:200] = [1.4, 1.2, 1, 3], 9
+    with pytest.warns(EvidenceWarning, match="duplicates"):
+        model = fitted().fit_threshold(points, labels)
+    again = points * (1 + 1e-6 * np.random.default_rng(0).normal(size=points.shape))
+    assert np.flatnonzero(model.answers(again)).tolist() == list(range(200, 1000))
+
+
 def test_too_few_points_answer_nothing_and_say_how_many_it_takes():
     points, labels = blobs(99, 1)
     points += 9 * np.eye(4)[labels]
     with pytest.warns(EvidenceWarning, match="at least 99 answers"):
         assert not fitted().fit_threshold(points[:98], labels[:98]).answers(points * 1e9).any()
     assert fitted().fit_threshold(points, labels).answers(points).all()
+    with pytest.warns(EvidenceWarning, match="It answers nothing"):
+        fitted().fit_threshold(points, labels, error=1e-320)
 
 
 def test_fitted_rows_earn_no_threshold():

@@ -10,8 +10,10 @@ from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext.analysis.certificate.held_out import Mask
 
 _CANDIDATES = 8
-# A point that ties with the cutoff must stay unanswered, however its confidence rounds later.
-_TIE = 1e-10
+_MOST_NAMED = 10**12
+# An input that ties with the cutoff may be a common one, such as "hello", so it must stay
+# unanswered. Embedded in another batch or on another device, it comes back with slightly other odds.
+_ODDS_MARGIN, _ROUNDING = 1e-3, 1e-10
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Threshold:
                 f"It answers {self.share:.0%} of inputs, and {promise} those answers are wrong, "
                 f"{confidence}."
             )
-        needed = math.ceil(math.log((1 - self.confidence) / _CANDIDATES) / math.log1p(-self.error))
+        risk = (1 - self.confidence) / _CANDIDATES
+        needed = math.ceil(min(math.log(risk) / math.log1p(-self.error), _MOST_NAMED))
         remedy = (
             f"That takes at least {needed:,} answers with no mistake among them."
             if self.samples < needed
@@ -80,15 +83,16 @@ def find_threshold(
 ) -> Threshold:
     """The lowest of eight cutoffs that passes a Clopper-Pearson test at an eighth of the risk.
 
-    Each cutoff is one of the confidences. Whichever it is, the points strictly above it are
-    independent draws from those that it would answer. A `doubtful` row, which may be a copy of a
-    shot, counts only if it is wrong.
+    Each cutoff lies just above one of the confidences, and depends on no other. Whichever it is,
+    the points above it are independent draws from those that it would answer. A `doubtful` row,
+    which may be a copy of a shot, counts only if it is wrong.
     """
     counted = ~(doubtful & right)
     ascending = np.sort(confidences[accepted])
     left_out = np.arange(1, _CANDIDATES) * len(ascending) // _CANDIDATES
     samples, risk = int(counted.sum()), (1 - confidence) / _CANDIDATES
-    for cutoff in [0.0, *(ascending[left_out[left_out > 0] - 1] + _TIE).tolist()]:
+    steps = ascending[left_out[left_out > 0] - 1]
+    for cutoff in [0.0, *(steps + _ODDS_MARGIN * steps * (1 - steps) + _ROUNDING).tolist()]:
         answered = counted & accepted & (confidences > cutoff)
         answers, hits = int(answered.sum()), int((answered & right).sum())
         if clopper_pearson(hits, answers, risk) >= 1 - error:
