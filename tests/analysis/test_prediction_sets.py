@@ -182,3 +182,14 @@ def test_what_few_points_cannot_do_is_said(most_swapped, monkeypatch):
         model.fit(np.eye(3), [0, 1, 2]).predict_set(queries)
     with pytest.raises(InputError, match="needs a class with two points"):
         PrototypeClassifier(reject=0.5, reject_scope="overall").fit(np.eye(3), [0, 1, 2])
+
+
+def test_copies_among_the_shots_get_a_warning_wherever_they_mislead():
+    points, labels = np.random.default_rng(0).normal(size=(15, 4)), np.arange(15) % 3
+    twice = points.repeat(2, 0), labels.repeat(2)
+    model = PrototypeClassifier().fit(*twice)
+    for call in (model.predict_set, model.p_values, model.confidence):
+        with pytest.warns(EvidenceWarning, match="Duplicate rows .* break the promise"):
+            call(points)
+    with pytest.warns(EvidenceWarning, match="Duplicate rows .* confidences too high"):
+        PrototypeClassifier(calibrate=True).fit(*twice)

@@ -106,7 +106,9 @@ class PrototypeClassifier(PrototypeRule):
         It is an estimate, for queries that belong to one of the classes. It does not need
         `calibrate`. `fit_threshold` turns it into a promise.
         """
-        return self._confidence(self._queries(X))
+        confidences = self._confidence(self._queries(X))
+        self._fitted.warn_of_copies(self.classes_)
+        return confidences
 
     def p_values(self, X: TensorLike) -> NDArray[np.float64]:
         """`[Q, N]`, a conformal p-value for each class. `predict_set` has the promise."""

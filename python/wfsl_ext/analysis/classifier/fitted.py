@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import as_floats, finite_magnitude
+from wfsl_ext._core.duplicates import repeat_warnings
 from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.rows import row_blocks
 from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.classifier.calibration import confidence_scale
@@ -34,6 +36,7 @@ class Fitted:
         self._reject, self._reject_scope = reject, reject_scope
         self._counts = np.bincount(positions)
         self.known_scale: float | None = None
+        self._repeats: list[str] | None = None
 
     @cached_property
     def _shots(self) -> Shots:
@@ -68,8 +71,19 @@ class Fitted:
             sets[block] = test.above(self._shots.in_frame(queries[block]), error).numpy()
         return sets
 
+    def warn_of_copies(self, classes: NDArray[Any]) -> None:
+        if self._repeats is None:
+            harm = (
+                "make the confidences too high and break the promise of the prediction sets, if "
+                "they are copies. Fit on each row once"
+            )
+            self._repeats = repeat_warnings(as_pool(self._points, classes[self._positions]), harm)
+        for sentence in self._repeats:
+            warn_caller(sentence, EvidenceWarning)
+
     def warn_of_weak_sets(self, classes: NDArray[Any], error: float | None) -> None:
         least_p, total = self._class_test.least_p, len(self._points)
+        self.warn_of_copies(classes)
         if singles := classes[self._counts == 1].tolist():
             warn_caller(
                 "A class of one point has no measured spread, so it is in no prediction set or, "

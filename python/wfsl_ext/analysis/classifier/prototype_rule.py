@@ -176,6 +176,7 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fitted = Fitted(points.numpy(), positions, share, scope)
         if calibrate:
             fitted.scale()
+            fitted.warn_of_copies(classes)
         if share is not None:
             _warn_if_nothing_can_be_rejected(classes, counts, share, scope)
             harm = (
