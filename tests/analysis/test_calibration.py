@@ -86,3 +86,9 @@ def test_distances_rank_where_the_softmax_saturates():
     model = PrototypeClassifier().fit(points[::2], labels[::2])
     assert roc_auc_score(labels[1::2], model.predict_proba(points[1::2])[:, 1]) < 0.86
     assert roc_auc_score(labels[1::2], model.decision_function(points[1::2])) > 0.94
+
+
+def test_a_one_shot_classifier_can_still_be_displayed():
+    model = PrototypeClassifier().fit([[0.0], [1.0]], [0, 1])
+    assert not hasattr(model, "confidence_scale_")
+    assert "PrototypeClassifier" in model._repr_html_()

@@ -92,7 +92,10 @@ class PrototypeClassifier(PrototypeRule):
     def confidence_scale_(self) -> float:
         """The length `s` for which the softmax of `-(distance / s)^2` is calibrated."""
         check_is_fitted(self)
-        return self._fitted.scale()
+        try:
+            return self._fitted.scale()
+        except InputError as error:  # A notebook reads every attribute to display the classifier.
+            raise AttributeError(str(error)) from None
 
     @property
     def radii_(self) -> Radii:
