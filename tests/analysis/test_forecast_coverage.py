@@ -119,6 +119,7 @@ def test_heavy_tails_are_noted_and_do_not_bias_the_present_accuracy(freedom, gap
     assert least_coverage(results, {None: truths}) >= 0.9
     assert mean_estimate(results, None) == pytest.approx(truths.mean(), abs=0.015)
     assert sum("heavy tails" in " ".join(result.at(20).notes) for result in results) >= 36
+    assert all(result.heavy_tails == ("heavy tails" in str(result.notes)) for result in results)
 
 
 @pytest.mark.parametrize("name", ["digits", "banking77-minilm", "cifarfs-dinov2", "omniglot-conv4"])

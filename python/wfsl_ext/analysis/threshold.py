@@ -12,7 +12,7 @@ from wfsl_ext.analysis.certificate.held_out import Mask
 _CANDIDATES = 8
 _MOST_NAMED = 10**12
 # An input that ties with the cutoff may be a common one, such as "hello", so it must stay
-# unanswered. Embedded in another batch or on another device, it comes back with slightly other odds.
+# unanswered. Embedded in another batch or on another device, its odds differ slightly.
 _ODDS_MARGIN, _ROUNDING = 1e-3, 1e-10
 
 

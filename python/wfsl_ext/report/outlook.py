@@ -40,9 +40,10 @@ class LabelsNeeded:
 def summarize_forecast(forecast: Forecast, shots: int) -> ForecastSummary:
     curve = {k: forecast.at(k) for k in (*SHOT_LADDER, shots)}
     points = [ForecastPoint(k, curve[k].accuracy, curve[k].interval) for k in sorted(curve)]
-    heavy_tails = any("heavy tails" in note for note in forecast.notes)
     ceiling = forecast.ceiling, forecast.ceiling_interval
-    return ForecastSummary(forecast.accuracy, forecast.interval, *ceiling, points, heavy_tails)
+    return ForecastSummary(
+        forecast.accuracy, forecast.interval, *ceiling, points, forecast.heavy_tails
+    )
 
 
 def labels_needed(

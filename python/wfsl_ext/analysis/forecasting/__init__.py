@@ -15,7 +15,6 @@ from wfsl_ext._core.pool import Pool
 from wfsl_ext._core.search import least_enough
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import Interval
-from wfsl_ext.analysis.forecasting.lead_model import HEAVY_TAILS
 from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, sample_leads
 from wfsl_ext.analysis.forecasting.learning_curve import LearningCurve
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
@@ -109,6 +108,11 @@ class Forecast:
         return Forecast(accuracy, interval, shots, self.notes, self._curve)
 
     @property
+    def heavy_tails(self) -> bool:
+        """Whether a few points lie so far out that the intervals cannot be trusted."""
+        return self._curve is not None and self._curve.heavy_tails
+
+    @property
     def ceiling(self) -> float:
         """The estimated accuracy with unlimited shots. Only a better embedding would raise it."""
         return self.at(_MOST_SHOTS).accuracy
@@ -149,10 +153,9 @@ def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Fo
         return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
     unknown = classes.labels[~classes.has_spread].tolist()
     measured = {} if unknown else _measure_few_shots(pool, ways, seed)
-    sample = sample_leads(classes, ways, seed)
-    curve = LearningCurve(sample, classes, measured)
+    curve = LearningCurve(sample_leads(classes, ways, seed), classes, measured)
     notes = [_UNKNOWN_CLASSES.format(name_some(unknown))] if unknown else []
-    if sample.tail_weight > HEAVY_TAILS:
+    if curve.heavy_tails:
         notes.append(_FAR_POINTS)
     return Forecast(curve.accuracy(shots), curve.interval(shots), shots, tuple(notes), curve)
 

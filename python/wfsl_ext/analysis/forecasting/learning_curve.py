@@ -10,7 +10,7 @@ import numpy as np
 
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting.gaussian_classes import GaussianClasses
-from wfsl_ext.analysis.forecasting.lead_model import kernel_share, model_accuracy
+from wfsl_ext.analysis.forecasting.lead_model import HEAVY_TAILS, kernel_share, model_accuracy
 from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, LeadSample
 
 _TAIL = 0.025
@@ -42,6 +42,10 @@ class LearningCurve:
         self._sizes = classes.sizes[classes.has_spread]
         self._known_share = float(classes.has_spread.mean())
         self._errors = {k: _to_angle(value) - self._modelled(k) for k, value in measured.items()}
+
+    @property
+    def heavy_tails(self) -> bool:
+        return self._sample.tail_weight > HEAVY_TAILS
 
     def accuracy(self, shots: int | None) -> float:
         return _to_share(self._center(shots))
