@@ -90,6 +90,18 @@ def test_a_sentence_model_in_a_folder(transformers, tmp_path):
     with pytest.warns(UserWarning, match="first 6 tokens .* 1 of 3 texts, first at row 2"):
         assert np.allclose(embedded(tmp_path / "model", texts), model.encode(texts), atol=1e-5)
 
+    path = tmp_path / "model" / "model.safetensors"
+    weights, texts = safetensors.torch.load(path.read_bytes()), texts[:2]
+    safetensors.torch.save_file({k: v for k, v in weights.items() if "pooler" not in k}, path)
+    assert np.allclose(embedded(path.parent, texts), model.encode(texts), atol=1e-5)
+    safetensors.torch.save_file({k: v for k, v in weights.items() if "query" not in k}, path)
+    with pytest.raises(InputError, match="lacks some of its weights"):
+        embedded(path.parent, texts)
+    for name in ("tokenizer.json", "vocab.txt"):
+        (path.parent / name).unlink(missing_ok=True)
+    with pytest.raises(InputError, match="lacks its vocabulary"):
+        embedded(path.parent, texts)
+
 
 def test_a_grey_run_embeds_as_it_was_trained_and_takes_colour(pictures, tmp_path):
     image_files.omniglot_zips(tmp_path, image_files.omniglot_files(test_characters=5))

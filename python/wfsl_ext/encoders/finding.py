@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from wfsl_ext.encoders.encoder import Encoder, Takes
-from wfsl_ext.encoders.libraries import library_call, require_library
+from wfsl_ext.encoders.libraries import library_call, require_library, without_hub_bars
 from wfsl_ext.encoders.model_files import PATTERNS, ModelFiles
 from wfsl_ext.encoders.picture_models import load_picture_model
 from wfsl_ext.encoders.runs import is_run, open_run
@@ -19,11 +19,11 @@ _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 
 
 def _fetch(name: str, revision: str | None, progress: Progress) -> Path:
-    from huggingface_hub import snapshot_download, utils
+    from huggingface_hub import snapshot_download
 
     with (
         library_call(f"{name}: is not a folder, and no model of that name can be fetched"),
-        utils.disable_progress_bars(),
+        without_hub_bars(),
         progress.task(f"wfsl: fetching {name}", None),
     ):
         folder = snapshot_download(
@@ -54,7 +54,7 @@ def open_encoder(
         raise InputError(f"{name}: is not a model's folder")
     else:
         require_library(takes)
-        if takes == "texts" and "/" not in name:  # As that library reads a short name.
+        if takes == "texts" and "/" not in name:  # That library's default owner.
             name = f"sentence-transformers/{name}"
         folder = _fetch(name, revision, progress)
         encoder = _pretrained(name, folder, folder.name)

@@ -43,6 +43,21 @@ def library_call(failure: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def without_hub_bars() -> Iterator[None]:
+    """Only the hub's latest releases can undo `disable_progress_bars` by themselves."""
+    from huggingface_hub import utils
+
+    had_bars = not utils.are_progress_bars_disabled()
+    if had_bars:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if had_bars:
+            utils.enable_progress_bars()
+
+
+@contextlib.contextmanager
 def loading(name: str) -> Iterator[None]:
     from transformers.utils import logging as transformers_logging
 

@@ -1,6 +1,6 @@
 """Hugging Face image models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,17 +9,10 @@ from torch import Tensor
 from wfsl_ext.data.images.pictures import Encoded, in_colour
 from wfsl_ext.encoders.encoder import Embedded, Model
 from wfsl_ext.encoders.libraries import library_call, loading, require_library
+from wfsl_ext.encoders.missing_weights import missing_weights_as_nan, refuse_missing_weights
 from wfsl_ext.encoders.model_files import ModelFiles
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.ranks import choose_device
-
-
-def _spoil(model: Any, missing: Iterable[str]) -> None:
-    """transformers draws missing weights at random. As NaN, they show in whatever uses them."""
-    state = model.state_dict()
-    for key in missing:
-        if state[key].is_floating_point():
-            state[key].fill_(torch.nan)
 
 
 def _pooled(model: Any, inputs: dict[str, Tensor]) -> Tensor:
@@ -39,18 +32,17 @@ def _pooled(model: Any, inputs: dict[str, Tensor]) -> Tensor:
 def load_picture_model(name: str, files: ModelFiles, device: str | None) -> Model:
     require_library("pictures")
     chosen = choose_device(device)
-    with loading(name), files.alone() as folder:
+    with loading(name), files.alone() as folder, missing_weights_as_nan():
         from transformers import AutoImageProcessor, AutoModel
 
         safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
         # With Pillow, the embeddings do not depend on whether torchvision is installed.
         processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safely)
-        model, found = AutoModel.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safely
+        model = AutoModel.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, **safely
         )
         if model.config.is_encoder_decoder:
             raise InputError(f"{name}: has a decoder, and gives no one embedding of a picture")
-        _spoil(model, found["missing_keys"])
         model.config.mask_ratio = 0.0  # A masked autoencoder would hide patches at random.
         model = model.to(chosen).eval()
 
@@ -60,10 +52,7 @@ def load_picture_model(name: str, files: ModelFiles, device: str | None) -> Mode
             each = [processor(in_colour(picture), return_tensors="pt") for picture in pictures]
             inputs = {key: torch.cat([one[key] for one in each]).to(chosen) for key in each[0]}
             vectors = _pooled(model, inputs).cpu()
-        if vectors.isnan().all():
-            raise InputError(
-                f"{name}: lacks some of its weights, so its embeddings would be random"
-            )
+        refuse_missing_weights(name, vectors)
         return list(map(Embedded, vectors.numpy()))
 
     return embed
