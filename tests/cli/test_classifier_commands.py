@@ -80,6 +80,23 @@ def test_it_says_why_it_answers_nothing(wfsl):
     assert (status, (out + err).count("It answers nothing: 30 held-out")) == (0, 1)
 
 
+def test_rows_that_are_not_new_are_named_by_their_file(ok, wfsl):
+    assert ok("certify", "model", "fit.npz").startswith("Nothing is certified")
+    parts = blobs(60, seed=1), blobs(60, seed=1), blobs(30)
+    np.savez("mixed.npz", **{key: np.concatenate([part[key] for part in parts]) for key in "Xy"})
+    assert "that it was fitted on and gets right" in ok("certify", "model", "mixed.npz")
+    _, out, err = wfsl("certify", "model", "mixed.npz", "--error", 0.2, "--json")
+    notes = json.loads(out)["notes"]
+    assert notes[1].startswith("60 of the 150 rows of mixed.npz, starting with row 60, are dup")
+    assert err.splitlines() == [f"wfsl: warning: {note}" for note in notes]
+    assert "accuracy of mixed.npz" in wfsl("compare", "mixed.npz", "mixed.npz", "--episodes", 9)[2]
+
+
+def test_fit_claims_no_rejection_that_it_cannot_make(ok):
+    assert "rejects nothing" in ok("fit", "fit.npz", "--reject", 0.03, "--out", "a")
+    assert "It answers 'unknown'" in ok("fit", "fit.npz", "--reject", 0.04, "--out", "b")
+
+
 @pytest.mark.parametrize(("fitted", "held"), [("12x", "12"), ("12", "12x")])
 def test_labels_that_look_like_numbers_in_one_file_only(fitted, held, ok):
     for name, data in [
@@ -169,6 +186,14 @@ def test_a_classifier_remembers_and_checks_its_encoder(ok, wfsl, word_counts):
     assert len(word_counts) == 20 + 12
 
 
+def test_one_picture_is_not_called_a_damaged_file(wfsl):
+    model = PrototypeClassifier.load("model")
+    model.encoder_ = {"name": "some/model", "takes": "pictures"}
+    model.save("model")
+    Path("cat.JPG").write_bytes(b"\xff\xd8\0")
+    assert "give the folder" in wfsl("predict", "model", "cat.JPG")[2]
+
+
 def test_compare(ok):
     good, bad = (blobs(160, list("abcdefgh"), noise=noise) for noise in (0.3, 1))
     np.savez("good.npz", **good)
@@ -198,6 +223,7 @@ def test_compare(ok):
         ("predict fit.npz new.npz", "not a saved classifier"),
         ("certify model new.npz --out x", "needs --error"),
         ("certify model new.npz --error 0.1 --out model --overwrite", "being read"),
+        ("certify model new.npz --confidence 95", "--confidence must be at least"),
         ("certify model narrow.npz", "none of its labels"),
         ("suggest model new.npz --out fit.npz", "already exists"),
         ("compare fit.npz", "two files"),

@@ -6,6 +6,7 @@ from typing import Any
 from wfsl_ext._core.arguments import TensorLike
 from wfsl_ext._core.duplicates import repeat_warnings
 from wfsl_ext._core.pool import as_pool
+from wfsl_ext._core.spelling import data_name
 from wfsl_ext.analysis.evaluation import episode_settings, evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import (
     Interval,
@@ -84,7 +85,7 @@ def compare(
     pools = {"a": as_pool(a, labels, "a"), "b": as_pool(b, labels, "b")}
     first, second = (evaluate_pool(pool, *settings) for pool in pools.values())
     for name, pool in pools.items():
-        harm = f"leak from shots to queries and flatter the accuracy of {name}"
+        harm = f"leak from shots to queries and flatter the accuracy of {data_name(name)}"
         for sentence in repeat_warnings(pool, harm):
             warn_caller(sentence, EvidenceWarning)
     accuracies = first.episode_accuracy, second.episode_accuracy

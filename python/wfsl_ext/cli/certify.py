@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.spelling import data_named
 from wfsl_ext.cli.messages import counted, exact_percent, rounded_down, say, say_json, tell
 from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, option
 from wfsl_ext.cli.outputs import check_output
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
-from wfsl_ext.errors import InputError
+from wfsl_ext.errors import EvidenceWarning, InputError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from wfsl_ext.analysis.certificate import Certificate
     from wfsl_ext.analysis.classifier import PrototypeClassifier
     from wfsl_ext.cli.sources import Source
 
@@ -49,6 +51,22 @@ def _held_out_labels(
         numbers = {name: int(max(classes)) + step for step, name in enumerate(names, 1)}
         labels = [numbers.get(label, label) for label in labels]
     return np.array(labels), len(strangers)
+
+
+def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list[str]:
+    seen, noun = len(source) - certificate.samples, source.noun
+    if seen and not certificate.observed > 0:
+        return [
+            f"Nothing is certified: {model} was fitted on every {noun} of {source.path} that it "
+            f"gets right. Label new {noun}s, and hold those out."
+        ]
+    left_out = f", leaving out {seen:,} that it was fitted on and gets right" if seen else ""
+    return [
+        f"{model} is right on {certificate.observed:.1%} of "
+        f"{counted(certificate.samples, f'held-out {noun}')}{left_out}.",
+        f"Its accuracy on new {noun}s like these is at least {rounded_down(certificate.lower)}, "
+        f"at {exact_percent(certificate.confidence)} confidence.",
+    ]
 
 
 @with_reading_options
@@ -85,13 +103,19 @@ def certify(
     classifier, source = saved.classifier, saved.read(file, reading)
     labels, strangers = _held_out_labels(source, classifier)
     embeddings = saved.embed(source, out)
-    certificate = classifier.certify(embeddings, labels, confidence=confidence, with_rejection=True)
+    with warnings.catch_warnings(record=True) as caught, data_named(X=file):
+        certificate = classifier.certify(
+            embeddings, labels, confidence=confidence, with_rejection=True
+        )
+    # Copies can make the promise false, so a program that reads only the JSON must learn of them.
+    doubts = [str(w.message) for w in caught if str(w.message) not in certificate.notes]
     threshold = None
     if error is not None:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "It answers nothing")  # That is a result here.
+            warnings.simplefilter("ignore", EvidenceWarning)  # The doubts and the result say it.
             classifier.fit_threshold(embeddings, labels, error=error, confidence=confidence)
         threshold = classifier.threshold_
+        doubts += ["The threshold counts those rows as the certificate does."] if doubts else []
     if out is not None:
         classifier.save(out)
 
@@ -103,22 +127,22 @@ def certify(
             confidence=confidence,
             unknown_rows=strangers,
             missing_classes=certificate.missing_classes,
-            notes=certificate.notes,
+            notes=[*doubts, *certificate.notes],
             threshold=threshold and dataclasses.asdict(threshold) | {"share": threshold.share},
             model=out and str(out),
         )
-        return
-    say(
-        f"{model} is right on {certificate.observed:.1%} of "
-        f"{counted(certificate.samples, f'held-out {source.noun}')}.",
-        f"Its accuracy on new {source.noun}s like these is at least "
-        f"{rounded_down(certificate.lower)}, at {exact_percent(confidence)} confidence.",
-    )
-    if threshold is not None:
-        say(str(threshold).replace("of inputs", f"of {source.noun}s"))
-    if out is not None:
-        say(f"{out}: the classifier with that threshold")
-    elif threshold is not None and threshold.answered:
-        tell("note: the threshold is not saved; --out saves a model that has it")
-    for note in certificate.notes:
-        tell(f"note: {note}")
+    else:
+        say(*_in_words(certificate, model, source))
+        if threshold is not None:
+            say(str(threshold).replace("of inputs", f"of {source.noun}s"))
+        if out is not None:
+            useless = "" if threshold and threshold.answered else ", which answers nothing"
+            say(f"{out}: the classifier with that threshold{useless}")
+        elif threshold is not None and threshold.answered:
+            tell("note: the threshold is not saved; --out saves a model that has it")
+        elif threshold is None and classifier.threshold_ is not None:
+            tell(f"note: this is for every {source.noun}, whether or not the threshold answers it")
+        for note in certificate.notes:
+            tell(f"note: {note}")
+    for doubt in doubts:
+        tell(f"warning: {doubt}")

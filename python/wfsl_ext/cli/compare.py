@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from wfsl_ext._core.spelling import data_named
 from wfsl_ext.cli.messages import counted, say, say_json
 from wfsl_ext.cli.options import SEED, AsJson, option
 from wfsl_ext.cli.reading import ENCODERS, LabelledReading, with_reading_options
@@ -120,9 +121,11 @@ def compare(
     encoders = [first.encoder(name) for name in encoder] if encoder else [None, None]
     a, b = first.embeddings(encoders[0]), second.embeddings(encoders[1])
     task = {"ways": ways, "shots": shots, "queries": queries, "episodes": episodes, "seed": seed}
-    result = comparison.compare(a, b, first.labels, **task)
+    names = encoder or [str(file) for file in files]
+    with data_named(a=names[0], b=names[1]):
+        result = comparison.compare(a, b, first.labels, **task)
 
-    names, better = encoder or [str(file) for file in files], _better(result)
+    better = _better(result)
     if as_json:
         say_json(
             names=names,

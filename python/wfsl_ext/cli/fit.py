@@ -90,6 +90,7 @@ def fit(
         check_width(file, part, width, files[0])
 
     from wfsl_ext.analysis.classifier import PrototypeClassifier
+    from wfsl_ext.analysis.classifier.overall_rejection import total_needed
 
     classifier = PrototypeClassifier(
         reject=reject,
@@ -120,7 +121,9 @@ def fit(
         f"{out}: {counted(len(counts), 'class')} from {counted(len(labels), first.noun)} "
         f"({each} in each), " + (f"embedded by {found.name}" if found else f"of width {width:,}")
     )
-    if reject is not None:
+    if reject is not None and len(labels) < total_needed(classifier.counts_, reject):
+        say(f"It rejects nothing, since these are too few {first.noun}s for --reject {reject:g}.")
+    elif reject is not None:
         say(
             f"It answers {classifier.unknown_label_!r} far from every class, and expects to lose "
             f"at most {exact_percent(reject)} of true members that way."

@@ -1,5 +1,6 @@
 """Opens a saved classifier, and reads a file in the way that the classifier needs."""
 
+import mimetypes
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 
+def _is_named_as_a_picture(file: Path) -> bool:
+    return (mimetypes.guess_type(file.name)[0] or "").startswith("image/")
+
+
 class SavedModel:
     def __init__(self, path: Path, encoder_name: str | None) -> None:
         self._path, self._encoder_name = path, encoder_name
@@ -26,13 +31,15 @@ class SavedModel:
 
     def read(self, file: Path, reading: Reading) -> Source:
         is_encoded = self._encoder_name is not None
+        takes = (self._record or {}).get("takes")
+        if takes == "pictures" and file.is_file() and _is_named_as_a_picture(file):
+            raise InputError(f"{file}: is one picture; give the folder that holds it")
         if self._record and not is_encoded:
             is_encoded = file.is_dir() or not (
                 reading.embedding_columns or holds_arrays(str(file), reading.choices())
             )
             if not is_encoded:
                 tell(f"note: {file} is read as embeddings that {self._record['name']} made")
-        takes = (self._record or {}).get("takes")
         if is_encoded and file.exists() and takes == ("texts" if file.is_dir() else "pictures"):
             wanted = "a table of texts" if takes == "texts" else "a folder of pictures"
             raise InputError(f"{file}: {self._path} was fitted on {takes}, so it needs {wanted}")

@@ -21,6 +21,7 @@ from wfsl_ext._core.arguments import (
 )
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.search import least_enough
+from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.tail_bounds import clopper_pearson, hoeffding_bentkus
 from wfsl_ext._core.units import unit_of
 from wfsl_ext.analysis.certificate.held_out import (
@@ -178,7 +179,8 @@ def as_confidence(value: Any) -> float:
     confidence = as_real("confidence", value)
     if not _LEAST_CONFIDENCE <= confidence < 1:
         raise InputError(
-            f"confidence must be at least {_LEAST_CONFIDENCE} and below 1, got {value!r}"
+            f"{argument('confidence')} must be at least {_LEAST_CONFIDENCE} and below 1, got "
+            f"{value!r}"
         )
     return confidence
 

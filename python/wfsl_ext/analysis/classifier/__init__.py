@@ -12,7 +12,7 @@ from torch import Tensor
 from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_share
 from wfsl_ext._core.duplicates import repeat_warnings
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext._core.spelling import argument
+from wfsl_ext._core.spelling import argument, data_name
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.analysis.certificate import Certificate, as_confidence, certify_classes
 from wfsl_ext.analysis.certificate.held_out import (
@@ -333,8 +333,8 @@ class PrototypeClassifier(PrototypeRule):
         seen = repeats_a_shot(points, self._positions, queries, targets)
         if seen.any():
             warn_caller(
-                f"{count_rows(seen, 'X')} were given to fit, or are near copies of rows that "
-                f"were. They are not held out, so {effect}.",
+                f"{count_rows(seen, data_name('X'))} were given to fit, or are near copies of rows "
+                f"that were. They are not held out, so {effect}.",
                 EvidenceWarning,
             )
         return seen
@@ -343,5 +343,5 @@ class PrototypeClassifier(PrototypeRule):
         """As `_warn_of_seen`, and also warns of held-out rows that repeat each other."""
         effect = f"the {promise} leaves out those that are right, and counts those that are wrong"
         seen = self._warn_of_seen(queries, targets, effect)
-        warn_of_repeats(repeats_an_earlier_row(queries, targets) & ~seen, "X", promise)
+        warn_of_repeats(repeats_an_earlier_row(queries, targets) & ~seen, data_name("X"), promise)
         return seen
