@@ -162,10 +162,45 @@ def test_suggestions_once_labelled_can_be_fitted(first, pool, options, ok):
     ok("suggest", "first", pool, "--count", 3, "--out", "next.csv")
     rows = table(Path("next.csv").read_text())
     assert [row["label"] for row in rows] == [""] * 3
-    write_table("next.csv", [list(rows[0]), *((row | {"label": "new"}).values() for row in rows)])
+    label_all("next.csv", "new")
     after = ok("fit", first, "next.csv", *options, "--out", "second", "--json")
     assert (after["samples"], after["dim"]) == (before["samples"] + 3, before["dim"])
     assert "new" in after["classes"]
+
+
+def label_all(name, label):
+    rows = table(Path(name).read_text())
+    write_table(name, [list(rows[0]), *((row | {"label": label}).values() for row in rows)])
+
+
+def test_suggested_ids_are_no_part_of_the_embedding(ok):
+    np.savez("pool.npz", **blobs(9, seed=1), ids=np.arange(9), paths=list("abcdefghi"))
+    ok("suggest", "model", "pool.npz", "--out", "next.csv")
+    label_all("next.csv", "a")
+    assert ok("fit", "fit.npz", "next.csv", "--out", "more", "--json")["counts"] == [19, 10, 10]
+
+
+def test_suggested_texts_are_fitted_as_they_were_written(ok, word_counts):
+    texts = ["- my parcel", "@shop hi", "'=really", "plain", ""]
+    write_table("pool.csv", [["id", "feedback"], *enumerate(texts)])
+    ok("fit", DESK / "labelled.csv", "--encoder", "m", "--out", "desk")
+    ok("suggest", "desk", "pool.csv", "--out", "next.csv")
+    assert "'@shop hi" in Path("next.csv").read_text()
+    label_all("next.csv", "new")
+    fitted = ok("fit", DESK / "labelled.csv", "next.csv", "--encoder", "m", "--out", "b", "--json")
+    assert (fitted["samples"], word_counts[20:]) == (24, texts)
+
+
+@pytest.mark.usefixtures("word_counts")
+def test_an_empty_text_is_never_answered(ok):
+    """certify refuses one, so no promise covers it."""
+    write_table("pool.csv", [["id", "text"], [1, ""], [2, "parcel"]])
+    ok("fit", DESK / "labelled.csv", "--encoder", "m", "--out", "desk")
+    ok("certify", "desk", DESK / "held_out.csv", "--error", 0.9, "--out", "ship")
+    assert [row["answered"] for row in table(ok("predict", "ship", "pool.csv"))] == [
+        "false",
+        "true",
+    ]
 
 
 def test_a_classifier_remembers_and_checks_its_encoder(ok, wfsl, word_counts):

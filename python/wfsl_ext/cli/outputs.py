@@ -54,12 +54,17 @@ def distinct_names(given: Sequence[str], own: Sequence[str]) -> list[str]:
     return names
 
 
+def is_guarded(text: str) -> bool:
+    """Whether a spreadsheet would run it as a formula, so that it is written after a quote."""
+    return bool(_FORMULA.match(text)) and not _NEGATIVE_NUMBER.fullmatch(text)
+
+
 def _cell(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return "" if value is None else str(value).lower()
     # The csv module leaves a lone carriage return unquoted, and a spreadsheet ends the row there.
     text = str(value).replace("\r\n", "\n").replace("\r", "\n")
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+    return f"'{text}" if is_guarded(text) else text
 
 
 def _csv_cell(value: Any) -> str:

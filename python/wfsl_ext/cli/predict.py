@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from wfsl_ext.analysis.classifier import PrototypeClassifier
-    from wfsl_ext.data.readers.inputs import Inputs
+    from wfsl_ext.cli.sources import Source
     from wfsl_ext.progress import Task
 
 _OWN_COLUMNS = "label", "confidence", "set", "answered"
@@ -33,26 +33,28 @@ _DECIMALS = 6
 def _answers(
     classifier: "PrototypeClassifier",
     embeddings: "NDArray[Any]",
-    inputs: "Inputs[Any]",
+    source: "Source",
     error: float,
     tally: Counter[str],
     task: "Task",
 ) -> Iterator[tuple[Any, ...]]:
     """The output's rows. Only one block of them is in memory at a time."""
-    classes = classifier.classes_.tolist()
+    classes, blank = classifier.classes_.tolist(), source.blank_rows()
     per_row = len(classes) + embeddings.shape[1]
     step = max(1, min(_MOST_ROWS_AT_ONCE, _VALUES_AT_ONCE // per_row))
     for start in range(0, len(embeddings), step):
         block = embeddings[start : start + step]
         sets = classifier.predict_set(block, error).tolist()
         columns: list[list[Any]] = [
-            *inputs.beside_rows(range(start, start + len(block))),
+            *source.inputs.beside_rows(range(start, start + len(block))),
             classifier.predict(block).tolist(),
             classifier.confidence(block).round(_DECIMALS).tolist(),
             [list(itertools.compress(classes, is_member)) for is_member in sets],
         ]
         if classifier.threshold_ is not None:
-            columns.append(classifier.answers(block).tolist())
+            # No held-out text was empty, so the promise does not cover one.
+            answers = enumerate(classifier.answers(block).tolist(), start)
+            columns.append([answer and row not in blank for row, answer in answers])
             tally["answered"] += sum(columns[-1])
         yield from zip(*columns, strict=True)
         task.advance(len(block))
@@ -85,7 +87,7 @@ def predict(
     header += _OWN_COLUMNS if has_threshold else _OWN_COLUMNS[:-1]
     # A bar would take over standard output, so it is drawn only while a file is written.
     with Progress(shown=True, bars=out is not None).task("wfsl: predicting", len(source)) as task:
-        answers = _answers(saved.classifier, embeddings, source.inputs, error, tally, task)
+        answers = _answers(saved.classifier, embeddings, source, error, tally, task)
         # A classifier that cannot answer must fail before the header is out.
         rows = itertools.chain([next(answers)], answers)
         if as_json and out is None:

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from wfsl_ext.cli.messages import tell
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
+from wfsl_ext.cli.suggested_table import own_dimensions, read_unguarded_texts
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labelled import read_embeddings
-from wfsl_ext.data.readers.texts import has_text_column, read_texts
+from wfsl_ext.data.readers.texts import has_text_column
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
@@ -45,6 +46,11 @@ class Source:
     def noun(self) -> str:
         """What one of its rows is called."""
         return (self.holds or "rows").removesuffix("s")
+
+    def blank_rows(self) -> set[int]:
+        """Those with an empty text, which labelled rows may not have."""
+        texts = self.inputs.items if self.holds == "texts" else ()
+        return {row for row, text in enumerate(texts) if not text}
 
     def noted(self) -> Source:
         """Tells the user what the reader had to guess."""
@@ -89,7 +95,7 @@ def read_source(
 
         inputs, holds = list_pictures(path, choices), "pictures"
     elif is_encoded:
-        inputs, holds = read_texts(str(path), choices), "texts"
+        inputs, holds = read_unguarded_texts(path, choices), "texts"
     elif path.is_dir():
         raise InputError(f"{path}: is a folder, not a file; a folder of pictures needs --encoder")
     else:
@@ -98,6 +104,8 @@ def read_source(
 
 
 def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
+    if choices.dimensions is None:
+        choices = replace(choices, dimensions=own_dimensions(path, choices))
     try:
         return read_embeddings(str(path), choices)
     except InputError as error:

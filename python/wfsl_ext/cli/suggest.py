@@ -6,8 +6,19 @@ import typer
 
 from wfsl_ext.cli.messages import counted, say, say_json, tell
 from wfsl_ext.cli.options import AsJson, CsvOut, Model, Overwrite, UnlabelledFile
-from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, write_csv
+from wfsl_ext.cli.outputs import (
+    check_output,
+    distinct_names,
+    is_guarded,
+    print_json_rows,
+    write_csv,
+)
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
+
+
+def _gets_a_quote(text: str, cells: list[Any]) -> bool:
+    """The text's own cell may have spaces around it."""
+    return any(isinstance(c, str) and c.strip() == text and is_guarded(c) for c in cells)
 
 
 @with_reading_options
@@ -26,22 +37,30 @@ def suggest(
     check_output(out, overwrite, [model, file])
 
     from wfsl_ext.cli.saved_model import SavedModel
+    from wfsl_ext.cli.suggested_table import QUOTE_ADDED, ROW, numbered_dimensions
     from wfsl_ext.data.readers.names import is_label, plain
 
     saved = SavedModel(model, encoder)
     source = saved.read(file, reading)
-    if count > len(source):
-        tell(f"note: {file} has only {counted(len(source), source.noun)}")
+    blank = source.blank_rows()
+    if count > len(source) - len(blank):
+        tell(f"note: {file} has only {counted(len(source) - len(blank), source.noun)}")
     embeddings = saved.embed(source, out)
-    chosen = saved.classifier.suggest(embeddings, min(count, len(source))).tolist()
+    ranked = saved.classifier.suggest(embeddings, min(count + len(blank), len(source))).tolist()
+    chosen = [row for row in ranked if row not in blank][:count]
 
     # The table is one that fit can read: it has one column of labels, and what is to be embedded.
     label, dimensions = reading.label_column or "label", list[str]()
     if source.holds is None and not (as_json and out is None):
-        dimensions = saved.dimensions or [f"e{i}" for i in range(embeddings.shape[1])]
+        dimensions = saved.dimensions or numbered_dimensions(embeddings.shape[1])
     names = [name for name, _ in source.inputs.beside]
     names = [f"input_{n}" if is_label(n) or plain(n) == plain(label) else n for n in names]
-    header = ["row", *distinct_names(names, ["row", label, *dimensions]), label, *dimensions]
+    header = [
+        ROW,
+        *distinct_names(names, [ROW, QUOTE_ADDED, label, *dimensions]),
+        label,
+        *dimensions,
+    ]
     beside = source.inputs.beside_rows(chosen)
     rows: list[list[Any]] = [
         [row, *cells, None, *(embeddings[row] if dimensions else ())]
@@ -50,6 +69,11 @@ def suggest(
     if as_json and out is None:
         print_json_rows("suggestions", header, rows, rows=chosen)
         return
+    if source.holds == "texts":
+        marks = [_gets_a_quote(source.inputs.items[row[0]], row) for row in rows]
+        if any(marks):
+            header.append(QUOTE_ADDED)
+            rows = [[*row, mark] for row, mark in zip(rows, marks, strict=True)]
     write_csv(out, header, rows)
     if as_json:
         say_json(out=str(out), rows=chosen)
@@ -58,3 +82,4 @@ def suggest(
         if source.holds != "pictures":
             step = f"Fill in the column {label!r}, and give this file to fit after the first."
         say(f"{out}: {counted(len(chosen), source.noun)} to label. {step}")
+        tell("note: these are no random sample, so never certify with them")
