@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, binomtest
 
 import wfsl_ext
 from wfsl_ext import InputError
@@ -36,6 +36,14 @@ def test_the_figure_is_the_classifiers_own(monkeypatch):
     assert (found.lower, found.observed, found.samples) == (expected.lower, expected.observed, 200)
     assert (found.whole_file, found.held_out_source, found.classes) == (True, "b", 3)
     assert found.support_rows == list(range(45))
+
+    right = MODEL.predict(HELD_OUT[0]) == HELD_OUT[1]
+    for row, name in zip(found.per_class, NAMES, strict=True):
+        own = right[HELD_OUT[1] == name]
+        assert (row.label, row.samples, row.accuracy) == (name, len(own), own.mean())
+        assert row.interval == pytest.approx(binomtest(own.sum(), len(own)).proportion_ci())
+    worst = min(found.per_class, key=lambda row: row.accuracy)
+    assert f"'{worst.label}' at {worst.accuracy:.1%}" in report.verdict.weakest_classes
 
 
 def test_rows_of_the_file_earn_no_credit():

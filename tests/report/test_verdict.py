@@ -104,7 +104,12 @@ def test_no_line_contradicts_another(case):
     report = report_on(case)
     check_targets(report)
     assert all(row.interval[0] <= row.accuracy <= row.interval[1] for row in report.per_class)
-    assert ("no query" in report.verdict.weakest_classes) == (not report.most_confused)
+    held, weakest = report.certificate, report.verdict.weakest_classes
+    assert ("held-out" in weakest) == (held.measures_whole_file and len(held.per_class) > 1)
+    mistakes = [c for c in held.per_class if c.accuracy < 1]
+    assert ("no query" in weakest) == (
+        not (mistakes if "held-out" in weakest else report.most_confused)
+    )
     meanings = {line.name: line.meaning for line in wording.headline(report)}
     assert ("above the accuracy" in meanings["Bound"]) == (report.tight_bound > report.accuracy)
 

@@ -1,6 +1,7 @@
 """A certificate for one classifier, from points that are kept apart from its prototypes."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from wfsl_ext._core.duplicates import first_repeats
 from wfsl_ext._core.pool import Pool
 from wfsl_ext.analysis.certificate import Certificate, certify_classes
+from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import some_classes
 from wfsl_ext.errors import EvidenceWarning
 from wfsl_ext.report.plan import WORK_BUDGET, Plan
@@ -23,6 +25,14 @@ _NOTEWORTHY_SHARE = 0.75
 _NOTEWORTHY_CHANGE = 0.002
 
 
+@dataclass(frozen=True)
+class HeldOutClass:
+    label: Any
+    samples: int  # Its held-out rows that the certificate counted.
+    accuracy: float
+    interval: Interval
+
+
 class Certified(NamedTuple):
     certificate: Certificate
     classes: int
@@ -31,6 +41,7 @@ class Certified(NamedTuple):
     seen_rows: int = 0
     unknown_rows: int = 0
     repeated_rows: int = 0
+    per_class: tuple[HeldOutClass, ...] = ()
 
 
 def _subset_note(sizes: NDArray[np.int64], pool: Pool) -> str:

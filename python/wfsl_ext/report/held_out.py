@@ -5,17 +5,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.rows import row_blocks
+from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.certificate import certify_classes
 from wfsl_ext.analysis.certificate.held_out import Mask, repeats_a_shot, repeats_an_earlier_row
+from wfsl_ext.analysis.certificate.margins import decision_margins
 from wfsl_ext.errors import EvidenceWarning, InputError
-from wfsl_ext.report.certified import Certified
+from wfsl_ext.report.certified import Certified, HeldOutClass
+
+_TAIL = 0.025
 
 
 def as_held_out(held_out: tuple[TensorLike, Any], source: str | None, pool: Pool) -> Pool:
@@ -69,6 +74,20 @@ def _notes(new_labels: list[Any], strangers: Mask, seen: Mask, repeated: Mask) -
     return notes
 
 
+def _per_class(
+    labels: list[Any], positions: NDArray[np.intp], right: Mask
+) -> tuple[HeldOutClass, ...]:
+    counts = np.bincount(positions, minlength=len(labels)).tolist()
+    hits = np.bincount(positions[right], minlength=len(labels)).tolist()
+    return tuple(
+        HeldOutClass(
+            label, n, k / n, (clopper_pearson(k, n, _TAIL), 1 - clopper_pearson(n - k, n, _TAIL))
+        )
+        for label, n, k in zip(labels, counts, hits, strict=True)
+        if n
+    )
+
+
 def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
     """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`."""
     labels, given = pool.grouping.classes.tolist(), held_out.grouping.classes.tolist()
@@ -88,5 +107,9 @@ def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
     new_labels = [label for label in given if label not in position_of]
     notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
     rows = list(range(len(pool.embeddings)))
-    counts = (int(mask.sum()) for mask in (seen, strangers, repeated))
-    return Certified(certificate, len(labels), rows, notes, *counts)
+    copies, unknown, repeats = (int(mask.sum()) for mask in (seen, strangers, repeated))
+    unit = unit_of(max(pool.magnitude, held_out.magnitude))
+    right = decision_margins(embeds, protos, targets.clamp(max=len(labels) - 1), None, unit) > 0
+    kept = ~strangers & ~(seen & right)
+    per_class = _per_class(labels, positions[kept], right[kept])
+    return Certified(certificate, len(labels), rows, notes, copies, unknown, repeats, per_class)

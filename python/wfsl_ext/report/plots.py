@@ -78,7 +78,9 @@ def radii_against_margins(report: Report, axes: Axes) -> None:
 
     # Names stand in a column of their own, where they cannot cover each other or the dots.
     weakest = rows[-min(_CLASSES_NAMED, len(rows) // 2) :]
-    named = sorted(weakest, key=lambda row: row.w2)
+    named = sorted((row for row in weakest if row.accuracy < 1), key=lambda row: row.w2)
+    if not named:
+        return
     left, right = axes.get_xlim()
     ticks = [tick for tick in axes.get_xticks() if left <= tick <= right]
     room = 0.08 + 0.03 * max(len(_short(row.label)) for row in named)

@@ -19,7 +19,7 @@ from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import forecast_pool
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds, tight_bound
-from wfsl_ext.report.certified import Certified, certify_split
+from wfsl_ext.report.certified import Certified, HeldOutClass, certify_split
 from wfsl_ext.report.class_intervals import accuracy_intervals, copies_in_class, effective_rows
 from wfsl_ext.report.curves import Curves, Measured, by_shots, confusion_grid
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
@@ -81,6 +81,7 @@ class CertificateSummary:
     unknown_rows: int = 0  # They have a label that the file lacks, and so are wrong.
     repeated_rows: int = 0  # They count as new points, though they repeat another held-out row.
     classes_missing: int = 0  # Those with no held-out point.
+    per_class: tuple[HeldOutClass, ...] = ()  # On the rows from elsewhere.
 
     @property
     def measures_whole_file(self) -> bool:
@@ -146,6 +147,7 @@ def _summarize_certificate(
         unknown_rows=certified.unknown_rows,
         repeated_rows=certified.repeated_rows,
         classes_missing=len(proven.missing_classes),
+        per_class=certified.per_class,
     )
 
 

@@ -1,6 +1,7 @@
 """The four plain lines that open a report."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from wfsl_ext.report.advice import next_step
 from wfsl_ext.report.phrases import counted, percent, printable, quoted, span
 
 if TYPE_CHECKING:
+    from wfsl_ext.report.certified import HeldOutClass
     from wfsl_ext.report.summary import ClassSummary, Report
 
 _CLASSES_NAMED = 3
@@ -67,20 +69,27 @@ def _guarantee(report: "Report") -> str:
     return sentence
 
 
-def _with_its_accuracy(row: "ClassSummary") -> str:
+def _with_its_accuracy(row: "ClassSummary | HeldOutClass") -> str:
     interval = "" if row.interval is None else f" ({span(row.interval, 0)})"
     return f"{quoted(row.label)} at {percent(row.accuracy)}{interval}"
 
 
 def _weakest_classes(report: "Report") -> str:
-    drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
+    """Held-out points test the real classifier, where episodes only reuse its few shots."""
+    drawn: Sequence[ClassSummary | HeldOutClass]
+    held = report.certificate
+    if held.measures_whole_file and len(held.per_class) > 1:
+        drawn, task = held.per_class, "Among the held-out points of its classes"
+        overall = sum(c.accuracy * c.samples for c in drawn) / sum(c.samples for c in drawn)
+    else:
+        drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
+        task, overall = f"In {report.ways:,}-way {report.shots:,}-shot episodes", report.accuracy
     ranked = sorted(drawn, key=lambda row: row.accuracy)
     weakest = [row for row in ranked[: min(_CLASSES_NAMED, len(drawn) // 2)] if row.accuracy < 1]
-    task = f"In {report.ways:,}-way {report.shots:,}-shot episodes"
     if not weakest:
         return f"{task}, no query was given the wrong class."
     sentence = f"{task}: {', '.join(map(_with_its_accuracy, weakest))}."
-    if all(row.interval and row.interval[1] >= report.accuracy for row in weakest):
+    if all(row.interval and row.interval[1] >= overall for row in weakest):
         sentence += " With so few points, that may be luck."
     return sentence
 
