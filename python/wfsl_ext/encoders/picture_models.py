@@ -33,7 +33,10 @@ def load_picture_model(name: str, files: ModelFiles, device: str | None) -> Mode
     require_library("pictures")
     chosen = choose_device(device)
     with loading(name), files.alone() as folder, missing_weights_as_nan():
-        from transformers import AutoImageProcessor, AutoModel
+        from transformers import AutoModel
+
+        # At the top level, some releases hide it unless torchvision is installed.
+        from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
         safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
         # With Pillow, the embeddings do not depend on whether torchvision is installed.
