@@ -14,6 +14,8 @@ LABELS = np.array([0, 1, 2] * 4 + [2, 2, 3])
 POINTS = np.random.default_rng(0).normal(size=(15, 4)) + 2 * np.eye(4)[LABELS]
 QUERIES = np.random.default_rng(1).normal(size=(40, 4)) * 2
 
+pytestmark = pytest.mark.filterwarnings("ignore:Duplicate rows")
+
 
 @pytest.mark.parametrize("name", REAL + AWKWARD)
 def test_the_calibration_error(name, pool_named):

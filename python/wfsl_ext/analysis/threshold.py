@@ -33,11 +33,11 @@ class Threshold:
     Example:
         >>> import numpy as np
         >>> from wfsl_ext import PrototypeClassifier
-        >>> classifier = PrototypeClassifier().fit([[-4.0], [-1.0], [1.0], [4.0]], [0, 0, 1, 1])
-        >>> labels = np.arange(1000) % 2
-        >>> held_out = np.random.default_rng(0).normal(2.0 * labels - 1)[:, None]
-        >>> print(classifier.fit_threshold(held_out, labels).threshold_)
-        It answers 38% of inputs, and at most 5% of those answers are wrong, at 95% confidence.
+        >>> labels = np.arange(1010) % 2
+        >>> points = np.random.default_rng(0).normal(labels[:, None], size=(1010, 8))
+        >>> classifier = PrototypeClassifier().fit(points[:10], labels[:10])
+        >>> print(classifier.fit_threshold(points[10:], labels[10:]).threshold_)
+        It answers 62% of inputs, and at most 5% of those answers are wrong, at 95% confidence.
     """
 
     cutoff: float

@@ -84,7 +84,7 @@ def _weakest_classes(report: "Report") -> str:
     else:
         drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
         task, overall = f"In {report.ways:,}-way {report.shots:,}-shot episodes", report.accuracy
-    ranked = sorted(drawn, key=lambda row: row.accuracy)
+    ranked: list[ClassSummary | HeldOutClass] = sorted(drawn, key=lambda row: row.accuracy)
     weakest = [row for row in ranked[: min(_CLASSES_NAMED, len(drawn) // 2)] if row.accuracy < 1]
     if not weakest:
         return f"{task}, no query was given the wrong class."
