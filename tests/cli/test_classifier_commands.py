@@ -111,6 +111,12 @@ def test_labels_that_look_like_numbers_in_one_file_only(fitted, held, ok):
     assert ok("report", "a", "--held-out", "b", "--json")["certificate"]["observed"] == expected
 
 
+@pytest.mark.parametrize("odd", [0.5, 1e300, np.inf])
+def test_float_labels_that_are_no_integers_become_text(odd, ok):
+    np.savez("odd.npz", **blobs(8, [odd, 2.0]))
+    assert set(ok("fit", "odd.npz", "--out", "odd", "--json")["classes"]) == {str(odd), "2.0"}
+
+
 def test_columns_in_another_order(ok):
     rows = [["label", "tall", "wide"], *[["a", 0.1, 5.5], ["b", 5.5, 0.1]] * 2]
     write_table("fit.csv", rows)

@@ -31,8 +31,11 @@ def _joined_labels(sources: "list[Source]") -> "NDArray[Any]":
         raise InputError(
             f"{sources[0].path}: no label comes twice, and confidences need two rows of some class"
         )
-    # scikit-learn would take fractions for the targets of a regression.
-    return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
+    # scikit-learn would take other floats for the targets of a regression.
+    are_plain = labels.dtype.kind != "f" or all(
+        abs(label) < 2**63 and label.is_integer() for label in np.unique(labels).tolist()
+    )
+    return labels if are_plain else labels.astype(str)
 
 
 def _unknown_label(text: str | None, labels: "NDArray[Any]") -> str | int | None:
