@@ -24,7 +24,7 @@ class EvidenceWarning(UserWarning):
 
 
 class FallbackWarning(UserWarning):
-    """A device has no working kernels, so each op runs as its twin, which is slower.
+    """An op has no working kernel on a device, so it runs as its twin, which is slower.
 
     An op's twin computes the same result in plain torch.
     """

@@ -96,10 +96,10 @@ class Op:
         return outputs
 
     def find_fault(self, device: torch.device) -> str | None:
-        return find_fault(self.name, self.run_kernel, self.twin, self.samples, device)
+        return find_fault(self.run_kernel, self.twin, self.samples, device)
 
     def _run_off_the_cpu(self, *arguments: Any) -> Any:
-        if devices.has_kernels(arguments[0].device):
+        if devices.has_kernel(self.name, arguments[0].device):
             return self.run_kernel(*arguments)
         arguments = arguments[: len(self._names)]
         outputs = self.allocate(*arguments)
@@ -108,8 +108,9 @@ class Op:
         return outputs
 
 
-def _first_fault(device: torch.device) -> str | None:
-    return next(filter(None, (op.find_fault(device) for op in OPS.values())), None)
+def find_faults(device: torch.device) -> dict[str, str]:
+    """The cause for each op whose kernel cannot be used on the device."""
+    return {name: cause for name, op in OPS.items() if (cause := op.find_fault(device))}
 
 
-devices = Devices(_first_fault)
+devices = Devices(find_faults)

@@ -31,11 +31,7 @@ Samples = Callable[[TinyEpisodes], dict[str, tuple[Any, ...]]]
 
 
 def find_fault(
-    name: str,
-    kernel: Callable[..., Any],
-    twin: Callable[..., Any],
-    samples: Samples,
-    device: torch.device,
+    kernel: Callable[..., Any], twin: Callable[..., Any], samples: Samples, device: torch.device
 ) -> str | None:
     """Why the op's kernel cannot be used on the device, or None if it agrees with its twin."""
     for arguments in samples(TinyEpisodes()).values():
@@ -44,9 +40,9 @@ def find_fault(
             found = [values.cpu() for values in as_tuple(kernel(*moved))]
         except torch.OutOfMemoryError:
             raise  # It says nothing of the kernel.
-        except RuntimeError as error:
-            return str(error)
+        except (RuntimeError, ValueError) as error:
+            return str(error).partition("\n")[0] or type(error).__name__
         pairs = zip(found, as_tuple(twin(*arguments)), strict=True)
         if not all(torch.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in pairs):
-            return f"the {name} kernel disagrees with plain torch"
+            return "the values differ from those of plain torch"
     return None
