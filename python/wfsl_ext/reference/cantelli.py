@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from wfsl_ext.reference.product import product
+
 
 def tiny(like: Tensor) -> float:
     """Outweighs whatever a sum lost to underflow."""
@@ -37,6 +39,6 @@ def outlast_rivals(
     """The product over rivals, rounded down into `dtype`, or 0 or NaN where the masks say."""
     epsilon = torch.finfo(dtype).eps
     chances = chances * (1 + 4 * epsilon) + torch.finfo(chances.dtype).eps
-    product = torch.where(is_own, 1, 1 - torch.where(chances < 1, chances, 1)).prod(-1)
-    narrow = rounded_down(product, dtype)
+    factors = torch.where(is_own, 1, 1 - torch.where(chances < 1, chances, 1))
+    narrow = rounded_down(product(factors), dtype)
     return torch.where(valid & is_own.any(-1), torch.where(no_spread, 0, narrow), torch.nan)

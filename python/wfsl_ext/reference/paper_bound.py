@@ -7,6 +7,7 @@ from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.reference.ball_bound import usable_balls
 from wfsl_ext.reference.distances import squared_distances
 from wfsl_ext.reference.precision import norm, root
+from wfsl_ext.reference.product import product
 
 
 def paper_bound(
@@ -25,5 +26,5 @@ def paper_bound(
     squares = ((root(squared_distances(x, p)) if centered else norm(x)[..., None]) - r).square()
     exponents = -1.5 * squares / (3 * variances - r.amax(-1, keepdim=True) * squares)
     factors = 1 - (1 + (x.shape[-1] if dim is None else dim)) * exponents.exp()
-    product = torch.where(usable_balls(protos, radii, shots), factors.prod(-1), torch.nan)
-    return product.to(result_dtype(embeds, protos, radii))
+    bounds = torch.where(usable_balls(protos, radii, shots), product(factors), torch.nan)
+    return bounds.to(result_dtype(embeds, protos, radii))
