@@ -23,6 +23,14 @@ def awkward_pool(name, classes=24, size=120, width=16):
     return points[name].astype(np.float64), labels
 
 
+def gaussian_pool(sizes, width=8, separation=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    means = rng.normal(size=(len(sizes), width)) * separation
+    spreads = rng.uniform(0.5, 1.5, size=(len(sizes), 1))
+    return means[labels] + spreads[labels] * rng.normal(size=(len(labels), width)), labels
+
+
 class Tasks:
     def __init__(self, name, pool_named, seed=0):
         self.points, labels = awkward_pool(name) if name in AWKWARD else pool_named(name)

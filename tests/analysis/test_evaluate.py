@@ -6,32 +6,11 @@ import torch
 from scipy import stats
 
 import wfsl_ext
+from few_shot import gaussian_pool
 from wfsl_ext import InputError
-from wfsl_ext._core.labels import group
 from wfsl_ext.analysis import evaluation
 from wfsl_ext.analysis.evaluation.intervals import class_interval
-from wfsl_ext.ops.episodes import episodes_op
-from wfsl_ext.reference.episodes import episodes as twin
 from wfsl_ext.reference.episodes import sample
-
-
-def gaussian_pool(sizes, width=8, separation=1.0, seed=0):
-    rng = np.random.default_rng(seed)
-    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    means = rng.normal(size=(len(sizes), width)) * separation
-    spreads = rng.uniform(0.5, 1.5, size=(len(sizes), 1))
-    return means[labels] + spreads[labels] * rng.normal(size=(len(labels), width)), labels
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
-@pytest.mark.parametrize(
-    ("ways", "shots", "queries", "width"), [(2, 1, 1, 3), (5, 5, 15, 64), (11, 19, 14, 33)]
-)
-def test_the_kernel_matches_its_twin(ways, shots, queries, width, dtype, device):
-    embeddings, labels = gaussian_pool(range(33, 45), width, 0.3)
-    pool = torch.from_numpy(embeddings).to(device, dtype)
-    arguments = pool, *group(labels, pool)[1:3], ways, shots, queries, -7, 5, 30
-    torch.testing.assert_close(episodes_op(*arguments), twin(*arguments))
 
 
 def test_draws_are_distinct_and_uniform():

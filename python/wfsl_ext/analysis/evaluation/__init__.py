@@ -15,6 +15,7 @@ from wfsl_ext._core.dtypes import widen
 from wfsl_ext._core.duplicates import describe_repeats
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.tail_bounds import binomial_hinge
+from wfsl_ext.analysis.evaluation.counts import count_answers
 from wfsl_ext.analysis.evaluation.intervals import Interval, class_interval, episode_interval
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 from wfsl_ext.ops.episodes import episodes_op
@@ -60,7 +61,8 @@ class Evaluation:
     class_queries: dict[Any, int] = field(repr=False)
     classes: NDArray[Any] = field(repr=False)
     _drawn: NDArray[np.int32] = field(repr=False)  # [episodes, ways]
-    _predictions: NDArray[np.int32] = field(repr=False)  # [episodes, ways, queries]
+    # [episodes, ways, queries]. It stays on the pool's device until it is needed.
+    _predictions: NDArray[np.int32] | Tensor = field(repr=False)
     _repeats: tuple[str, ...] = field(default=(), repr=False)  # Sentences on duplicate rows.
 
     @cached_property
@@ -117,8 +119,19 @@ class Evaluation:
         on_this_pool = binomial_hinge(self.accuracy, episodes, _EPISODES_SHARE * risk)
         return binomial_hinge(on_this_pool, len(self.classes) // ways, (1 - _EPISODES_SHARE) * risk)
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._fetch_predictions()  # So that a pickle loads where there is no GPU.
+        return vars(self)
+
+    def _fetch_predictions(self) -> NDArray[np.int32]:
+        predictions = self._predictions
+        if isinstance(predictions, Tensor):
+            predictions = predictions.cpu().numpy()
+            object.__setattr__(self, "_predictions", predictions)
+        return predictions
+
     def _confusion_cells(self) -> NDArray[np.int64]:
-        given = np.take_along_axis(self._drawn[:, None, :], self._predictions, -1)
+        given = np.take_along_axis(self._drawn[:, None, :], self._fetch_predictions(), -1)
         return (self._drawn.astype(np.int64)[..., None] * len(self.classes) + given).ravel()
 
 
@@ -161,14 +174,15 @@ def evaluate_pool(
         episodes_op(*task, first, min(at_once, episodes - first))
         for first in range(0, episodes, at_once)
     ]
-    drawn, hits, predictions = (
-        (torch.cat(pieces) if len(pieces) > 1 else pieces[0]).cpu().numpy()
-        for pieces in zip(*parts, strict=True)
+    chosen, hits, predictions = (
+        torch.cat(pieces) if len(pieces) > 1 else pieces[0] for pieces in zip(*parts, strict=True)
     )
+    counts = count_answers(chosen, hits, len(classes))
+    # The class interval adds floats, which only the host does in a fixed order.
+    drawn = chosen.cpu().numpy()
 
-    accuracies = hits.sum(1) / (ways * queries)
-    asked = queries * np.bincount(drawn.ravel(), minlength=len(classes))
-    right = np.bincount(drawn.ravel(), hits.ravel(), minlength=len(classes))
+    accuracies = counts.right_by_episode / (ways * queries)
+    right, asked = counts.right_by_class, queries * counts.episodes_by_class
     by_class = np.divide(right, asked, out=np.full(len(classes), np.nan), where=asked > 0)
     return Evaluation(
         float(accuracies.mean()),
