@@ -8,10 +8,25 @@ import pytest
 import torch
 
 from wfsl_ext import _native
-from wfsl_ext.cli.main import main
 
-GPU = ["gpu"] if _native.CUDA and torch.cuda.is_available() else []
-EMULATOR = ["emulated"] if hasattr(_native, "emulate_cuda") else []
+_AVAILABLE = {
+    "emulated": hasattr(_native, "emulate_cuda"),
+    "gpu": _native.CUDA and torch.cuda.is_available(),
+}
+CUDA_KERNELS = [
+    pytest.param(name, marks=pytest.mark.cuda_kernels) for name in _AVAILABLE if _AVAILABLE[name]
+]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """The op tests run with only torch, NumPy and pytest, but a few of them go on into SciPy."""
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        if error.name == "scipy":
+            pytest.skip("needs SciPy")
+        raise
 
 
 @pytest.fixture(autouse=True)
@@ -35,14 +50,14 @@ def running_on(kernels):
             _native.emulate_cuda(False)
 
 
-@pytest.fixture(params=_native.available_isas() + EMULATOR + GPU)
+@pytest.fixture(params=_native.available_isas() + CUDA_KERNELS)
 def device(request):
     """Runs a test on each set of kernels that this build and machine have."""
     with running_on(request.param) as chosen:
         yield chosen
 
 
-@pytest.fixture(params=EMULATOR + GPU or [None])
+@pytest.fixture(params=CUDA_KERNELS or [None])
 def cuda_kernels(request):
     """A context in which the CUDA kernels run, emulated or for real."""
     if request.param is None:
@@ -73,6 +88,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture
 def wfsl(monkeypatch, capsys):
     """Runs the command in this process, and gives its exit status and both outputs."""
+    from wfsl_ext.cli.main import main
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["wfsl", *map(str, arguments)])

@@ -3,11 +3,11 @@
 import itertools
 from bisect import bisect_right
 from fractions import Fraction
-from math import lcm, prod
+from math import lcm, lgamma, prod
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import gammaln
+
+log_factorial = np.vectorize(lambda count: lgamma(count + 1))
 
 
 def exact_probability(x, classes, shots, target):
@@ -42,8 +42,8 @@ def listed_probability(queries, classes, shots, targets):
     for points, k in zip(classes, shots, strict=True):
         draws = np.array(list(itertools.combinations_with_replacement(range(len(points)), k)))
         counts = np.stack([np.bincount(draw, minlength=len(points)) for draw in draws])
-        squares.append(cdist(queries, counts @ points / k, "sqeuclidean"))
-        logs = gammaln(k + 1) - gammaln(counts + 1).sum(1) - k * np.log(len(points))
+        squares.append(np.square(queries[:, None] - counts @ points / k).sum(-1))
+        logs = log_factorial(k) - log_factorial(counts).sum(1) - k * np.log(len(points))
         chances.append(np.exp(logs))
     found = []
     for q, own in enumerate(targets):

@@ -98,5 +98,7 @@ class Stages:
         quick = "-m", "not target", "-k", "not compile and not loop and not single"
         return [
             replace(target, quotes="target"),
-            self._pytest("other ops", *_BENCHMARKS, "benchmarks/test_costs.py", *_ON_THE_GPU, *quick),
+            self._pytest(
+                "other ops", *_BENCHMARKS, "benchmarks/test_costs.py", *_ON_THE_GPU, *quick
+            ),
         ]

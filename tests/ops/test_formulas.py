@@ -5,8 +5,6 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import cdist
-from scipy.special import log_softmax
 
 import wfsl_ext
 from problems import METRICS, episode
@@ -14,6 +12,8 @@ from truth import moments, plain_bound, plain_paper_bound
 
 
 def test_radii_are_exact_transport_costs():
+    from scipy.spatial.distance import cdist
+
     ot = pytest.importorskip("ot")
     rng = np.random.default_rng(0)
     labels = rng.permutation(np.repeat([0, 1, 2], [2, 7, 40]))
@@ -30,6 +30,8 @@ def test_radii_are_exact_transport_costs():
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_distances_match_scipy(metric):
+    from scipy.spatial.distance import cdist
+
     embeds, protos = np.random.default_rng(0).normal(size=(2, 9, 13))
     expected = cdist(embeds, protos, metric.replace("manhattan", "cityblock"))
     np.testing.assert_allclose(wfsl_ext.distances(embeds, protos, metric), expected, rtol=1e-12)
@@ -43,6 +45,9 @@ def test_a_zero_vector_is_at_cosine_distance_one(device):
 
 @pytest.mark.parametrize("scale", [0.1, 1, 100])
 def test_log_probabilities_match_scipy(scale):
+    from scipy.spatial.distance import cdist
+    from scipy.special import log_softmax
+
     embeds, protos = np.random.default_rng(0).normal(size=(2, 9, 13)) * scale
     expected = log_softmax(-cdist(embeds, protos, "sqeuclidean"), axis=1)
     found = wfsl_ext.log_probabilities(embeds, protos)

@@ -6,7 +6,6 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from scipy.stats import beta, binom
 from test_soundness import KINDS, problems
 from test_worked_example import CLASSES, QUERIES, six_digits
 
@@ -14,6 +13,7 @@ import wfsl_ext
 from problems import episode
 from truth import exact_probability, listed_probability
 from wfsl_ext.ops.stability import most_redraws
+from wfsl_ext.reference.clopper_pearson import lower_limit
 from wfsl_ext.reference.redraws import sample_redraws
 from wfsl_ext.reference.stability import stability as twin
 
@@ -179,6 +179,8 @@ SAMPLED_KINDS = {
 @both_types
 @pytest.mark.parametrize("kind", SAMPLED_KINDS)
 def test_each_sampled_end_is_wrong_no_more_often_than_the_risk(kind, dtype):
+    from scipy.stats import binom
+
     rng, seeds = np.random.default_rng(1), 400
     # Sixty-fourths, so that the truth's sums are exact and a tie is a tie.
     classes = [np.round(64 * SAMPLED_KINDS[kind](rng, (size, 3))) / 64 for size in (14, 9, 4)]
@@ -202,6 +204,8 @@ def test_each_sampled_end_is_wrong_no_more_often_than_the_risk(kind, dtype):
 
 @pytest.mark.parametrize(("draws", "risk"), [(1, 0.5), (70, 0.05), (1000, 1e-9), (3000, 1e-60)])
 def test_the_sampled_ends_are_clopper_pearson_limits_of_the_wins(draws, risk, device):
+    from scipy.stats import beta
+
     rng, sizes, shots = np.random.default_rng(0), [40, 150, 3], [5, 70, 2]
     classes = [rng.normal(size=(size, 4)) + rng.normal(size=4) for size in sizes]
     queries, targets = 2 * rng.normal(size=(45, 4)), np.arange(45) % 3
@@ -226,6 +230,16 @@ def test_the_sampled_ends_are_clopper_pearson_limits_of_the_wins(draws, risk, de
     assert np.all((above <= risk) & (above > risk * (1 - 1e-6)))
     assert np.all((below <= risk) & ((below > risk * (1 - 1e-6)) | (upper[losing] > 1 - 1e-6)))
     assert np.all(upper[~losing] == 1)
+
+
+@pytest.mark.parametrize("risk", [0.5, 0.05, 1e-9, 1e-60])
+@pytest.mark.parametrize("draws", [1, 2, 50, 700, 16384])
+def test_the_twins_limit_is_scipys(draws, risk):
+    from scipy.special import betaincinv
+
+    wins = np.r_[1, 2, 3, draws - 1, np.linspace(0, draws, 20, dtype=int)].clip(0, draws)
+    expected = np.where(wins > 0, betaincinv(wins.clip(1), draws - wins + 1, risk), 0)
+    np.testing.assert_allclose(lower_limit(wins, draws, risk), expected, rtol=1e-10)
 
 
 def test_no_loss_at_the_defaults():

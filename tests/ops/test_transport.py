@@ -5,12 +5,14 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from scipy import optimize, stats
-from scipy.spatial.distance import cdist
 
 import wfsl_ext
 from wfsl_ext import InputError, class_distances, set_radii, wasserstein
 from wfsl_ext.ops import transport
+
+# These ops have no kernel of their own, and solve with SciPy.
+optimize, stats = pytest.importorskip("scipy.optimize"), pytest.importorskip("scipy.stats")
+cdist = pytest.importorskip("scipy.spatial.distance").cdist
 
 METRICS = {"manhattan": "cityblock", "euclidean": "euclidean"}
 

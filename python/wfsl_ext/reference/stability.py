@@ -19,6 +19,7 @@ from wfsl_ext.reference.bound import (
 from wfsl_ext.reference.cantelli import own_classes, rounded_down, tiny
 from wfsl_ext.reference.chunks import MOST_ELEMENTS
 from wfsl_ext.reference.classes import stack_classes
+from wfsl_ext.reference.clopper_pearson import lower_limit
 from wfsl_ext.reference.distances import squared_distances
 from wfsl_ext.reference.precision import matmul
 from wfsl_ext.reference.redraws import list_redraws, sample_redraws
@@ -113,8 +114,6 @@ def _enclose_exactly(
 def _enclose_by_counts(
     classes: list[_RedrawnClass], risk: float, x: Tensor, is_own: Tensor, epsilon: float
 ) -> Tensor:
-    from scipy.special import betaincinv
-
     high, low = _own_distances(classes, x, is_own, epsilon)
     possible, certain = (torch.zeros_like(high, dtype=torch.bool) for _ in range(2))
     for position, redrawn in enumerate(classes):
@@ -123,7 +122,7 @@ def _enclose_by_counts(
         certain |= (found + allowance < low) & ~is_own[..., position, None]
     draws = high.shape[-1]
     counts = torch.stack([draws - possible.sum(-1), certain.sum(-1)]).cpu().numpy()
-    limits = np.where(counts > 0, betaincinv(np.maximum(counts, 1), draws - counts + 1, risk), 0)
+    limits = lower_limit(counts, draws, risk)
     return x.new_tensor(np.stack([limits[0], counts[0] / draws, 1 - limits[1]]))
 
 
