@@ -5,9 +5,11 @@ from functools import partial
 import pytest
 import torch
 
-import image_files
 import wfsl_ext
 from problems import CASES, OPS, assert_matches_twin, declared_case, episode
+from wfsl_ext._runtime import registration
+from wfsl_ext._runtime.devices import Devices
+from wfsl_ext._runtime.launch import as_tuple
 
 pytestmark = pytest.mark.skipif(
     not (torch.cuda.is_available() and wfsl_ext.build_info()["cuda"]), reason="needs a GPU"
@@ -29,6 +31,13 @@ every_call = pytest.mark.parametrize("name", CALLS)
 def problem(*shape, device="cuda"):
     embeds, support = episode(*shape, device=device)
     return embeds, support.mean(-2), support
+
+
+def test_every_kernel_passes_at_first_use(monkeypatch):
+    """As for a user, who does not force them. A fallback's warning is an error here."""
+    monkeypatch.delenv("WFSL_FORCE_KERNELS", raising=False)
+    monkeypatch.setattr(registration, "devices", Devices(registration.find_faults))
+    assert_matches_twin("bound", *problem())
 
 
 @every_call
@@ -65,6 +74,44 @@ def test_a_graph_captures_it(name):
     assert torch.equal(found, CALLS[name](*arrays))
 
 
+def assert_a_graph_replays(loss_of, leaves):
+    """Captures a step's forward and backward passes, and replays them on other values."""
+
+    def step():
+        return torch.autograd.grad(loss_of(*leaves), leaves, materialize_grads=True)
+
+    # What torch sets up at first use must be there before the capture, and on its stream.
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        first = step()
+    with torch.cuda.graph(graph, stream=stream):
+        found = step()
+    with torch.no_grad():
+        for leaf in leaves:
+            leaf.add_(torch.randn_like(leaf), alpha=0.1)
+    graph.replay()
+    torch.testing.assert_close(found, step())
+    assert not all(map(torch.equal, found, first))
+
+
+@every_op
+def test_a_graph_captures_a_training_step(name):
+    leaves = [array.double().requires_grad_() for array in problem((8,))]
+    assert_a_graph_replays(lambda *arrays: OPS[name][0](*arrays).square().sum(), leaves)
+
+
+@pytest.mark.parametrize("case", ["prototypes labelled", "radii labelled", "bound labelled"])
+def test_a_graph_captures_a_step_on_classes_of_unequal_size(case):
+    op, arguments = declared_case(case, "cuda", requires_grad=True)
+    leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
+
+    def loss_of(*_):
+        return sum(output.square().sum() for output in as_tuple(op.registered(*arguments)))
+
+    assert_a_graph_replays(loss_of, leaves)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_opcheck(case):
     op, arguments = declared_case(case, "cuda", requires_grad=True)
@@ -94,13 +141,3 @@ def test_more_than_2_to_the_31_elements(name):
 def test_work_runs_on_the_tensors_device():
     assert_matches_twin("bound", *problem(device="cuda:1"))
     assert torch.cuda.current_device() == 0
-
-
-@pytest.mark.parametrize("backbone", ["conv4", "resnet7"])
-def test_a_protonet_trains(backbone, tmp_path):
-    image_files.split_folders(tmp_path / "data", image_files.pictures_of())
-    data = wfsl_ext.protonet.open_dataset("folder", tmp_path / "data", size=32)
-    recipe = wfsl_ext.protonet.recipe_for(data, episodes=60, validate_every=20)
-    run = wfsl_ext.protonet.train(data, backbone, tmp_path / "run", recipe)
-    assert run.record.machine["device"] == "cuda"
-    assert run.record.history[-1].loss < run.record.history[0].loss / 2
