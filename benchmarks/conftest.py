@@ -11,6 +11,7 @@ import torch
 import wfsl_ext
 from summary import Match, Summary
 from timing import Call, in_turns, seconds_of
+from workloads import GPU_TARGETS, TARGET_OP
 
 _summary = Summary()
 _tables: dict[str, list[str]] = {}
@@ -24,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "full: runs only under --full")
     config.addinivalue_line("markers", "headline: runs at one thread too, even without --full")
+    config.addinivalue_line("markers", "target: measures the speed-up that a GPU should give")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -106,11 +108,13 @@ def measure(benchmark: Any, threads: int, device: torch.device) -> Callable[...,
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter: Any) -> None:
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    targets = {} if config.getoption("--device", "cpu") == "cpu" else GPU_TARGETS
     for title, lines in [
         ("memory traffic on the mini shape", _summary.traffic),
         ("speed-up over the fastest peer (and our median time)", _summary.ratios()),
         *_tables.items(),
+        (f"target: {TARGET_OP}, against the best torch peer", _summary.against(TARGET_OP, targets)),
     ]:
         if lines:
             terminalreporter.section(title)

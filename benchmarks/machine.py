@@ -7,6 +7,7 @@ import platform
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -21,28 +22,43 @@ def has_onednn(device: torch.device) -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def _yardsticks(device: torch.device) -> tuple[Call, Call, int]:
-    side = _SIDE * (8 if device.type == "cuda" else 1)
+def _yardsticks(device: torch.device) -> tuple[Call, torch.Tensor, int]:
+    """A matrix product, an array to read, and the product's operations."""
+    larger = 8 if device.type == "cuda" else 1  # Or the launch would be much of the time.
+    side = _SIDE * larger
     square, product = torch.randn(2, side, side, device=device)
-    stream = torch.ones(_READ_BYTES // 4, device=device)
+    stream = torch.rand(larger * _READ_BYTES // 4, device=device)
     multiply: Call = functools.partial(torch.mm, square, square, out=product)
     if has_onednn(device):
         operand = square.to_mkldnn()
         by_onednn = functools.partial(torch.nn.functional.linear, operand, operand)
         usual_seconds, onednn_seconds = in_turns([multiply, by_onednn], device)
         multiply = by_onednn if onednn_seconds < usual_seconds else multiply
-    return multiply, stream.sum, 2 * side**3
+    return multiply, stream, 2 * side**3
+
+
+class Ceilings(NamedTuple):
+    bytes_a_second: float  # Of a sum or of a copy, whichever moves more.
+    operations_a_second: float
+
+
+@functools.cache
+def ceilings(device: torch.device) -> Ceilings:
+    multiply, stream, operations = _yardsticks(device)
+    copy = functools.partial(torch.empty_like(stream).copy_, stream)
+    multiplying, reading, copying = in_turns([multiply, stream.sum, copy], device)
+    return Ceilings(stream.nbytes / min(reading, copying / 2), operations / multiplying)
 
 
 def share_of_peak(
     call: Call, operations: float, size: float, device: torch.device
 ) -> tuple[float, str]:
     """The least time that the work could take, over the time it took, and what sets that limit."""
-    multiply, read, multiply_operations = _yardsticks(device)
-    seconds, multiplying, reading = in_turns([call, multiply, read], device)
+    multiply, stream, multiply_operations = _yardsticks(device)
+    seconds, multiplying, reading = in_turns([call, multiply, stream.sum], device)
     least_seconds = {
         "arithmetic": operations * multiplying / multiply_operations,
-        "memory": size * reading / _READ_BYTES,
+        "memory": size * reading / stream.nbytes,
     }
     limit = max(least_seconds, key=least_seconds.__getitem__)
     return least_seconds[limit] / seconds, limit

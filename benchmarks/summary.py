@@ -25,6 +25,15 @@ class Summary:
             f"{op:<14}threads={threads:<4}{rate / 1e9:8.1f} GB/s, {rate / copy_rate:.0%} of a copy"
         )
 
+    def against(self, op: str, targets: dict[str, float]) -> list[str]:
+        """Whether the op is as far ahead of its closest peer as each shape's target asks."""
+        rows = [by_shape for (name, _), by_shape in self._closest.items() if name == op]
+        return [
+            f"{shape:<10}{_against(by_shape.get(shape), least)}"
+            for by_shape in rows
+            for shape, least in targets.items()
+        ]
+
     def ratios(self) -> list[str]:
         if not self._closest:
             return []
@@ -35,6 +44,12 @@ class Summary:
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _against(match: Match | None, least: float) -> str:
+    if match is None:
+        return "not measured"
+    return f"{_cell(match)}, target {least:g}x: {'met' if match.speed_up >= least else 'MISSED'}"
 
 
 def _cell(match: Match | None) -> str:

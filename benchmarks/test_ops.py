@@ -8,7 +8,7 @@ import torch
 import peers
 from accuracy import error_of, exact_result
 from machine import has_onednn
-from workloads import BATCHED, MAIN_OPS, SHAPES, WORKLOADS, data_for
+from workloads import BATCHED, GPU_TARGETS, MAIN_OPS, SHAPES, TARGET_OP, WORKLOADS, data_for
 
 pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
 
@@ -23,6 +23,8 @@ def cases():
             marks = () if is_batched else pytest.mark.full
             if op in MAIN_OPS or (is_batched and op == "distances and backward"):
                 marks = pytest.mark.headline
+            if op == TARGET_OP and shape in GPU_TARGETS:
+                marks = pytest.mark.headline, pytest.mark.target
             faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
             onednn = (
                 ["eager oneDNN", "compile oneDNN"] if shape == "wide" and op in PRODUCTS else []

@@ -28,6 +28,10 @@ SHAPES = {
 }
 BATCHED = ("omniglot", "mini")
 
+# The least speed-up over the best torch peer that a GPU should give this op, by shape.
+TARGET_OP = "prototypes, radii and bound"
+GPU_TARGETS = {**dict.fromkeys(BATCHED, 5.0), "wide": 1.0}
+
 # Classes, points in each, and width.
 POOLS = {"omniglot": (1692, 20, 64), "mini": (20, 600, 640)}
 POOL_EPISODES, POOL_QUERIES = 10_000, 15

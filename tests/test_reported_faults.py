@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 import torch
 
-import embedding_files as files
 import wfsl_ext
 from wfsl_ext import _native
 
 
 def test_a_small_class_is_named_with_what_it_has_and_needs(wfsl, tmp_path):
     """easyfsl 44 and 68."""
+    import embedding_files as files  # Not above: the check on a GPU runs this file without h5py.
+
     path = files.put(tmp_path, files.npz(X=files.X[:23], y=["common"] * 20 + ["rare"] * 3))
     status, _, err = wfsl("report", path, "--shots", 5)
     assert status == 2
@@ -26,6 +27,8 @@ def test_a_small_class_is_named_with_what_it_has_and_needs(wfsl, tmp_path):
 @pytest.mark.parametrize("classes", [[7, 42, -1], ["b", "é", "007"], [1, 2]])
 def test_labels_come_back_from_a_file_as_given(classes, wfsl, tmp_path):
     """easyfsl 75 and 126."""
+    import embedding_files as files
+
     labels = np.repeat(classes, 24 // len(classes))
     report = json.loads(wfsl("report", files.put(tmp_path, files.table(labels)), "--json")[1])
     assert [row["label"] for row in report["per_class"]] == sorted(classes)

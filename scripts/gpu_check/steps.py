@@ -21,7 +21,8 @@ _SECONDS_TO_PROBE = 90.0
 
 @dataclass(frozen=True)
 class Step:
-    """
+    """One command, and the variables that it gets beside ours.
+
     Attributes:
         runs_tests: the command is pytest with our plugin, and fails unless a test passes.
         probe: a command that shows whether the tool works on this machine, without our kernels.
@@ -62,7 +63,7 @@ def _last_lines(output: str) -> list[str]:
 
 
 def _section(title: str, output: str) -> list[str]:
-    found = re.search(rf"^=+ {re.escape(title)}.*? =+\n(.*?)^[=-]{{3}}", output, re.M | re.S)
+    found = re.search(rf"^=+ {re.escape(title)}.* =+\n((?:[^=\n].*\n)*)", output, re.MULTILINE)
     return found[1].splitlines() if found else []
 
 
