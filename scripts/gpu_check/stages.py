@@ -17,7 +17,10 @@ OP_TESTS = ("tests/_runtime/test_devices.py", "tests/ops", "tests/test_reported_
 TRAINING_TESTS = "tests/ops/test_training_steps.py"
 GPU_TESTS = "tests/ops/test_gpu.py"
 _KERNEL_TESTS = ("tests/ops/test_cuda_kernels.py", "tests/ops/test_episodes_kernel.py")
-_TOO_SLOW_TO_EMULATE = ("tests/ops/test_tight_cases.py",)
+# scripts/emulator-check runs these too, with no limit on its time.
+_SLOW_TO_EMULATE = (
+    "gradients", "products", "rounding", "soundness", "stability", "tight_cases", "twins",
+)  # fmt: skip
 _BENCHMARKS = [f"benchmarks/test_{name}.py" for name in ("ops", "episodes", "traffic", "stability")]
 
 _ON_THE_KERNELS = ("-m", "cuda_kernels")
@@ -47,10 +50,10 @@ class Stages:
         return Step(name, command, {**self._variables, **variables}, runs_tests=True)
 
     def tests(self) -> list[Step]:
-        left_out = TRAINING_TESTS, GPU_TESTS, *(_TOO_SLOW_TO_EMULATE if self._emulated else ())
-        chosen = *OP_TESTS, *_ON_THE_KERNELS, *(f"--ignore={path}" for path in left_out)
+        chosen = *OP_TESTS, *_ON_THE_KERNELS, f"--ignore={TRAINING_TESTS}", f"--ignore={GPU_TESTS}"
         if self._emulated:
-            return [self._pytest("ops", *chosen)]
+            slow = [f"--deselect=tests/ops/test_{name}.py" for name in _SLOW_TO_EMULATE]
+            return [self._pytest("ops", *chosen, *slow)]
         shared = [f"--numprocesses={workers}"] if (workers := _workers()) > 1 else []
         return [
             self._pytest("ops", *chosen, *shared, OMP_NUM_THREADS="2"),
@@ -95,7 +98,7 @@ class Stages:
     def benchmarks(self) -> list[Step]:
         target = self._pytest("target", _BENCHMARKS[0], *_ON_THE_GPU, "-m", "target")
         # Compiling every other op's peers would take longer than a stage may.
-        quick = "-m", "not target", "-k", "not compile and not loop and not single"
+        quick = "-m", "not target", "-k", "not compile and not loop and not single and not import"
         return [
             replace(target, quotes="target"),
             self._pytest(
