@@ -12,6 +12,7 @@ from gpu_check.__main__ import main
 from gpu_check.session import run_stages, stage_of
 from gpu_check.stages import GPU_STAGES, OP_TESTS, Stages
 from gpu_check.steps import Step, Verdict
+from wfsl_ext import _native
 
 VARIABLES = {
     "PYTHONPATH": os.pathsep.join([str(ROOT / "scripts"), os.environ.get("PYTHONPATH", "")]),
@@ -58,7 +59,7 @@ def step_with(tmp_path):
 
 
 def test_the_op_tests_need_only_torch_numpy_and_pytest(check):
-    chosen = "-k", "baseline and (passes_its_check or twins_predictions)"
+    chosen = "-k", f"{_native.active_isa()} and (passes_its_check or twins_predictions)"
     options = "--assert=plain", *chosen
     passed, summary = check(
         tests=python(BARE_PYTEST, *PYTEST, *OP_TESTS, *options, runs_tests=True)

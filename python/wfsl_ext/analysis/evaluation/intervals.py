@@ -57,8 +57,6 @@ def class_interval(
         classes: how many the pool has.
         trials: the queries of one episode.
     """
-    from scipy.special import expit
-
     episodes, ways = drawn.shape
     if ways == classes:
         return None
@@ -75,6 +73,8 @@ def class_interval(
     def logit(total: NDArray[np.float64], count: NDArray[np.int64] | int) -> NDArray[np.float64]:
         # Half a query either way keeps a subset with no errors finite.
         return np.log((total * trials + 0.5) / ((count - total) * trials + 0.5))
+
+    from scipy.special import expit
 
     totals = _totals_without_each(accuracies, drawn, classes)
     half_width = _jackknife_half_width(logit(totals, episodes - appearances))
