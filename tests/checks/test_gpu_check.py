@@ -65,7 +65,7 @@ def test_the_op_tests_need_only_torch_numpy_and_pytest(check):
         tests=python(BARE_PYTEST, *PYTEST, *OP_TESTS, *options, runs_tests=True)
     )
     assert passed, summary
-    assert summary.splitlines()[1:] == ["   step: 10 passed"]
+    assert summary.splitlines()[1:] == [f"   step: {len(_native.OPS) + 1} passed"]
 
 
 @pytest.mark.parametrize(
