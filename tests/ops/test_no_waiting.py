@@ -3,64 +3,38 @@
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import wfsl_ext
 from problems import CASES, REGISTERED, declared_case
 from wfsl_ext._runtime.launch import as_tuple
 from wfsl_ext.reference.product import product
 
-every_backward = pytest.mark.parametrize(
-    "case", [case for case in CASES if REGISTERED[case.partition(" ")[0]].backward]
-)
 # They give a number to the host, or a shape that depends on values.
 READS = {"_local_scalar_dense", "equal", "is_nonzero", "nonzero", "masked_select", "_unique2"}
+# It marks a tensor made of Python's numbers, which a GPU would have to be sent.
+SENDS = {"lift_fresh"}
 
 
-def backward_pass(case, device):
-    op, arguments = declared_case(case, device, requires_grad=True)
-    leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
-    outputs = as_tuple(op.registered(*arguments))
-    grads = [torch.ones_like(output) for output in outputs]
-    return lambda: torch.autograd.grad(outputs, leaves, grads, materialize_grads=True)
-
-
-def reads_of(call):
+def waits_of(call):
     """Seen by the profiler: for meta or fake tensors, and under a mode, torch takes other paths."""
     with torch.autograd.profiler.profile() as profile:
         call()
-    return {event.name.removeprefix("aten::") for event in profile.function_events} & READS
+    names = {event.name.removeprefix("aten::") for event in profile.function_events}
+    return names & (READS | SENDS)
 
 
-class HostTensors(TorchDispatchMode):
-    """Lists the ops that take an array from the host, as indexing with a list does."""
-
-    def __init__(self):
-        super().__init__()
-        self.takers = []
-
-    def __torch_dispatch__(self, function, _types, args=(), kwargs=None):
-        if any(torch.is_tensor(v) and v.is_cpu and v.dim() for v in tree_leaves((args, kwargs))):
-            self.takers.append(function)
-        return function(*args, **kwargs or {})
+def test_the_profiler_sees_torchs_own_product_and_a_list_of_indices():
+    values = torch.ones(2, 3, requires_grad=True)
+    assert waits_of(values.prod(-1).sum().backward) & READS
+    assert waits_of(lambda: values[:, [2, 0]]) & SENDS
 
 
-def test_the_profiler_sees_the_read_in_torchs_own_product():
-    assert reads_of(torch.ones(2, 3, requires_grad=True).prod(-1).sum().backward)
-
-
-@every_backward
-def test_no_backward_pass_reads_a_value(case):
-    assert reads_of(backward_pass(case, "cpu")) == set()
-
-
-@every_backward
-def test_no_backward_pass_sends_an_array(case):
-    call = backward_pass(case, "meta")
-    with HostTensors() as seen:
-        call()
-    assert seen.takers == []
+@pytest.mark.parametrize("case", [case for case in CASES if REGISTERED[case.split()[0]].backward])
+def test_no_backward_pass_reads_or_sends_a_value(case):
+    op, arguments = declared_case(case, requires_grad=True)
+    leaves = [value for value in arguments if getattr(value, "requires_grad", False)]
+    total = sum(output.sum() for output in as_tuple(op.registered(*arguments)))
+    assert waits_of(lambda: torch.autograd.grad(total, leaves, materialize_grads=True)) == set()
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 5, 12])
