@@ -3,14 +3,13 @@
 import math
 import numbers
 import operator
-import warnings
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wfsl_ext._core.arrays import as_tensor, is_dense
 from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.errors import InputError
 
@@ -20,40 +19,33 @@ _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _LARGEST_COUNT = 2**31 - 1
 
 
-def _from_host(name: str, value: Any, hint: torch.dtype | None = None) -> Tensor:
-    if torch.compiler.is_compiling():
+def _converted(name: str, value: Any, hint: torch.dtype | None = None) -> Tensor:
+    if torch.compiler.is_compiling() and not isinstance(value, Tensor):  # NumPy is not traced.
+        if not isinstance(value, (list, tuple)):
+            return torch.as_tensor(value)
+        if value and isinstance(value[0], Tensor):
+            return torch.stack(value)
         return torch.as_tensor(value, dtype=hint)
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "fiub":
-        found = f"an array of {array.dtype}" if array.ndim else type(value).__name__
-        raise TypeError(f"{name} must hold real numbers, got {found}")
-    if array.dtype.itemsize > 8:
-        array = array.astype(np.float64)
-    steps_fit = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
-    if not (steps_fit and array.flags.aligned and array.dtype.isnative):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    if array.flags.writeable:
-        return torch.from_numpy(array)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # Only read.
-        return torch.from_numpy(array)
+    return as_tensor(name, value)
 
 
-def _is_dense(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_nested
+def _moved(name: str, value: Any, tensor: Tensor, device: torch.device) -> Tensor:
+    """What was given on the host follows the tensors, but no tensor changes its device."""
+    if tensor.device == device:
+        return tensor
+    if _has_a_device(value, tensor):
+        raise InputError(f"{name} is on {tensor.device}, but the other tensors are on {device}")
+    return tensor.to(device)
 
 
-def _as_tensor(name: str, value: Any, device: torch.device) -> Tensor:
-    if not isinstance(value, Tensor):
-        return _from_host(name, value).to(device)
-    if not _is_dense(value):
-        raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
-    if value.device != device:
-        raise InputError(f"{name} is on {value.device}, but the other tensors are on {device}")
-    return value
+def _has_a_device(value: Any, tensor: Tensor) -> bool:
+    return isinstance(value, Tensor) or tensor.device.type != "cpu"
+
+
+def _takes_any_precision(value: Any, tensor: Tensor) -> bool:
+    """True for a list, unless it holds tensors that NumPy cannot: those stand for their stack."""
+    is_numpy_like = tensor.device.type == "cpu" and tensor.dtype != torch.bfloat16
+    return isinstance(value, (list, tuple)) and is_numpy_like
 
 
 def _promoted(name: str, tensor: Tensor) -> Tensor:
@@ -73,7 +65,7 @@ def as_floats(**values: Any) -> list[Tensor]:
     given = list(values.values())
     device = None
     for value in given:
-        if not (type(value) is Tensor and value.dtype in _FLOATS and _is_dense(value)):
+        if not (type(value) is Tensor and value.dtype in _FLOATS and is_dense(value)):
             break
         device = device or value.device
         if value.device != device:
@@ -81,22 +73,29 @@ def as_floats(**values: Any) -> list[Tensor]:
     else:
         return given
 
-    devices = [value.device for value in given if isinstance(value, Tensor)]
+    found = [
+        (name, value, _converted(name, value, torch.float64)) for name, value in values.items()
+    ]
+    devices = [tensor.device for _, value, tensor in found if _has_a_device(value, tensor)]
     device = devices[0] if devices else torch.device("cpu")
-    lists = {name: value for name, value in values.items() if isinstance(value, (list, tuple))}
     tensors = {
-        name: _promoted(name, _as_tensor(name, value, device))
-        for name, value in values.items()
-        if name not in lists
+        name: _promoted(name, _moved(name, value, tensor, device))
+        for name, value, tensor in found
+        if not _takes_any_precision(value, tensor)
     }
     dtype = result_dtype(*tensors.values()) if tensors else torch.float64
-    for name, value in lists.items():
-        tensors[name] = _from_host(name, value, torch.float64).to(device, dtype)
+    for name, _, tensor in found:
+        if name not in tensors:
+            tensors[name] = _promoted(name, tensor).to(device, dtype)
     return [tensors[name] for name in values]
 
 
 def as_indices(name: str, value: Any, device: torch.device) -> Tensor:
-    tensor = _as_tensor(name, value, device)
+    tensor = _converted(name, value)
+    if tensor.is_floating_point() and not isinstance(value, Tensor) and tensor.isnan().any():
+        *_, row = torch.atleast_1d(tensor).isnan().nonzero()[0].tolist()
+        raise InputError(f"{name} has no value at row {row}")
+    tensor = _moved(name, value, tensor, device)
     if tensor.dtype == torch.int64:
         return tensor
     is_integer = not (tensor.is_floating_point() or tensor.is_complex())

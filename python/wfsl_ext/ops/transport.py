@@ -112,8 +112,10 @@ def _as_result(values: Any, *inputs: Tensor) -> Tensor:
     return torch.tensor(values, dtype=result_dtype(*inputs), device=inputs[0].device)
 
 
-def _by_class(points: Tensor, labels: Any, name: str) -> dict[Any, Tensor]:
-    classes, order, _, sizes = group(labels, points, name)
+def _by_class(
+    points: Tensor, labels: Any, name: str, labels_name: str = "labels"
+) -> dict[Any, Tensor]:
+    classes, order, _, sizes = group(labels, points, name, labels_name)
     return dict(zip(classes.tolist(), order.split(sizes), strict=True))
 
 
@@ -189,7 +191,7 @@ def set_radii(
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
     shots, members = _as_sets(batched=False, support=support, points=points)
-    centers = _by_class(shots, support_labels, "support")
+    centers = _by_class(shots, support_labels, "support", "support_labels")
     classes = _by_class(members, labels, "points")
     unmatched = [name for name in centers | classes if (name in centers) != (name in classes)]
     if unmatched:

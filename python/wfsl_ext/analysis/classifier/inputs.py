@@ -1,36 +1,42 @@
-"""Turns what users pass to the classifier as `y` into arrays of labels and class positions."""
+"""Holds the classifier's `X` and `y` to scikit-learn's conventions, and finds class positions."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from torch import Tensor
 
-from wfsl_ext._core.labels import as_labels
+from wfsl_ext._core.arguments import as_floats, finite_magnitude
+from wfsl_ext._core.arrays import as_array, on_host
+from wfsl_ext._core.labels import as_labels, label_array
 from wfsl_ext._core.listing import name_some
 from wfsl_ext.errors import InputError
 
 
-def on_host(values: Any) -> Any:
-    if not isinstance(values, Tensor):
-        return values
-    values = values.detach().cpu()
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+def as_points(estimator: Any, X: Any, reset: bool) -> Tensor:
+    """`[M, D]` finite points. Their width and column names are kept with `reset`, or checked."""
+    array = on_host(as_array("X", X))
+    array = check_array(array, ensure_all_finite=False, estimator=estimator, input_name="X")
+    # The name of a column of vectors is not that of a dimension.
+    names_dimensions = hasattr(X, "columns") and len(X.columns) == array.shape[1]
+    validate_data(estimator, X if names_dimensions else array, reset=reset, skip_check_array=True)
+    (points,) = as_floats(X=array)
+    finite_magnitude("X", points)
+    return points
 
 
 def as_class_labels(y: Any, rows: int, unknown_label: Any = None) -> NDArray[Any]:
-    """A list may mix numbers and text only if it holds the `unknown_label`."""
+    """`y` may mix numbers and text only if it holds the `unknown_label`."""
     if y is None:
         raise InputError("this call requires y to be passed, but the target y is None")
-    y = on_host(y)
-    if not isinstance(y, (list, tuple)) or np.ndim(y) != 1:
-        y = np.asarray(y)
-        y = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
-    elif unknown_label is not None and unknown_label in y:
-        y = np.array(y, dtype=object)
-    labels = as_labels(y)
+    array = label_array(y, "y")
+    if array.ndim != 1 or array.dtype.kind == "c":
+        array = column_or_1d(array, warn=True)
+    labels = as_labels(array, "y", may_mix=True)
+    if labels.dtype == object and unknown_label not in labels.tolist():
+        labels = as_labels(labels, "y")
     if len(labels) != rows:
         raise InputError(f"y has {len(labels)} labels, but X has {rows} rows")
     return labels

@@ -9,19 +9,22 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike, as_floats, as_share, finite_magnitude
+from wfsl_ext._core.arrays import as_array, on_host
 from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.labels import as_labels, label_array
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.rows import row_blocks
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.classifier.fitted import Fitted
-from wfsl_ext.analysis.classifier.inputs import as_class_labels, class_positions, joined, on_host
+from wfsl_ext.analysis.classifier.inputs import as_class_labels, as_points, class_positions, joined
 from wfsl_ext.analysis.classifier.membership import points_needed
 from wfsl_ext.analysis.classifier.overall_rejection import total_needed
 from wfsl_ext.analysis.classifier.shots import require_spread
@@ -58,7 +61,7 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Averages `[M, D]` points by their `M` labels into prototypes. Returns the classifier."""
         before = dict(vars(self))
         try:
-            points = self._validated(X, reset=True).clone()
+            points = as_points(self, X, reset=True).clone()
             self._learn(points, as_class_labels(y, len(points)))
         except BaseException:  # The width and the column names are set before y is checked.
             self.__dict__ = before
@@ -74,12 +77,12 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         if classes is not None:
             allowed = set(as_class_labels(classes, len(classes)).tolist())
-            given = dict.fromkeys(np.ravel(on_host(y)).tolist())
+            given = dict.fromkeys(as_labels(label_array(y, "y").ravel(), "y").tolist())
             if others := [label for label in given if label not in allowed]:
                 raise InputError(f"y has labels that are not in classes: {name_some(others)}")
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
-        added = self._validated(X, reset=False)
+        added = as_points(self, X, reset=False)
         labels = joined(self._labels(), as_class_labels(y, len(added)))
         self._learn(torch.cat([*as_floats(X=self._points), added]), labels)
         return self
@@ -127,17 +130,24 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: TensorLike, y: Any, sample_weight: Any = None) -> float:
         """The share of `predict`'s answers that equal `y`, which may hold `unknown_label_`."""
-        check_is_fitted(self)
-        if self._reject is None:
-            return super().score(X, on_host(y), sample_weight)
         queries = self._queries(X)
         labels = as_class_labels(y, len(queries), self.unknown_label_)
+        if sample_weight is not None:
+            sample_weight = on_host(as_array("sample_weight", sample_weight))
+        if self._reject is None:
+            given = self.classes_[self._given(queries)]
+            return float(accuracy_score(labels, given, sample_weight=sample_weight))
         targets = class_positions(labels, self.classes_, True, self.unknown_label_).numpy()
         targets[labels.astype(object) == self.unknown_label_] = -1
         return float(accuracy_score(targets, self._given(queries), sample_weight=sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "prototypes_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -217,17 +227,9 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         common = np.array(labels)
         return common if common.tolist() == labels else np.array(labels, dtype=object)
 
-    def _validated(self, X: Any, reset: bool) -> Tensor:
-        array = validate_data(self, on_host(X), reset=reset, ensure_all_finite=False)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
-        (points,) = as_floats(X=array)
-        finite_magnitude("X", points)
-        return points
-
     def _queries(self, X: Any) -> Tensor:
         check_is_fitted(self)
-        return self._validated(X, reset=False)
+        return as_points(self, X, reset=False)
 
     def _squared_distances(self, queries: Tensor) -> Iterator[tuple[slice, Tensor, float]]:
         """Blocks of rows, their squared distances, and the length that these are measured in."""
