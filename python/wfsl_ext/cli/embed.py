@@ -24,6 +24,7 @@ def embed(
         int | None,
         typer.Option(metavar="N", min=1, help="Keep N principal components of the training split."),
     ] = None,
+    white_level: images.WhiteLevel = None,
     device: images.Device = None,
     download: images.Download = False,
     cache: images.Cache = None,
@@ -50,16 +51,13 @@ def embed(
         dataset or protocol.dataset,
         data,
         size=protocol.size,
+        white_level=protocol.white_level if white_level is None else white_level,
+        like=protocol.like or protocol.dataset,
         download=download,
         cache=cache,
         limits=Limits(max_file_gb, max_unpacked_gb),
         progress=progress,
     )
-    if found.channels != protocol.channels:
-        raise InputError(
-            f"{run}: takes pictures of {protocol.channels} channels, but {found.kind.name} has "
-            f"{found.channels}"
-        )
     pictures = found.split(split)
     is_divided = (
         found.kind.name == "folder" and pictures.layout == "class folders" and split != "all"

@@ -17,6 +17,10 @@ Cache = Annotated[
     Path | None,
     option("DIR", "Where to keep decoded pictures. Default: $WFSL_CACHE, or ~/.cache/wfsl."),
 ]
+WhiteLevel = Annotated[
+    float | None,
+    option("VALUE", "White in 16-bit pictures, such as 4095. Default: as trained, or 65535."),
+]
 Device = Annotated[str | None, option("NAME", "cpu, cuda, ... Default: a GPU if there is one.")]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4

@@ -59,6 +59,7 @@ class Reading:
     encoding: Annotated[str | None, option("NAME", "A table's text encoding, such as cp1250.")] = (
         None
     )
+    white_level: images.WhiteLevel = None
     device: images.Device = None
     max_file_gb: MaxFileGb = Limits.file_gb
     max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb

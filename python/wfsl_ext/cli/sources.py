@@ -33,6 +33,7 @@ class Source:
     holds: Takes | None  # None for embeddings.
     guesses: list[str]
     device: str | None
+    white_level: float | None = None
 
     def __len__(self) -> int:
         return len(self.inputs.items)
@@ -63,7 +64,8 @@ class Source:
             return None
         from wfsl_ext.encoders import open_encoder
 
-        return open_encoder(name, self.holds, Progress(shown=True))
+        encoder = open_encoder(name, self.holds, Progress(shown=True))
+        return encoder.with_white_level(self.white_level)
 
     def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
         """The pictures and the encoder's files are inputs too."""
@@ -80,6 +82,7 @@ class Source:
         from wfsl_ext.encoders import embed_all
 
         progress = Progress(shown=True)
+        encoder = encoder.with_white_level(self.white_level)
         return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
 
 
@@ -100,7 +103,14 @@ def read_source(
         raise InputError(f"{path}: is a folder, not a file; a folder of pictures needs --encoder")
     else:
         inputs, holds = _read_embeddings(path, choices), None
-    return Source(path, inputs, holds, choices.guesses, reading.device)
+    if reading.white_level is None:
+        return Source(path, inputs, holds, choices.guesses, reading.device)
+    if holds != "pictures":
+        raise InputError(f"--white-level does not apply: {path} is not a folder of pictures")
+    from wfsl_ext.data.images.levels import as_white_level
+
+    white_level = as_white_level(reading.white_level)
+    return Source(path, inputs, holds, choices.guesses, reading.device, white_level)
 
 
 def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:

@@ -25,6 +25,7 @@ def train(
     size: Annotated[
         int | None, option("PIXELS", "A picture's side. Default: as published, or 84.")
     ] = None,
+    white_level: images.WhiteLevel = None,
     device: images.Device = None,
     download: images.Download = False,
     cache: images.Cache = None,
@@ -53,7 +54,14 @@ def train(
     protonet.Recipe(**changes)  # A wrong option is refused before a long decoding.
     chosen = choose_device(device)
     found = protonet.open_dataset(
-        dataset, data, size=size, download=download, cache=cache, limits=limits, progress=progress
+        dataset,
+        data,
+        size=size,
+        white_level=white_level,
+        download=download,
+        cache=cache,
+        limits=limits,
+        progress=progress,
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
     recipe = protonet.recipe_for(found, budget, **changes)

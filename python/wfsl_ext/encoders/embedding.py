@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.storage import file_errors
-from wfsl_ext.data.images.pictures import Encoded
+from wfsl_ext.data.embeddings import GuessWarning
+from wfsl_ext.data.images.levels import range_warning
+from wfsl_ext.data.images.pictures import Encoded, deep_extremes
 from wfsl_ext.encoders.cache import Cache
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError, warn_caller
@@ -20,13 +22,16 @@ from wfsl_ext.progress import Progress
 _BATCH = {"texts": 192, "pictures": 16}
 
 
-def _read(item: str | Path) -> tuple[bytes, str | Encoded]:
+def _read(item: str | Path, white_level: float | None) -> tuple[bytes, str | Encoded]:
     """The digest of the content, and the content as a model takes it."""
     if isinstance(item, str):
         return hashlib.sha256(item.encode(errors="surrogatepass")).digest(), item
     with file_errors(item):
         content = item.read_bytes()
-    return hashlib.sha256(content).digest(), Encoded(str(item), content)
+    digest = hashlib.sha256(content).digest()
+    if white_level is not None:
+        digest = hashlib.sha256(digest + repr(white_level).encode()).digest()
+    return digest, Encoded(str(item), content, white_level)
 
 
 def embed_all(
@@ -45,7 +50,7 @@ def embed_all(
         progress.task(f"wfsl: embedding {encoder.takes}", len(items)) as task,
     ):
         for start in range(0, len(items), step):
-            batch = [_read(item) for item in items[start : start + step]]
+            batch = [_read(item, encoder.white_level) for item in items[start : start + step]]
             known = cache.read(dict(batch))
             if new := {digest: content for digest, content in batch if digest not in known}:
                 fresh = dict(zip(new, model()(list(new.values())), strict=True))
@@ -58,6 +63,9 @@ def embed_all(
                     embeddings = np.empty((len(items), len(known[digest].vector)), np.float32)
                 embeddings[row], cut_at[row] = known[digest]
             task.advance(len(batch))
+    extremes = deep_extremes(item for item in items if isinstance(item, Path))
+    if sentence := range_warning(source, extremes, encoder.white_level):
+        warn_caller(sentence, GuessWarning)
     if len(cut := cut_at.nonzero()[0]):
         warn_caller(
             f"{source}: the encoder reads only the first {cut_at.max():,} tokens of a text, which "

@@ -1,7 +1,7 @@
 """An encoder that has been found and identified, but not yet loaded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -28,8 +28,13 @@ class Encoder:
     files: Sequence[Path]
     load: Callable[[str | None], Model]  # Given a device. Only this imports the model's library.
     revision: str | None = None  # The hub's commit.
+    white_level: float | None = None  # For pictures with more than 8 bits a channel.
+
+    def with_white_level(self, level: float | None) -> "Encoder":
+        return self if level is None else replace(self, white_level=level)
 
     def record(self) -> dict[str, str]:
         """What a classifier keeps, to find this model again and to know that it is the same."""
         facts = {"name": self.name, "takes": self.takes, "fingerprint": self.fingerprint}
+        facts |= {"white_level": repr(self.white_level)} if self.white_level else {}
         return facts | ({"revision": self.revision} if self.revision else {})

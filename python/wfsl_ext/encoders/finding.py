@@ -80,4 +80,5 @@ def reopen_encoder(
             f"{encoder.name}: {fault} the classifier was fitted with it, so its embeddings would "
             "not match the prototypes; use the same model, or fit again"
         )
-    return encoder
+    level = record.get("white_level")
+    return encoder.with_white_level(None if level is None else float(level))

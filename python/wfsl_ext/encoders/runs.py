@@ -18,7 +18,7 @@ from wfsl_ext.protonet.run import CHECKPOINT, RECORD, WEIGHTS, load_run, read_re
 def _load(folder: Path, device: str | None) -> Model:
     run = load_run(folder, device=device or "auto")
     protocol, chosen = run.record.protocol, next(run.model.parameters()).device
-    kind = kind_named(protocol.dataset)
+    kind = kind_named(protocol.like or protocol.dataset)
 
     def embed(pictures: Sequence[Encoded]) -> list[Embedded]:
         pixels = np.stack([decode(p, protocol.size, protocol.channels == 1) for p in pictures])
@@ -37,6 +37,7 @@ def open_run(folder: Path) -> Encoder:
     record = read_record(folder)
     protocol = record.protocol
     identity = record.weights_sha256, protocol.backbone, protocol.dataset, protocol.size
-    fingerprint = hashlib.sha256(ascii(identity).encode()).hexdigest()
+    fingerprint = hashlib.sha256((ascii(identity) + (protocol.like or "")).encode()).hexdigest()
     files = [folder / RECORD, folder / WEIGHTS]
-    return Encoder(str(folder), "pictures", fingerprint, files, partial(_load, folder))
+    encoder = Encoder(str(folder), "pictures", fingerprint, files, partial(_load, folder))
+    return encoder.with_white_level(protocol.white_level)

@@ -59,6 +59,8 @@ class Protocol(BaseModel):
     validation_ways: int
     validation_episodes: int
     ranks: int
+    white_level: float | None = None  # These two are as in `open_dataset`.
+    like: str | None = None
 
 
 class Score(BaseModel):

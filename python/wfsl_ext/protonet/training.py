@@ -66,6 +66,8 @@ def _protocol(
         validation_ways=scored_ways(val),
         validation_episodes=_VALIDATION_EPISODES,
         ranks=ranks.size,
+        white_level=data.white_level,
+        like=data.kind.like,
     )
 
 

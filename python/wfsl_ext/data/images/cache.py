@@ -12,12 +12,19 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.storage import Format, atomic, file_errors, remove_drafts
 from wfsl_ext.data.images.layouts.source import Source
-from wfsl_ext.data.images.pictures import Pixels, decode
+from wfsl_ext.data.images.levels import Extremes
+from wfsl_ext.data.images.pictures import Encoded, Pixels, decode, deep_extremes
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 CACHE_FORMAT = Format("wfsl_ext image cache", 1)
+
+
+class Decoding(NamedTuple):
+    size: int
+    grey: bool
+    white_level: float | None
 
 
 class Decoded(NamedTuple):
@@ -52,9 +59,8 @@ def read_cache(stem: Path) -> Decoded:
     return Decoded(pixels, labels, tuple(index["classes"]), index["digest"], index["fingerprint"])
 
 
-def _write(
-    stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
-) -> None:
+def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: Progress) -> None:
+    size, grey, white_level = how
     fingerprint = _fingerprint(source)
     names, pictures = source.read(limits)
     if not names:
@@ -69,6 +75,8 @@ def _write(
         np.lib.format.write_array_header_1_0(file, header)
         with progress.task(f"Decoding {stem.name.rpartition('-')[0]}", len(labels)) as task:
             for picture in pictures:
+                if isinstance(picture, Encoded):
+                    picture = picture._replace(white_level=white_level)
                 content = decode(picture, size, grey).tobytes()
                 digest.update(content)
                 file.write(content)
@@ -80,7 +88,7 @@ def _write(
 
 
 def decoded(
-    stem: Path, source: Source, size: int, grey: bool, limits: Limits, progress: Progress
+    stem: Path, source: Source, how: Decoding, limits: Limits, progress: Progress
 ) -> Decoded:
     """Reads the cache at `stem`, having first made it if it is absent, cut short or stale."""
     with file_errors(stem.parent):
@@ -93,5 +101,16 @@ def decoded(
             if found is not None and found.fingerprint == _fingerprint(source):
                 return found
             remove_drafts(stem.with_suffix(".npy"))
-            _write(stem, source, size, grey, limits, progress)
+            _write(stem, source, how, limits, progress)
             return read_cache(stem)
+
+
+def remembered_extremes(stem: Path, source: Source) -> Extremes:
+    """The `deep_extremes` of a decoded split's files. Its index keeps them from the first call."""
+    path = stem.with_suffix(".json")
+    with file_errors(stem.parent), FileLock(stem.with_suffix(".lock")):
+        index = CACHE_FORMAT.read(path)
+        if "extremes" not in index:
+            index["extremes"] = deep_extremes(source.files)
+            CACHE_FORMAT.write(path, index)
+    return tuple(index["extremes"])

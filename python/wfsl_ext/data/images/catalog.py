@@ -1,7 +1,7 @@
 """What is known of each data set before any file is read."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from wfsl_ext.errors import InputError
@@ -26,6 +26,17 @@ class Kind:
     test_ways: int = 5
     standard: dict[str, tuple[int, int]] = field(default_factory=dict)  # Classes and images.
     remotes: tuple[Remote, ...] = ()
+    like: str | None = None  # Another data set, for whose networks the pictures are prepared.
+
+    @property
+    def inverted(self) -> bool:
+        """Whether a network sees ink as 1, and paper as 0."""
+        return KINDS[self.like].strokes if self.like else self.strokes
+
+    def prepared_like(self, other: "Kind") -> "Kind":
+        if other.name == self.name:
+            return self
+        return replace(self, like=other.name, size=other.size, grey=other.grey)
 
 
 _OMNIGLOT = "https://github.com/brendenlake/omniglot/raw/master/python/"

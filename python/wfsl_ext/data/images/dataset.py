@@ -8,14 +8,17 @@ from pathlib import Path
 from wfsl_ext._core.arguments import as_count
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike
-from wfsl_ext.data.images.cache import decoded, default_folder
-from wfsl_ext.data.images.catalog import SPLITS, Kind, kind_named, plain
+from wfsl_ext.data.embeddings import GuessWarning
+from wfsl_ext.data.images.cache import Decoding, decoded, default_folder, remembered_extremes
+from wfsl_ext.data.images.catalog import KINDS, SPLITS, Kind, kind_named, plain
 from wfsl_ext.data.images.download import download as fetch
 from wfsl_ext.data.images.layouts import ANONYMOUS, LAYOUTS
+from wfsl_ext.data.images.layouts.folders import omissions
 from wfsl_ext.data.images.layouts.source import Sources, children
+from wfsl_ext.data.images.levels import as_white_level, range_warning
 from wfsl_ext.data.images.split import ImageSplit
 from wfsl_ext.data.limits import Limits
-from wfsl_ext.errors import InputError
+from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.progress import Progress
 
 _OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",), "omniglot": ("omniglotpy", "omniglotmaster")}
@@ -32,6 +35,7 @@ class ImageDataset:
     Attributes:
         root: the folder that holds its files.
         size: the side of its square pictures, in pixels.
+        white_level: the value of white in pictures with more than 8 bits, if one was given.
 
     Example:
         >>> from pathlib import Path
@@ -54,8 +58,9 @@ class ImageDataset:
         cache: Path,
         limits: Limits,
         progress: Progress,
+        white_level: float | None = None,
     ) -> None:
-        self.kind, self.root, self.size = kind, root, size
+        self.kind, self.root, self.size, self.white_level = kind, root, size, white_level
         self._sources, self._cache, self._limits, self._progress = sources, cache, limits, progress
         self._splits: dict[str, ImageSplit] = {}
         self._split_of: dict[str, str] = {}
@@ -84,6 +89,13 @@ class ImageDataset:
                     "splits share no class; name one folder of class folders to have it divided"
                 )
 
+    def _stem(self, split: str) -> Path:
+        """The usual decoding adds nothing to the name, so that earlier caches are still found."""
+        place = hashlib.sha256(os.fsencode(self.root.resolve()))
+        if self.white_level is not None or self.kind.grey != KINDS[self.kind.name].grey:
+            place.update(ascii((self.kind.grey, self.white_level)).encode())
+        return self._cache / f"{self.kind.name}-{split}-{self.size}px-{place.hexdigest()[:12]}"
+
     def _decode(self, name: str) -> ImageSplit:
         if name not in self._sources:
             few = list(self._sources) == ["all"]
@@ -95,10 +107,13 @@ class ImageDataset:
                     else f"expected {self.kind.where}"
                 )
             )
-        source = self._sources[name]
-        place = hashlib.sha256(os.fsencode(self.root.resolve())).hexdigest()[:12]
-        stem = self._cache / f"{self.kind.name}-{name}-{self.size}px-{place}"
-        stored = decoded(stem, source, self.size, self.kind.grey, self._limits, self._progress)
+        source, stem = self._sources[name], self._stem(name)
+        how = Decoding(self.size, self.kind.grey, self.white_level)
+        stored = decoded(stem, source, how, self._limits, self._progress)
+        if not self.kind.standard:  # The published pictures have 8 bits.
+            extremes = remembered_extremes(stem, source)
+            if sentence := range_warning(self.root, extremes, self.white_level):
+                warn_caller(sentence, GuessWarning)
         if not source.numbered:
             self._keep_apart(name, stored.classes)
         split = ImageSplit(name, self.kind, source.layout, stored)
@@ -145,6 +160,17 @@ def _find(kind: Kind, folder: Path, shared: bool) -> tuple[Path, Sources]:
     return folder, {}
 
 
+def _missing(kind: Kind, folder: Path) -> MissingDataError:
+    sentences = [
+        f"{folder}: {'found no' if folder.is_dir() else 'no such folder for'} {kind.title}; "
+        f"it should hold {kind.where}"
+        + (f"; {keyword('download', True)} fetches that" if kind.remotes else "")
+    ]
+    if folder.is_dir() and not kind.standard:
+        sentences += omissions(folder, children(folder, folders=True), ())
+    return MissingDataError(". ".join(sentences))
+
+
 def open_dataset(
     name: str,
     folder: PathLike,
@@ -155,6 +181,8 @@ def open_dataset(
     limits: Limits | None = None,
     progress: Progress | None = None,
     shared: bool = False,
+    white_level: float | None = None,
+    like: str | None = None,
 ) -> ImageDataset:
     """Finds a data set in a folder, or in a subfolder of the data set's name.
 
@@ -167,6 +195,10 @@ def open_dataset(
         limits: the largest files to accept.
         progress: shows the decoding and the downloads.
         shared: the folder holds several data sets, so bare split folders belong to none of them.
+        white_level: the value of white in pictures with more than 8 bits a channel, such as 4095
+            for 12 bits in 16-bit files. By default 65535.
+        like: prepare the pictures for a network that was trained on this other data set. With
+            `omniglot` they are grey and inverted, and by default 28 pixels wide.
 
     Returns:
         An `ImageDataset`, whose splits share no class. For `folder`, the pictures lie at
@@ -185,6 +217,8 @@ def open_dataset(
         30
     """
     kind, folder = kind_named(name), Path(os.path.expanduser(folder))
+    kind = kind if like is None else kind.prepared_like(kind_named(like))
+    white_level = as_white_level(white_level)
     size = kind.size if size is None else as_count("size", size)
     limits, progress = limits or Limits(), progress or Progress()
     if folder.is_file():
@@ -198,10 +232,8 @@ def open_dataset(
             fetch(remote, target, limits, progress)
         root, sources = _find(kind, folder, shared)
     if not sources:
-        raise MissingDataError(
-            f"{folder}: {'found no' if folder.is_dir() else 'no such folder for'} {kind.title}; "
-            f"it should hold {kind.where}"
-            + (f"; {keyword('download', True)} fetches that" if kind.remotes else "")
-        )
+        raise _missing(kind, folder)
+    for sentence in dict.fromkeys(s for source in sources.values() for s in source.omissions):
+        warn_caller(sentence, GuessWarning)
     cache = default_folder() if cache is None else Path(os.path.expanduser(cache))
-    return ImageDataset(kind, root, sources, size, cache, limits, progress)
+    return ImageDataset(kind, root, sources, size, cache, limits, progress, white_level)

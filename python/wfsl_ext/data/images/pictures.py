@@ -2,36 +2,113 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
+from wfsl_ext.data.images.levels import Extremes, eight_bits, extremes_of
+from wfsl_ext.data.images.metadata import JPEG_SIGNATURE, PNG_SIGNATURE, stripped, upright
 from wfsl_ext.errors import InputError
 
 Pixels = NDArray[np.uint8]
 
 # Not all that Pillow knows: it opens some formats by running other programs.
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+
+# Pillow's names for 16-bit colour. The last letter is the byte order: big, little or native.
+_DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16[BLN]")
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 class Encoded(NamedTuple):
     name: str
     content: bytes
+    white_level: float | None = None  # The value of white, if it has more than 8 bits a channel.
 
 
 Picture = Encoded | Pixels  # Pixels are `[height, width, 3]`, in RGB order.
 
 
-def _flattened(image: Image.Image) -> Image.Image:
+class _Loaded(NamedTuple):
+    image: Image.Image  # Upright.
+    deep: NDArray[Any] | None  # Its values in full, if they have more than 8 bits.
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # Pillow's remarks on damaged metadata.
+            yield
+    except UnidentifiedImageError:
+        raise InputError(f"{name}: not a picture ({', '.join(FORMATS)})") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow does not say what a damaged file may raise.
+        raise InputError(f"{name}: the picture cannot be read ({error})") from None
+
+
+def _open(content: bytes) -> ImageFile.ImageFile:
+    return Image.open(io.BytesIO(content), formats=FORMATS)
+
+
+def _deep_colour_mode(image: ImageFile.ImageFile) -> str | None:
+    """How the file codes its pixels, if that is 16-bit colour. Known only until it is loaded."""
+    settings = image.tile[0].args if image.tile else None
+    mode = settings[0] if isinstance(settings, tuple) and settings else settings
+    return mode if isinstance(mode, str) and _DEEP_COLOUR.fullmatch(mode) else None
+
+
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _low_bytes(content: bytes, mode: str, exif: bytes | None) -> Pixels:
+    """Pillow keeps only the high bytes of 16-bit colour. In the other order it keeps the low."""
+    is_grey = mode.startswith("LA")  # Its four bytes are read as they stand.
+    other = "RGBA" if is_grey else mode[:-1] + _OTHER_ORDER[mode[-1]]
+    image = _open(content)
+    image.tile = [
+        tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
+        for tile in image.tile
+    ]
+    image.load()
+    return np.asarray(upright(image, exif))[..., [1, 1, 1] if is_grey else [0, 1, 2]]
+
+
+def _load_as_it_is(content: bytes, exif: bytes | None = None) -> _Loaded:
+    file = _open(content)
+    colour_mode = _deep_colour_mode(file)
+    file.load()
+    image = upright(file, exif)
+    if colour_mode:
+        high = np.asarray(image)[..., :3].astype(np.uint16)
+        return _Loaded(image, high << 8 | _low_bytes(content, colour_mode, exif))
+    return _Loaded(image, np.asarray(image) if _is_deep_grey(image) else None)
+
+
+def _load(content: bytes) -> _Loaded:
+    try:
+        return _load_as_it_is(content)
+    except Exception:  # If the fault is not in the metadata, it comes again.
+        return _load_as_it_is(*stripped(content))
+
+
+def _flattened(picture: Encoded) -> Image.Image:
     """Upright, opaque, and with 8 bits a channel."""
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode == "F":
-        raise ValueError("floating-point pixels have no known range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
-        return Image.fromarray((np.asarray(image).clip(0, 2**16 - 1) >> 8).astype(np.uint8))
+    image, deep = _load(picture.content)
+    if deep is not None:  # Pillow would clip 16 bits to 8.
+        shallow = Image.fromarray(eight_bits(deep, picture.white_level))
+        if deep.ndim == 3 and image.has_transparency_data:
+            shallow.putalpha(image.convert("RGBA").getchannel("A"))
+        image = shallow
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image
@@ -43,21 +120,10 @@ def _resized(image: Image.Image, size: int, grey: bool) -> Pixels:
     return np.asarray(image).reshape(size, size, -1)
 
 
-@contextlib.contextmanager
-def _opened(picture: Encoded) -> Iterator[Image.Image]:
-    try:
-        with Image.open(io.BytesIO(picture.content), formats=FORMATS) as image:
-            yield _flattened(image)
-    except UnidentifiedImageError:
-        raise InputError(f"{picture.name}: not a picture ({', '.join(FORMATS)})") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(f"{picture.name}: the picture cannot be read ({error})") from None
-
-
 def in_colour(picture: Encoded) -> Image.Image:
     """At its own size, for a model that resizes pictures in its own way."""
-    with _opened(picture) as image:
-        return image.convert("RGB")
+    with _reading(picture.name):
+        return _flattened(picture).convert("RGB")
 
 
 def decode(picture: Picture, size: int, grey: bool) -> Pixels:
@@ -66,5 +132,34 @@ def decode(picture: Picture, size: int, grey: bool) -> Pixels:
         if picture.shape == (size, size, 3) and not grey:
             return picture
         return _resized(Image.fromarray(np.ascontiguousarray(picture)), size, grey)
-    with _opened(picture) as image:
-        return _resized(image, size, grey)
+    with _reading(picture.name):
+        return _resized(_flattened(picture), size, grey)
+
+
+def begins_as_a_picture(path: Path) -> bool:
+    with contextlib.suppress(InputError), _reading(path.name), path.open("rb") as file:
+        if not file.read(len(PNG_SIGNATURE)).startswith((PNG_SIGNATURE, JPEG_SIGNATURE)):
+            Image.open(file, formats=FORMATS)
+        return True
+    return False
+
+
+def _may_be_deep(path: Path) -> bool:
+    """From the header alone."""
+    with contextlib.suppress(Exception), Image.open(path, formats=FORMATS) as image:
+        return _is_deep_grey(image) or _deep_colour_mode(image) is not None
+    return True
+
+
+def _deep_values(paths: Iterable[Path]) -> Iterator[NDArray[Any]]:
+    for path in paths:
+        deep = None
+        with contextlib.suppress(InputError), _reading(path.name):  # Decoding names a bad file.
+            deep = _load(path.read_bytes()).deep if _may_be_deep(path) else None
+        if deep is not None:
+            yield deep
+
+
+def deep_extremes(paths: Iterable[Path]) -> Extremes:
+    """The least and the greatest value in those pictures that have more than 8 bits a channel."""
+    return extremes_of(_deep_values(paths))

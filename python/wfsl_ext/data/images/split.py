@@ -18,7 +18,7 @@ _QUARTER_TURNS = 4
 
 def as_batch(pixels: NDArray[np.uint8], kind: Kind, device: torch.device | str) -> Tensor:
     """`[B, size, size, channels]` pixels, as a network for this kind of data takes them."""
-    if kind.strokes:
+    if kind.inverted:
         pixels = 255 - pixels
     return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2).contiguous() / 255
 

@@ -10,7 +10,13 @@ import numpy as np
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.data.images.class_splits import CIFAR_FS
 from wfsl_ext.data.images.layouts.archives import reading_archive
-from wfsl_ext.data.images.layouts.folders import divided, labelled_in, own_pictures, split_folders
+from wfsl_ext.data.images.layouts.folders import (
+    divided,
+    labelled_in,
+    own_pictures,
+    split_folders,
+    with_omissions,
+)
 from wfsl_ext.data.images.layouts.pickled import as_array, as_labels, data_and_labels, entry, text
 from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, children
 from wfsl_ext.data.limits import Limits
@@ -72,11 +78,14 @@ def class_folders(root: Path) -> Sources:
     """`<class>/<image>`, in one folder or in several such as CIFAR-100's own train and test."""
     if "val" in split_folders(root):  # Then the folders state a split of their own.
         return {}
-    folders = [
+    parents = (root, root / "data", *split_folders(root).values())
+    named = [
         folder
-        for parent in (root, root / "data", *split_folders(root).values())
+        for parent in parents
         if parent.is_dir()
         for folder in children(parent, folders=True)
-        if folder.name in CIFAR_FS and own_pictures(folder)  # One class is called "train".
+        # One class is called "train".
+        if folder.name in CIFAR_FS and (folder not in parents or own_pictures(folder))
     ]
-    return divided("class folders", labelled_in(folders), CIFAR_FS)
+    sources = divided("class folders", labelled_in(filter(own_pictures, named)), CIFAR_FS)
+    return with_omissions(sources, root, named)

@@ -1,38 +1,84 @@
 """Folders of class folders."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from PIL import Image
-
+from wfsl_ext._core.listing import name_some
 from wfsl_ext.data.images.class_splits import split_by_hash
 from wfsl_ext.data.images.layouts.source import SPLIT_NAMES, Sources, children, file_source
-from wfsl_ext.data.images.pictures import FORMATS
+from wfsl_ext.data.images.pictures import FORMATS, begins_as_a_picture
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+_SUFFIXES = {
+    *(".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
+    *(".jp2", ".j2k", ".avif"),
+}
 # Refused by name when they are read, and not passed over in silence.
-_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif", ".jxl"}
+_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".jxl"}
+# Often kept beside the pictures that were made from them, so these are left out with a warning.
+_FOREIGN_SUFFIXES = {
+    *(".tga", ".pcx", ".ico", ".psd", ".xcf", ".qoi", ".sgi", ".ras", ".dds", ".xbm", ".xpm"),
+    *(".svg", ".eps", ".exr", ".hdr", ".dcm", ".fits", ".jxr", ".pam"),
+    *(".raw", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2"),
+}
 
 
 def is_picture(path: Path) -> bool:
-    if path.suffix.lower() in _SUFFIXES | _UNSUPPORTED_SUFFIXES:
-        return True
-    try:
-        Image.open(path, formats=FORMATS).close()
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
-    return True
+    suffix = path.suffix.lower()
+    return suffix in _SUFFIXES or suffix in _UNSUPPORTED_SUFFIXES or begins_as_a_picture(path)
 
 
 def own_pictures(folder: Path) -> list[Path]:
     return list(filter(is_picture, children(folder, folders=False)))
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def _files_in(folder: Path) -> Iterator[Path]:
     """With those of its subfolders, but not through a link that leads back up."""
-    inner = children(folder, folders=True)
-    below = (child for child in inner if not folder.resolve().is_relative_to(child.resolve()))
-    return own_pictures(folder) + [path for child in below for path in pictures_in(child)]
+    yield from children(folder, folders=False)
+    for child in children(folder, folders=True):
+        if not folder.resolve().is_relative_to(child.resolve()):
+            yield from _files_in(child)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return list(filter(is_picture, _files_in(folder)))
+
+
+def omissions(root: Path, folders: Iterable[Path], pictures: Iterable[Path]) -> list[str]:
+    """Sentences that name what is in these folders of `root`, and is not among its `pictures`."""
+    taken, empty, unreadable = set(pictures), [], []
+    foreign = _foreign(root, children(root, folders=False), taken)
+    for folder in folders:
+        files, name = list(_files_in(folder)), folder.relative_to(root).as_posix()
+        if not files:
+            empty.append(name)
+        elif taken.isdisjoint(files):
+            unreadable.append(name)
+        else:
+            foreign += _foreign(root, files, taken)
+    findings = {
+        # Each may be a whole class, so none goes unnamed.
+        "folders with files but no readable picture": ", ".join(map(repr, unreadable)),
+        "pictures in other formats": name_some(foreign),
+    }
+    formats = f"; the formats that are read are {', '.join(FORMATS)}"
+    found = [f"{what} are left out: {names}{formats}" for what, names in findings.items() if names]
+    if empty:
+        found.append(f"folders with no picture are left out: {name_some(empty)}")
+    return [f"{root}: {sentence}" for sentence in found]
+
+
+def _foreign(root: Path, files: Iterable[Path], taken: set[Path]) -> list[str]:
+    others = (file for file in files if file.suffix.lower() in _FOREIGN_SUFFIXES)
+    return [file.relative_to(root).as_posix() for file in others if file not in taken]
+
+
+def with_omissions(sources: Sources, root: Path, class_folders: Iterable[Path]) -> Sources:
+    if not sources:
+        return {}
+    pictures = (path for source in sources.values() for path in source.files)
+    found = omissions(root, class_folders, pictures)
+    return {split: source._replace(omissions=found) for split, source in sources.items()}
 
 
 def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
@@ -57,14 +103,18 @@ def by_split(root: Path) -> Sources:
     named = split_folders(root)
     if len(named) == 1 and all(map(own_pictures, children(root, folders=True))):
         return {}  # A class that happens to be called "train".
-    found = {split: labelled_in(children(folder, folders=True)) for split, folder in named.items()}
-    return {split: file_source("split folders", pairs) for split, pairs in found.items() if pairs}
+    inner = {split: children(folder, folders=True) for split, folder in named.items()}
+    found = {split: labelled_in(folders) for split, folders in inner.items()}
+    sources = {s: file_source("split folders", pairs) for s, pairs in found.items() if pairs}
+    return with_omissions(sources, root, itertools.chain(*inner.values()))
 
 
 def by_class(root: Path) -> Sources:
     """`<class>/<image>`, whose classes we divide."""
-    labelled = labelled_in(children(root, folders=True))
+    folders = children(root, folders=True)
+    labelled = labelled_in(folders)
     if not labelled:
         return {}
     whole = file_source("class folders", labelled)
-    return {**divided(whole.layout, labelled, split_by_hash(whole.classes)), "all": whole}
+    sources = {**divided(whole.layout, labelled, split_by_hash(whole.classes)), "all": whole}
+    return with_omissions(sources, root, folders)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wfsl_ext.data.images.class_splits import omniglot_split
 from wfsl_ext.data.images.layouts.archives import reading_archive
-from wfsl_ext.data.images.layouts.folders import divided, labelled_in
+from wfsl_ext.data.images.layouts.folders import divided, labelled_in, with_omissions
 from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, children, is_hidden
 from wfsl_ext.data.images.pictures import Encoded
 from wfsl_ext.data.limits import Limits
@@ -30,7 +30,8 @@ def _unpacked(root: Path) -> Sources:
     characters = {f"{path.parent.name}/{path.name}": path for path in _characters(root)}
     labelled = [(label, path) for label, at in characters.items() for _, path in labelled_in([at])]
     split_of = {label: omniglot_split(*label.split("/")) or "" for label in characters}
-    return divided("alphabet folders", labelled, split_of)
+    sources = divided("alphabet folders", labelled, split_of)
+    return with_omissions(sources, root, characters.values())
 
 
 def _pictures(members: list[_Member], limits: Limits) -> Iterator[Encoded]:

@@ -30,6 +30,7 @@ class Source(NamedTuple):
     read: Callable[[Limits], Listing]
     classes: frozenset[str] = frozenset()  # If they are known without reading.
     numbered: bool = False  # Labels are numbers that may start anew in each split.
+    omissions: Sequence[str] = ()  # Sentences that name what was there and was left out.
 
 
 Sources = dict[str, Source]  # By split. Empty if the folder is not in this layout.
