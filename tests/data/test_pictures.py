@@ -122,6 +122,13 @@ def test_a_jpeg_keeps_its_turn_despite_a_cut_segment(segment):
     assert np.array_equal(read(content[:2] + cut + content[2:]), read(content))
 
 
+def test_an_avif_keeps_its_turn_despite_damaged_exif():
+    content = encoded(PICTURE, "AVIF", exif=exif(TURNED, (UNIT, SHORT, 1, b"\2")))
+    damaged = content.replace(b"II*\0", b"????").replace(b"MM\0*", b"????")
+    assert (damaged != content, read(content).shape) == (True, (8, 6, 3))
+    assert np.array_equal(read(damaged), read(content))
+
+
 def test_damaged_pixels_are_still_refused():
     with pytest.raises(InputError, match="picture: the picture cannot be read"):
         read(encoded(PICTURE)[:-60])

@@ -27,6 +27,7 @@ def reproduce(
     shots: Annotated[list[str] | None, _repeated("K", "Training shots, such as 1 or 1-5.")] = None,
     episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
     seed: Annotated[int | None, SEED] = None,
+    white_level: images.WhiteLevel = None,
     device: images.Device = None,
     download: images.Download = False,
     cache: images.Cache = None,
@@ -51,6 +52,7 @@ def reproduce(
         training_shots=shots or None,
         recipe=stored.recipe | changes,
         seed=seed,
+        white_level=white_level,
     )
     grid, chosen = experiments.Config(**stored.model_dump() | options), choose_device(device)
     with process_group(chosen) as ranks:

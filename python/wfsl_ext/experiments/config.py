@@ -48,6 +48,7 @@ class Config(Settings):
         datasets: their names. By default, all that are found.
         data: the folder of each data set that does not lie in the common one.
         size: the pictures' side in pixels. By default each data set's own.
+        white_level: the value of white in pictures with more than 8 bits. By default 65535.
         backbones: `conv4`, `resnet7` or both.
         training_shots: counts, or ranges such as `"1-5"` for mixed shots. By default the `paper`
             budget trains at 1 to 5 and at mixed shots, and `quick` what the paper's tables show.
@@ -83,6 +84,7 @@ class Config(Settings):
     episodes: int = Field(default=10_000, ge=2)
     bound_tasks: PositiveInt = 200
     seed: int = Field(default=0, ge=0, lt=2**63)
+    white_level: float | None = Field(default=None, gt=0)
 
     @field_validator("recipe")
     @classmethod

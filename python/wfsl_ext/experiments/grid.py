@@ -124,6 +124,7 @@ def reproduce(
                 name,
                 folder,
                 size=config.size,
+                white_level=config.white_level,
                 download=download,
                 cache=cache,
                 limits=limits,

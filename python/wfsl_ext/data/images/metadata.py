@@ -1,5 +1,6 @@
 """Keeps a picture's metadata from standing between us and its pixels."""
 
+import re
 import struct
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ _PNG_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
 _JPEG_SCAN, _JPEG_COMMENT, _JPEG_EXIF = 0xDA, 0xFE, 0xE1
 # All the application segments but Adobe's, which says how the colours are coded.
 _JPEG_METADATA = {*range(0xE0, 0xF0), _JPEG_COMMENT} - {0xEE}
+_AVIF_EXIF_ENTRY = re.compile(rb"(infe.{8,10})Exif", re.DOTALL)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -56,13 +58,17 @@ def _stripped_jpeg(content: bytes) -> Stripped:
 
 
 def stripped(content: bytes) -> Stripped:
-    """A PNG or JPEG file with only what its pixels need. Pillow refuses some for the rest.
+    """A PNG, JPEG or AVIF file without the metadata that Pillow may refuse it for.
 
     Raising Pillow's limits instead would change them for the whole program, and unpack any bomb.
     """
     if content.startswith(PNG_SIGNATURE):
         return _stripped_png(content)
-    return _stripped_jpeg(content) if content.startswith(JPEG_SIGNATURE) else Stripped(content)
+    if content.startswith(JPEG_SIGNATURE):
+        return _stripped_jpeg(content)
+    if content[4:8] == b"ftyp":  # An entry of unknown type is skipped. The turn is not in EXIF.
+        return Stripped(_AVIF_EXIF_ENTRY.sub(rb"\1none", content, count=1))
+    return Stripped(content)
 
 
 def upright(image: Image.Image, exif: bytes | None = None) -> Image.Image:
