@@ -2,6 +2,7 @@
 
 import json
 import struct
+import warnings
 import zlib
 
 import numpy as np
@@ -284,8 +285,8 @@ def test_a_grey_run_embeds_a_folder_as_it_was_trained(wfsl, tmp_path):
         np.testing.assert_allclose(found["embeddings"][0], omniglot["embeddings"][0], atol=1e-5)
 
 
-@pytest.mark.filterwarnings("always::wfsl_ext.GuessWarning")
 def test_runs_and_classifiers_remember_the_white_level(wfsl, tmp_path):
+    warnings.simplefilter("always", GuessWarning)  # The command prints it.
     data, run, model = tmp_path / "data", tmp_path / "run", tmp_path / "model"
     for i, values in enumerate(np.random.default_rng(0).integers(0, 1024, (18, 8, 8), np.uint16)):
         put(data / f"c{i // 3}" / f"{i}.png", encoded(values))

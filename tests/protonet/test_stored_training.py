@@ -1,6 +1,7 @@
 """Files that version 1 of each format wrote. They are never made again, and must always open."""
 
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -57,6 +58,13 @@ def test_a_run(backbone, stored, data):
     assert_holds_all_of(run.record, stored / backbone / "run.json")
     found = protonet.embed(run.model, data.split("test")).numpy()
     assert found == pytest.approx(expected, abs=1e-4 * float(expected.max()))
+
+
+def test_a_protocol_pickled_before_it_had_a_white_level(stored):
+    protocol = protonet.load_run(stored / "conv4").record.protocol
+    earlier = protocol.model_copy()
+    del vars(earlier)["white_level"], vars(earlier)["like"]
+    assert pickle.loads(pickle.dumps(earlier)) == protocol
 
 
 def test_an_unfinished_run(stored, data):

@@ -24,7 +24,16 @@ def _first_fault(error: ValidationError) -> str:
     return f"{where}: {message[0].lower()}{message[1:]}" if where else message
 
 
-class Settings(BaseModel):
+class Growing(BaseModel):
+    """May gain fields with defaults, which an object pickled by an earlier release then has too."""
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        defaults = vars(self.model_construct())
+        added = {name: value for name, value in defaults.items() if name not in state["__dict__"]}
+        super().__setstate__({**state, "__dict__": state["__dict__"] | added})
+
+
+class Settings(Growing):
     """Refuses unknown names and wrong values with our own error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from wfsl_ext._core.settings import read_checked
+from wfsl_ext._core.settings import Growing, read_checked
 from wfsl_ext._core.storage import Format, PathLike, atomic, file_errors
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.errors import InputError
@@ -45,7 +45,7 @@ class SplitFacts(BaseModel):
         )
 
 
-class Protocol(BaseModel):
+class Protocol(Growing):
     """All that decides the result. Only a run with the same protocol is resumed."""
 
     dataset: str
