@@ -162,6 +162,7 @@ def test_a_missing_number_is_named_by_its_row(call, form):
     ("given", "error", "message"),
     [
         (pd.DataFrame({**COLUMNS, "label": NAMES}), TypeError, r"got 'a' at \[0, 4\]"),
+        ([[10**400]] * 12, TypeError, "must hold real numbers"),
         (X.astype(str).astype(object), TypeError, "must hold real numbers"),
         (pd.DataFrame({"id": POSITIONS, "e": list(X)}), InputError, "column 'e' .* holds vectors"),
         (pd.DataFrame({**COLUMNS, "day": pd.Timestamp(0)}), TypeError, "column 'day' of"),
@@ -199,6 +200,7 @@ LABELS = {
     ),
     "polars": lambda y: polars().Series(y),
     "polars categorical": lambda y: polars().Series(y, dtype=polars().Categorical),
+    "Series of tensors of numbers": lambda y: pd.Series(LABELS["tensors of numbers"](y)),
     "tensors of numbers": lambda y: [
         torch.tensor(np.nan if v is None else v).bfloat16() for v in y
     ],

@@ -3,6 +3,7 @@
 It imports no library but torch and NumPy. An object of another library is known by its attributes.
 """
 
+import contextlib
 import math
 import warnings
 from collections.abc import Sequence
@@ -153,8 +154,10 @@ def _from_objects(name: str, array: NDArray[np.object_]) -> Array:
     filled = [math.nan if is_missing(cell) else cell for cell in cells]
     # Decimals, fractions and very large integers have no type of their own in NumPy.
     if all(hasattr(cell, "__float__") and not isinstance(cell, (str, bytes)) for cell in filled):
-        numbers = np.array(filled)
-        return (numbers.astype(float) if numbers.dtype == object else numbers).reshape(array.shape)
+        with contextlib.suppress(OverflowError):
+            numbers = np.array(filled)
+            numbers = numbers.astype(float) if numbers.dtype == object else numbers
+            return numbers.reshape(array.shape)
     return np.fromiter(filled, object, len(filled)).reshape(array.shape)
 
 

@@ -40,6 +40,8 @@ def label_array(labels: Any, name: str = "labels") -> NDArray[Any]:
         is_rounded = array.dtype.kind == "f" and set(map(type, labels)) == {int}
         if is_mixed or is_rounded:
             return np.array(labels, dtype=object)
+    if array.dtype.kind == "O" and array.size and isinstance(array.flat[0], Tensor):
+        return on_host(as_array(name, array))
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
