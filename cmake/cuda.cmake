@@ -18,11 +18,18 @@ endif()
 if(CMAKE_CUDA_ARCHITECTURES)
   string(REPLACE ";" " " architecture_names "${CMAKE_CUDA_ARCHITECTURES}")
 else()
-  # Turing, Ampere (which Ada runs too) and Hopper, and PTX for what comes later. No kernel looks at
-  # the value of __CUDA_ARCH__, so one PTX serves them all. CMake's notation would make it thrice.
-  set(architecture_names "75 80-real 90-real")
+  # Turing has its own PTX, with no asynchronous copies. Ampere's serves it, Ada, Hopper and
+  # Blackwell, and is kept for what comes later. CMake's notation would make it once for each.
+  set(later_gpus 80 90)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND later_gpus 100 120)
+  endif()
+  list(JOIN later_gpus ",sm_" later_code)
+  list(JOIN later_gpus "-real " later_names)
+  set(architecture_names "75-real ${later_names}-real 80-virtual")
   target_compile_options(_native PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_75,code=[compute_75,sm_75,sm_80,sm_90]>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_75,code=sm_75>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_80,code=[compute_80,sm_${later_code}]>")
 endif()
 
 # The static runtime lets the module load with no driver, and beside any torch.

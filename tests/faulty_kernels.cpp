@@ -13,7 +13,10 @@ constexpr unsigned kThreads = 64;
 __global__ void reverse(const float* in, float* out, const std::string& fault) {
   float* shared = reinterpret_cast<float*>(wfsl::emulator::shared_memory());
   const unsigned t = threadIdx.x;
-  shared[t + (fault == "shared-overrun")] = in[t + (fault == "global-overrun")];
+  const unsigned to = t + (fault == "shared-overrun"), from = t + (fault == "global-overrun");
+  if (t >= 4) shared[to] = in[from];
+  if (t == 0) wfsl::emulator::start_copy(shared, in + (fault == "unaligned-copy"));
+  if (fault != "missing-wait") wfsl::emulator::wait_for_copies();
   if (fault == "divergent-barrier" && t >= 40) return;
   if (fault != "missing-barrier") __syncthreads();
   float value = shared[kThreads - 1 - t];

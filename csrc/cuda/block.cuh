@@ -8,10 +8,12 @@
 #ifdef __CUDACC__
 #define WFSL_DEVICE __device__ __forceinline__
 #define WFSL_UNROLL_TWICE _Pragma("unroll 2")  // Where unrolling in full would cost registers.
+#define WFSL_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #include "cuda/emulator/builtins.h"
 #define WFSL_DEVICE inline
 #define WFSL_UNROLL_TWICE
+#define WFSL_KEEP_ROLLED
 #endif
 
 namespace wfsl::cuda {
@@ -19,16 +21,25 @@ namespace {
 
 constexpr int kWarp = 32, kMostThreads = 256, kMostWarps = kMostThreads / kWarp;
 
-// A kernel leaves registers for a second full block, unless it is too large to do so unspilled.
-#define WFSL_SIZED_KERNEL(large) __global__ void __launch_bounds__(kMostThreads, (large) ? 1 : 2)
-#define WFSL_KERNEL WFSL_SIZED_KERNEL(sizeof(T) == 8)
+// A thread's registers decide how many warps a multiprocessor holds: 16 at 128 each, and 20 at 96.
+// The launch bounds are the one way to limit them that every nvcc has. float64 gets all it wants.
+#define WFSL_KERNEL_OF(registers) \
+  __global__ void __launch_bounds__(sizeof(T) == 8 ? kMostThreads : 512 / (registers) * 128, 1)
+#define WFSL_KERNEL WFSL_KERNEL_OF(96)
 
 // An argument stays in constant memory, even where it is indexed at run time.
 #define WFSL_ARGUMENT const __grid_constant__
 
-// Blocks stride over the tasks, so the size of the grid limits nothing.
+// A GPU gives each task a block, since a loop would hold whatever it hoists in registers. A block
+// of the emulator is slow to start, and takes many.
+#ifdef __CUDACC__
+#define WFSL_FOR_EACH_TASK(task, tasks)                                                      \
+  for (Index task = Index{blockIdx.y} * gridDim.x + blockIdx.x, once = task < (tasks); once; \
+       once = 0)
+#else
 #define WFSL_FOR_EACH_TASK(task, tasks) \
   for (Index task = blockIdx.x; task < (tasks); task += gridDim.x)
+#endif
 
 WFSL_DEVICE int thread_id() { return int(threadIdx.x); }
 WFSL_DEVICE int thread_count() { return int(blockDim.x); }
@@ -67,6 +78,22 @@ Layout in_workspace(Launcher& launcher, const Arguments&... arguments) {
   return Layout(arena, arguments...);
 }
 
+template <class T, class Launcher>
+T* allocate(Launcher& launcher, Index count) {
+  return reinterpret_cast<T*>(launcher.workspace(size_t(count) * sizeof(T)));
+}
+
+#ifdef __CUDACC__
+constexpr size_t kBatchBytes = size_t{128} << 20;
+#else
+constexpr size_t kBatchBytes = size_t{128} << 10;  // So that small tests take several batches.
+#endif
+
+// How many of `count` items, of `bytes` of workspace each, to take at a time.
+inline Index batch_of(Index count, size_t bytes) {
+  return lesser(count, greater(Index(kBatchBytes / bytes), Index{1}));
+}
+
 WFSL_DEVICE Arena shared_arena() {
 #ifdef __CUDACC__
   extern __shared__ __align__(16) char shared_bytes[];
@@ -84,6 +111,13 @@ struct Sum {
   }
 };
 
+struct Times {
+  template <class T>
+  static WFSL_DEVICE T of(T a, T b) {
+    return a * b;
+  }
+};
+
 // Keeps a NaN from either side.
 struct Max {
   template <class T>
@@ -92,17 +126,19 @@ struct Max {
   }
 };
 
-// Every lane gets the same bits, in an order that does not change between runs.
+// Over each group of `lanes`, a power of two, or over the whole warp. Every lane of a group gets
+// the same bits, in an order that does not change between runs.
 template <class Operation, class T>
-WFSL_DEVICE T warp_reduce(T value) {
+WFSL_DEVICE T warp_reduce(T value, int lanes = kWarp) {
   WFSL_UNROLL
   for (int mask = kWarp / 2; mask > 0; mask /= 2) {
-    value = Operation::of(value, __shfl_xor_sync(0xffffffffu, value, mask));
+    if (mask < lanes) value = Operation::of(value, __shfl_xor_sync(0xffffffffu, value, mask));
   }
   return value;
 }
 
 // Reduces up to kMostValues values at once over the block, and gives every thread the results.
+// With `threads` of a warp or fewer, each group of so many reduces by itself.
 class BlockReducer {
  public:
   static constexpr int kMostValues = 16;
@@ -111,11 +147,17 @@ class BlockReducer {
       : partials_(arena.take<double>(kMostValues * kMostWarps)) {}
 
   template <class Operation, class T, int Count>
-  WFSL_DEVICE void all(T (&values)[Count]) const {
+  WFSL_DEVICE void all(T (&values)[Count], int threads = kMostThreads) const {
     static_assert(Count <= kMostValues);
     WFSL_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = warp_reduce<Operation>(values[i]);
-    if (warp_count() == 1) return;
+    for (int mask = kWarp / 2; mask > 0; mask /= 2) {
+      if (mask >= threads) continue;
+      WFSL_UNROLL
+      for (T& value : values) {
+        value = Operation::of(value, __shfl_xor_sync(0xffffffffu, value, mask));
+      }
+    }
+    if (threads <= kWarp || warp_count() == 1) return;
     T* partials = reinterpret_cast<T*>(partials_);
     WFSL_UNROLL
     for (int i = 0; i < Count; ++i) {
@@ -134,9 +176,9 @@ class BlockReducer {
   }
 
   template <class Operation, class T>
-  WFSL_DEVICE T one(T value) const {
+  WFSL_DEVICE T one(T value, int threads = kMostThreads) const {
     T values[1] = {value};
-    all<Operation>(values);
+    all<Operation>(values, threads);
     return values[0];
   }
 

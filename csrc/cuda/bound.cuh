@@ -1,211 +1,137 @@
-// The second kernel of the sound bound, with a block for each tile of queries.
-//
-// A rival's factor needs the moments of the query's own class first. When the classes fit one tile,
-// a single pass gives everything, and each query is read once. Otherwise the own classes are found,
-// and take a few passes of their own, before the rivals'.
+// The sound bound's launches. Small episodes take two: one for the classes, and one for the
+// queries.
 #pragma once
 
-#include "cuda/bound_tile.cuh"
+#include "cuda/bound_task.cuh"
+#include "cuda/squared_table.cuh"
 
 namespace wfsl::cuda {
 namespace {
 
-template <class T>
-struct OwnClass {
-  Moments<T> moments;
-  T quadratic, tie;
-  int index;
-};
+// It follows the classes alone, so a query's bound does not depend on how many others there are.
+constexpr int kMostShares = 8;
 
-template <class T>
-struct BoundMemory {
-  BlockReducer reduce;
-  PairTile<T> tile;  // Its columns are the class slots.
-  int* classes;      // [columns]
-  OwnClass<T>* own;  // [rows]
+// A slot for each query's own class.
+constexpr TileShape kOwnClassTile{5, 5 * kBoundRows, kBoundRows, 1};
 
-  WFSL_INLINE BoundMemory(Arena& arena, TileShape shape)
-      : reduce(arena),
-        tile(arena, shape, kSlotRows),
-        classes(arena.take<int>(shape.columns())),
-        own(arena.take<OwnClass<T>>(shape.rows())) {}
-};
-
-template <class T>
-WFSL_DEVICE Verdict survey_episode(const ClassRecord<T>* records, Index classes,
-                                   const BlockReducer& reduce, T& scale) {
-  T found[2] = {};
-  for (Index i = thread_id(); i < classes; i += thread_count()) {
-    found[0] = greater(records[i].extent, found[0]);
-    found[1] = greater(T(int(records[i].verdict)), found[1]);
+template <bool Fused, class T>
+WFSL_KERNEL_OF(128)
+bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem, WFSL_ARGUMENT BoundLaunch<T> launch) {
+  Arena arena = shared_arena();
+  const BoundMemory<T> memory(arena, launch.shape);
+  const int shares = Fused ? 1 : launch.shares();
+  WFSL_FOR_EACH_TASK (task, launch.tasks * shares) {
+    const QueryTask queries(problem, launch.shape.rows(), launch.first_task + task / shares);
+    T scale;
+    const Verdict verdict =
+        survey_episode(launch.classes.records + queries.episode * problem.classes(),
+                       problem.classes(), memory.reduce, scale);
+    __syncthreads();
+    if (thread_id() == 0) *memory.queries = queries, *memory.verdict = verdict;
+    __syncthreads();
+    BoundTask<Fused, T>(problem, launch, memory, scale).run(int(task % shares));
   }
-  reduce.all<Max>(found);
-  scale = unit_scale(found[0]);
-  return Verdict(int(found[1]));
 }
 
 template <class T>
-class BoundTask {
- public:
-  WFSL_DEVICE BoundTask(const BoundProblem<T>& problem, const ClassWorkspace<T>& workspace,
-                        const BoundMemory<T>& memory, const QueryTask& queries, T scale)
-      : problem_(problem),
-        memory_(memory),
-        tile_(memory.tile),
-        queries_(queries),
-        projector_(problem, workspace, queries, tile_.shape, tile_.staged, memory.classes, scale),
-        scale_(scale) {}
+WFSL_KERNEL episode_scales_kernel(const ClassRecord<T>* records, Index episodes, Index classes,
+                                  T* scales) {
+  Arena arena = shared_arena();
+  const BlockReducer reduce(arena);
+  WFSL_FOR_EACH_TASK (episode, episodes) {
+    T scale;
+    survey_episode(records + episode * classes, classes, reduce, scale);
+    if (thread_id() == 0) scales[episode] = scale;
+  }
+}
 
-  WFSL_DEVICE void run(Verdict verdict, const KeptSums<T>& kept) {
-    const int slots = tile_.shape.columns();
-    const Index last = problem_.classes() - 1;
-    const bool one_tile = last < slots;
-    const bool in_range = choose_own_classes(one_tile);
-    const Index own_passes = one_tile ? 0 : ceil_div(queries_.embeds.rows, slots);
-    T query_square = 0;
-    for (Index pass = 0; pass <= own_passes + last / slots; ++pass) {
-      const bool of_rivals = pass >= own_passes;
-      const Index first = (of_rivals ? pass - own_passes : pass) * slots;
-      __syncthreads();
-      if (thread_id() < slots) {  // Spare slots repeat the last class.
-        const Index place = first + thread_id();
-        memory_.classes[thread_id()] =
-            of_rivals ? int(lesser(place, last))
-                      : memory_.own[lesser(place, queries_.embeds.rows - 1)].index;
-      }
-      PairSums<T> sums[kThreadRows];
-      const bool keeps = kept.projections && of_rivals && first + own_slot() <= last;
-      projector_.project(sums, query_square, keeps ? &kept : nullptr);
-      for_each_pair([&](int r, int row) {
-        const Index query = queries_.slot + row - kept.first_slot;
-        if (keeps) kept.squares[query * (last + 1) + first + own_slot()] = sums[r].square.total;
-      });
-      if (one_tile && !problem_.targets.given()) choose_nearest(sums);
-      if (one_tile || !of_rivals) keep_own_moments(sums, first, one_tile, query_square);
-      if (of_rivals) outlast_rivals(sums, first, int(lesser<Index>(slots, last + 1 - first)));
-    }
-    if (queries_.has_query()) {
-      const bool valid = in_range && is_finite_query(queries_.embeds, thread_id(), query_square);
-      problem_.out[queries_.slot + thread_id()] = final_bound<T>(product_, verdict, valid);
-      if (!kept.projections) return;
-      const Index query = queries_.slot + thread_id() - kept.first_slot;
-      kept.query_squares[query] = query_square;
-      kept.own_classes[query] = memory_.own[thread_id()].index;
-    }
+template <class T>
+WFSL_KERNEL nearest_kernel(SquaredTable<T> table, Index classes, int* nearest) {
+  table.for_each_row(classes, [&](Index slot, const T* squares) {
+    const Index found = nearest_of<kWarp>(squares, classes).index;
+    if (lane_id() == 0) nearest[slot] = int(found);
+  });
+}
+
+template <class T>
+WFSL_KERNEL join_shares_kernel(const double* products, int shares, Index queries, T* out) {
+  thread_for_each(queries, [&](Index query) {
+    double product = 1;
+    for (int share = 0; share < shares; ++share) product *= products[query * shares + share];
+    out[query] = rounded_down<T>(product);
+  });
+}
+
+// Measures the classes and each query's own, and then bounds any range of the tiles of queries.
+template <class T, class Launcher>
+class BoundLaunches {
+ public:
+  BoundLaunches(Launcher& launcher, const BoundProblem<T>& problem)
+      : launcher_(launcher),
+        problem_(problem),
+        classes_(measure_classes<T>(launcher, problem)),
+        shape_(fit_tile(problem.queries(), problem.classes(), kBoundRows, 1, kMostClassSlots)) {
+    if (!is_fused() && !problem.targets.given()) find_nearest();
+    if (is_one_tile()) return;
+    queries_.shares =
+        int(lesser<Index>(ceil_div(problem.classes(), shape_.columns()), kMostShares));
+    queries_.own = allocate<OwnClass<T>>(launcher, all_queries());
+    queries_.products = allocate<double>(launcher, all_queries() * queries_.shares);
+    run(Stage::kOwn, kOwnClassTile, 0, QueryTask::count(problem, kOwnClassTile.rows()), {});
+  }
+
+  const ClassWorkspace<T>& classes() const { return classes_; }
+  int tile_rows() const { return shape_.rows(); }
+  Index slot_of(Index task) const { return QueryTask::slot_of(problem_, tile_rows(), task); }
+
+  void bound(Index first, Index tasks, const KeptSums<T>& kept) const {
+    run(is_one_tile() ? Stage::kBoth : Stage::kRivals, shape_, first, tasks, kept);
+    if (is_one_tile()) return;
+    const Index slot = slot_of(first), queries = slot_of(first + tasks) - slot;
+    launcher_.run(join_shares_kernel<T>, ceil_div(queries, kMostThreads), kMostThreads, 0,
+                  queries_.products + slot * queries_.shares, queries_.shares, queries,
+                  problem_.out + slot);
   }
 
  private:
-  // Calls visit(r, row) for each of this thread's rows that holds a query.
-  template <class Visit>
-  WFSL_DEVICE void for_each_pair(Visit visit) const {
-    WFSL_UNROLL
-    for (int r = 0; r < kThreadRows; ++r) {
-      const int row = tile_.shape.row(r);
-      if (tile_.shape.is_worker() && row < queries_.embeds.rows) visit(r, row);
-    }
+  Index all_queries() const { return problem_.episodes * problem_.queries(); }
+  bool is_one_tile() const { return problem_.classes() <= shape_.columns(); }
+
+  bool is_fused() const {
+    return is_one_tile() && has_few_points(problem_.support) && !problem_.targets.given();
   }
 
-  WFSL_DEVICE int own_slot() const { return tile_.shape.column(0); }
-
-  // Returns whether this thread's target is a class.
-  WFSL_DEVICE bool choose_own_classes(bool one_tile) const {
-    Nearest<T> own;
-    if (problem_.targets.given()) {
-      const Matrix targets = problem_.targets[queries_.episode];
-      if (queries_.has_query()) own.index = targets.integer(queries_.first + thread_id());
-    } else if (!one_tile) {
-      const ClassSweep<T, 1> sweep(tile_, queries_.embeds, problem_.protos[queries_.episode],
-                                   scale_, false);
-      sweep.run(1, [&](int, Index first, int count) {
-        if (queries_.has_query()) own.consider(tile_, first, count);
-      });
-    }
-    const bool in_range = own.index >= 0 && own.index < problem_.classes();
-    __syncthreads();
-    if (queries_.has_query()) memory_.own[thread_id()].index = in_range ? int(own.index) : 0;
-    return in_range;
-  }
-
-  WFSL_DEVICE void choose_nearest(const PairSums<T> (&sums)[kThreadRows]) const {
-    for_each_pair([&](int r, int row) { tile_.at(row, own_slot()) = sums[r].to_proto; });
-    __syncthreads();
-    if (queries_.has_query()) {
-      Nearest<T> own;
-      own.consider(tile_, 0, int(problem_.classes()));
-      memory_.own[thread_id()].index = int(own.index);
-    }
-    __syncthreads();
-  }
-
-  // In a pass over own classes, slot s holds that of query first + s.
-  WFSL_DEVICE void keep_own_moments(const PairSums<T> (&sums)[kThreadRows], Index first,
-                                    bool one_tile, T query_square) const {
-    for_each_pair([&](int r, int row) {
-      OwnClass<T>& own = memory_.own[row];
-      if (own_slot() != (one_tile ? own.index : row - first)) return;
-      const ClassSpread<T> spread = projector_.spread(own.index);
-      own.moments = moments(sums[r].square.total, sums[r].projections.total(), spread);
-      own.quadratic = spread.quadratic;
+  void find_nearest() {
+    T* scales = allocate<T>(launcher_, problem_.episodes);
+    const int threads = int(lesser<Index>(round_up(problem_.classes(), kWarp), kMostThreads));
+    launcher_.run(episode_scales_kernel<T>, problem_.episodes, threads, bytes_of<BlockReducer>(),
+                  classes_.records, problem_.episodes, problem_.classes(), scales);
+    queries_.nearest = allocate<int>(launcher_, all_queries());
+    with_squared_table<T>(launcher_, problem_, scales, [&](SquaredTable<T> table) {
+      launcher_.run(nearest_kernel<T>, table.blocks(), kMostThreads, 0, table, problem_.classes(),
+                    queries_.nearest);
     });
-    if (queries_.has_query()) memory_.own[thread_id()].tie = tie_level(query_square);
-    __syncthreads();
   }
 
-  WFSL_DEVICE void outlast_rivals(const PairSums<T> (&sums)[kThreadRows], Index first, int count) {
-    const ClassSpread<T> spread = projector_.spread(memory_.classes[own_slot()]);
-    for_each_pair([&](int r, int row) {
-      const OwnClass<T>& own = memory_.own[row];
-      const Moments<T> rival = moments(sums[r].square.total, sums[r].projections.total(), spread);
-      const T chance = rival_bound(rival, own.moments, own.quadratic, own.tie).chance();
-      tile_.at(row, own_slot()) = first + own_slot() == own.index ? 0 : chance;
-    });
-    __syncthreads();
-    for (int c = 0; queries_.has_query() && c < count; ++c) {
-      product_ *= 1 - double{tile_.at(thread_id(), c)};
-    }
+  void run(Stage stage, TileShape shape, Index first, Index tasks, const KeptSums<T>& kept) const {
+    const BoundLaunch<T> launch{classes_, queries_, kept, shape, stage, first, tasks};
+    const int staging_threads = int(round_up(shape.columns() * kChunkPacks, kWarp));
+    launcher_.run(is_fused() ? bound_kernel<true, T> : bound_kernel<false, T>,
+                  tasks * launch.shares(), greater(shape.threads(), staging_threads),
+                  bytes_of<BoundMemory<T>>(shape), problem_, launch);
   }
 
+  Launcher& launcher_;
   const BoundProblem<T>& problem_;
-  const BoundMemory<T>& memory_;
-  const PairTile<T>& tile_;
-  const QueryTask& queries_;
-  Projector<T> projector_;
-  T scale_;
-  double product_ = 1;
+  ClassWorkspace<T> classes_;
+  TileShape shape_;
+  QueryWorkspace<T> queries_{};
 };
-
-template <class T>
-WFSL_SIZED_KERNEL(true)
-bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem, WFSL_ARGUMENT ClassWorkspace<T> workspace,
-             TileShape shape, Index first_task, Index tasks, WFSL_ARGUMENT KeptSums<T> kept) {
-  Arena arena = shared_arena();
-  const BoundMemory<T> memory(arena, shape);
-  WFSL_FOR_EACH_TASK (task, tasks) {
-    const QueryTask queries(problem, shape.rows(), first_task + task);
-    T scale;
-    const Verdict verdict = survey_episode(workspace.records + queries.episode * problem.classes(),
-                                           problem.classes(), memory.reduce, scale);
-    BoundTask<T>(problem, workspace, memory, queries, scale).run(verdict, kept);
-  }
-}
-
-inline TileShape bound_tile(const Queries& problem) {
-  return fit_tile(problem.queries(), problem.classes(), 1, kMostClassSlots);
-}
-
-template <class T, class Launcher>
-void bound_tasks(Launcher& launcher, const BoundProblem<T>& problem,
-                 const ClassWorkspace<T>& workspace, Index first, Index count,
-                 const KeptSums<T>& kept) {
-  const TileShape shape = bound_tile(problem);
-  launcher.run(bound_kernel<T>, count, shape.threads(), bytes_of<BoundMemory<T>>(shape), problem,
-               workspace, shape, first, count, kept);
-}
 
 template <class Launcher, class T>
 void launch(Launcher& launcher, const BoundProblem<T>& problem) {
-  bound_tasks<T>(launcher, problem, measure_classes<T>(launcher, problem), 0,
-                 QueryTask::count(problem, bound_tile(problem).rows()), {});
+  const BoundLaunches<T, Launcher> launches(launcher, problem);
+  launches.bound(0, QueryTask::count(problem, launches.tile_rows()), {});
 }
 
 }  // namespace

@@ -30,18 +30,27 @@ WFSL_DEVICE T careful_cosine_distance(const Matrix& a, const Matrix& b) {
   return T(a_unit == 0 || b_unit == 0 ? 1 + 0 * square : square / 2);
 }
 
+// Some tiles of queries, whose results start at the beginning of `out`.
+template <class T>
+struct QueryRange {
+  Index first_task, tasks, first_slot;
+  const T* scales;  // For each episode, or null.
+};
+
 template <class Term, int C, class T>
-WFSL_KERNEL distances_kernel(WFSL_ARGUMENT DistancesProblem<T> problem, TileShape shape) {
+WFSL_TILE_KERNEL distances_kernel(WFSL_ARGUMENT DistancesProblem<T> problem, TileShape shape,
+                                  QueryRange<T> range) {
   constexpr bool kCosine = std::is_same_v<Term, Product>;
   Arena arena = shared_arena();
   const PairTile<T> tile(arena, shape);
   const Index class_tiles = ceil_div(problem.classes(), shape.columns());
-  WFSL_FOR_EACH_TASK (task, QueryTask::count(problem, shape.rows()) * class_tiles) {
-    const QueryTask queries(problem, shape.rows(), task / class_tiles);
+  WFSL_FOR_EACH_TASK (task, range.tasks * class_tiles) {
+    const QueryTask queries(problem, shape.rows(), range.first_task + task / class_tiles);
     const Index first = task % class_tiles * shape.columns();
-    const ScaledRows<T> left{queries.embeds, 1};
+    const T scale = range.scales ? range.scales[queries.episode] : 1;
+    const ScaledRows<T> left{queries.embeds, scale};
     const ScaledRows<T> right{tile_rows(problem.protos[queries.episode], first, shape.columns()),
-                              1};
+                              scale};
     tile.template measure<Term, C>(left, right, problem.width(),
                                    kCosine ? shape.rows() + shape.columns() : 0);
 
@@ -57,22 +66,38 @@ WFSL_KERNEL distances_kernel(WFSL_ARGUMENT DistancesProblem<T> problem, TileShap
       } else if (problem.metric == Metric::kEuclidean) {
         value = Math<T>::sqrt(value);
       }
-      problem.out[(queries.slot + r) * problem.classes() + first + c] = value;
+      problem.out[(queries.slot - range.first_slot + r) * problem.classes() + first + c] = value;
     }
   }
 }
 
-template <class Launcher, class T>
-void launch(Launcher& launcher, const DistancesProblem<T>& problem) {
-  with_tile(problem.queries(), problem.classes(), 16, [&](TileShape shape, auto columns) {
+template <class Launch>
+void with_distances_tile(const Queries& problem, Launch launch) {
+  with_tile(problem.queries(), problem.classes(), 16, launch);
+}
+
+inline int distances_tile_rows(const Queries& problem) {
+  int rows = 0;
+  with_distances_tile(problem, [&](TileShape shape, auto) { rows = shape.rows(); });
+  return rows;
+}
+
+template <class T, class Launcher>
+void launch_distances(Launcher& launcher, const DistancesProblem<T>& problem, QueryRange<T> range) {
+  with_distances_tile(problem, [&](TileShape shape, auto columns) {
     constexpr int C = decltype(columns)::value;
     auto kernel = distances_kernel<SquaredDifference, C, T>;
     if (problem.metric == Metric::kManhattan) kernel = distances_kernel<AbsoluteDifference, C, T>;
     if (problem.metric == Metric::kCosine) kernel = distances_kernel<Product, C, T>;
-    const Index class_tiles = ceil_div(problem.classes(), shape.columns());
-    launcher.run(kernel, QueryTask::count(problem, shape.rows()) * class_tiles, shape.threads(),
-                 bytes_of<PairTile<T>>(shape), problem, shape);
+    launcher.run(kernel, range.tasks * ceil_div(problem.classes(), shape.columns()),
+                 shape.threads(), bytes_of<PairTile<T>>(shape), problem, shape, range);
   });
+}
+
+template <class Launcher, class T>
+void launch(Launcher& launcher, const DistancesProblem<T>& problem) {
+  const Index tasks = QueryTask::count(problem, distances_tile_rows(problem));
+  launch_distances<T>(launcher, problem, {0, tasks, 0, nullptr});
 }
 
 }  // namespace

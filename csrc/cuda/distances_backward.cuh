@@ -37,12 +37,10 @@ struct InverseNorms {
 template <class T>
 WFSL_KERNEL inverse_norms_kernel(WFSL_ARGUMENT Batch batch, Index episodes, T* out) {
   const Index rows = batch.first.rows;
-  WFSL_FOR_EACH_TASK (task, ceil_div(episodes * rows, warp_count())) {
-    const Index slot = task * warp_count() + warp_id();
-    if (slot >= episodes * rows) return;
+  warp_for_each(episodes * rows, [&](Index slot) {
     const double norm = warp_norm<T>(batch[slot / rows], slot % rows);
     if (lane_id() == 0) out[slot] = T(inverse_norm(norm));
-  }
+  });
 }
 
 template <class T>
@@ -73,12 +71,12 @@ WFSL_KERNEL slopes_kernel(WFSL_ARGUMENT DistancesBackwardProblem<T> problem,
     const Matrix protos = problem.protos[queries.episode];
     const Index d = (task % slices * kSlopePacks + pack) * kPack<T>;
     const int rows = int(queries.embeds.rows) - top;  // This thread's, if at most kThreadRows.
-    Pack<T> own[kThreadRows] = {}, sums[kThreadRows] = {};
+    Pack<T> own[kThreadRows], sums[kThreadRows] = {};
+    load_packs<T>(queries.embeds, top, d, own);
     WFSL_UNROLL
     for (int r = 0; r < kThreadRows; ++r) {
-      if (r >= rows) continue;
-      const T unit = units.of_embeds ? units.of_embeds[queries.slot + top + r] : 1;
-      own[r] = scaled(load_pack<T>(queries.embeds, top + r, d), unit);
+      if (r < rows && units.of_embeds)
+        own[r] = scaled(own[r], units.of_embeds[queries.slot + top + r]);
     }
 
     for (Index first = 0; first < protos.rows; first += kSlopeRun) {
@@ -117,9 +115,7 @@ template <class T>
 WFSL_KERNEL through_directions_kernel(WFSL_ARGUMENT DistancesBackwardProblem<T> problem,
                                       const T* units) {
   const Index rows = problem.episodes * problem.queries(), width = problem.width();
-  WFSL_FOR_EACH_TASK (task, ceil_div(rows, warp_count())) {
-    const Index slot = task * warp_count() + warp_id();
-    if (slot >= rows) return;
+  warp_for_each(rows, [&](Index slot) {
     const Matrix row = problem.embeds[slot / problem.queries()].slice(slot % problem.queries(), 1);
     T* grad = problem.out + slot * width;
     const T unit = units[slot];
@@ -129,7 +125,7 @@ WFSL_KERNEL through_directions_kernel(WFSL_ARGUMENT DistancesBackwardProblem<T> 
     for (Index d = lane_id(); d < width; d += kWarp) {
       grad[d] = (grad[d] - along * (row.value<T>(0, d) * unit)) * unit;
     }
-  }
+  });
 }
 
 template <class Launcher, class T>

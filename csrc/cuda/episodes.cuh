@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/episodes.h"
-#include "cuda/prototypes.cuh"
+#include "cuda/means.cuh"
 #include "cuda/tile.cuh"
 
 namespace wfsl::cuda {
@@ -32,9 +32,7 @@ template <class T>
 WFSL_KERNEL sample_kernel(WFSL_ARGUMENT EpisodesProblem<T> problem, Picks picks) {
   const Index points = problem.shots + problem.queries;
   const Index items = problem.episodes * problem.ways * points;
-  WFSL_FOR_EACH_TASK (task, ceil_div(items, thread_count())) {
-    const Index item = task * thread_count() + thread_id();
-    if (item >= items) return;
+  thread_for_each(items, [&](Index item) {
     const Index slot = item / points, p = item % points, way = slot % problem.ways;
     const Index episode = problem.first_episode + slot / problem.ways;
     const Index i = shuffled_item(shuffle_key(problem.seed, episode, 0), way, problem.pool.classes);
@@ -50,20 +48,14 @@ WFSL_KERNEL sample_kernel(WFSL_ARGUMENT EpisodesProblem<T> problem, Picks picks)
       problem.classes[slot] = int32_t(i);
       problem.hits[slot] = 0;
     }
-  }
+  });
 }
 
 // Prototypes, averaged on their way into shared memory.
 template <class T>
 struct MeanRows {
-  static constexpr int kLoadsInFlight = 1;
-
   Matrix support;
   Index shots;
-  int ways;
-
-  WFSL_DEVICE int count() const { return ways; }
-  WFSL_DEVICE Pack<T> finish(const Pack<T>& pack) const { return pack; }
 
   WFSL_DEVICE Pack<T> fetch(int way, Index d) const {
     return class_mean<T>(support.slice(way * shots, shots), d);
@@ -72,8 +64,8 @@ struct MeanRows {
 
 // A block for each tile of an episode's queries.
 template <int C, class T>
-WFSL_KERNEL classify_kernel(WFSL_ARGUMENT EpisodesProblem<T> problem, Picks picks,
-                            TileShape shape) {
+WFSL_TILE_KERNEL classify_kernel(WFSL_ARGUMENT EpisodesProblem<T> problem, Picks picks,
+                                 TileShape shape) {
   Arena arena = shared_arena();
   const PairTile<T> tile(arena, shape);
   const Index ways = problem.ways, asked = ways * problem.queries;
@@ -87,14 +79,17 @@ WFSL_KERNEL classify_kernel(WFSL_ARGUMENT EpisodesProblem<T> problem, Picks pick
   WFSL_FOR_EACH_TASK (task, problem.episodes * tiles) {
     const Index e = task / tiles, first = task % tiles * shape.rows();
     const Matrix embeds = tile_rows(picked(picks.queries + e * asked, asked), first, shape.rows());
-    Nearest<T> nearest;
+    Nearest<T> nearest{0, T(INFINITY)};
     for (Index way = 0; way < ways; way += shape.columns()) {
       const int count = int(lesser<Index>(shape.columns(), ways - way));
       const Matrix support =
           picked(picks.support + (e * ways + way) * problem.shots, count * problem.shots);
       tile.template measure<SquaredDifference, C>(
-          ScaledRows<T>{embeds, 1}, MeanRows<T>{support, problem.shots, count}, embeds.width);
-      if (thread_id() < embeds.rows) nearest.consider(tile, way, count);
+          ScaledRows<T>{embeds, 1}, ComputedRows<T, MeanRows<T>>{{support, problem.shots}, count},
+          embeds.width);
+      if (thread_id() >= embeds.rows) continue;
+      const Nearest<T> found = nearest_of<1>(tile.own_row(), count);
+      if (found.square < nearest.square) nearest = {way + found.index, found.square};
     }
     if (thread_id() < embeds.rows) {
       const Index q = first + thread_id(), truth = q / problem.queries;

@@ -9,6 +9,9 @@
 namespace wfsl::cuda {
 namespace {
 
+// A kernel must ask for more than the first, and Turing has no more than the second.
+constexpr size_t kSharedBytesUnasked = 48 << 10, kMostSharedBytes = 64 << 10;
+
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // Or the next launch would report it again.
@@ -41,7 +44,13 @@ struct StreamLauncher {
   void run(void (*kernel)(Parameters...), Index tasks, int threads, size_t shared_bytes,
            const Arguments&... arguments) const {
     if (tasks == 0) return;
-    const unsigned blocks = unsigned(lesser<Index>(tasks, INT32_MAX));
+    const Index grid_rows = ceil_div(tasks, INT32_MAX);
+    const dim3 blocks(unsigned(ceil_div(tasks, grid_rows)), unsigned(grid_rows));
+    if (shared_bytes > kSharedBytesUnasked) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 int(kMostSharedBytes)),
+            "give a kernel its shared memory");
+    }
     kernel<<<blocks, unsigned(threads), shared_bytes, stream>>>(arguments...);
     check(cudaGetLastError(), "launch a kernel");
   }

@@ -75,9 +75,9 @@ WFSL_DEVICE T redraw_square(const CenteredClass<T>& own, const Redraw& start, In
 }
 
 template <bool Exact, class T>
-WFSL_SIZED_KERNEL(true)
-measure_redraws_kernel(WFSL_ARGUMENT StabilityProblem<T> problem, ClassWorkspace<T> measured,
-                       RedrawWorkspace<T> workspace, Index episodes) {
+WFSL_KERNEL measure_redraws_kernel(WFSL_ARGUMENT StabilityProblem<T> problem,
+                                   ClassWorkspace<T> measured, RedrawWorkspace<T> workspace,
+                                   Index episodes) {
   Arena arena = shared_arena();
   const BlockReducer reduce(arena);
   const Support& support = problem.support;

@@ -9,11 +9,6 @@
 namespace wfsl::cuda {
 namespace {
 
-#ifdef __CUDACC__
-constexpr size_t kBatchBytes = size_t{128} << 20;
-#else
-constexpr size_t kBatchBytes = size_t{128} << 10;  // So that small tests take several batches.
-#endif
 constexpr int kDrawsInHand = 4;
 
 struct Outcome {
@@ -236,12 +231,10 @@ WFSL_KERNEL tally_kernel(WFSL_ARGUMENT StabilityProblem<T> problem, const ClassR
 
 // A thread for each query.
 template <class T>
-WFSL_SIZED_KERNEL(true)
-enclose_kernel(WFSL_ARGUMENT StabilityProblem<T> problem, const Outcome* outcomes, Index first_slot,
-               Index queries) {
-  WFSL_FOR_EACH_TASK (task, ceil_div(queries, thread_count())) {
-    const Index query = task * thread_count() + thread_id(), slot = first_slot + query;
-    if (query >= queries) return;
+WFSL_KERNEL enclose_kernel(WFSL_ARGUMENT StabilityProblem<T> problem, const Outcome* outcomes,
+                           Index first_slot, Index queries) {
+  thread_for_each(queries, [&](Index query) {
+    const Index slot = first_slot + query;
     const auto [losses, verdict] = outcomes[query];
     Enclosure found = nothing_known();
     if (verdict == Verdict::kSound) {
@@ -251,19 +244,14 @@ enclose_kernel(WFSL_ARGUMENT StabilityProblem<T> problem, const Outcome* outcome
     }
     write_enclosure(problem, slot, verdict == Verdict::kInvalid ? T(NAN) : problem.out[slot],
                     found);
-  }
-}
-
-// How many of `count` items, of `bytes` each, to take at a time.
-inline Index batch_of(Index count, size_t bytes) {
-  return lesser(count, greater(Index(kBatchBytes / bytes), Index{1}));
+  });
 }
 
 template <class Launcher, class T>
 void launch(Launcher& launcher, const StabilityProblem<T>& problem) {
-  const ClassWorkspace<T> measured = measure_classes<T>(launcher, problem);
-  const TileShape shape = bound_tile(problem);
-  const Index tiles = ceil_div(problem.queries(), shape.rows()), rows = shape.rows();
+  const BoundLaunches<T, Launcher> bounds(launcher, problem);
+  const ClassWorkspace<T>& measured = bounds.classes();
+  const Index rows = bounds.tile_rows(), tiles = ceil_div(problem.queries(), rows);
   const Index episodes = batch_of(problem.episodes, bytes_of<RedrawWorkspace<T>>(problem, 1));
   const Index tasks = batch_of(episodes * tiles, bytes_of<TallyWorkspace<T>>(problem, rows));
   auto redraws = in_workspace<RedrawWorkspace<T>>(launcher, problem, episodes);
@@ -274,9 +262,6 @@ void launch(Launcher& launcher, const StabilityProblem<T>& problem) {
   if (problem.exact) measure = measure_redraws_kernel<true, T>, tally = tally_kernel<true, T>;
   const Index busy = ceil_div(problem.draws, problem.exact ? 1 : kDrawsInHand);
   const int threads = int(lesser<Index>(round_up(busy, kWarp), kMostThreads));
-  const auto slot_of = [&](Index task) {
-    return task / tiles * problem.queries() + task % tiles * rows;
-  };
   for (Index episode = 0; episode < problem.episodes; episode += episodes) {
     const Index count = lesser(episodes, problem.episodes - episode);
     redraws.first_episode = episode;
@@ -284,9 +269,10 @@ void launch(Launcher& launcher, const StabilityProblem<T>& problem) {
                  threads, bytes_of<BlockReducer>(), problem, measured, redraws, count);
     for (Index first = episode * tiles, end = (episode + count) * tiles; first < end;
          first += tasks) {
-      const Index last = lesser(first + tasks, end), queries = slot_of(last) - slot_of(first);
-      batch.kept.first_slot = slot_of(first);
-      bound_tasks<T>(launcher, problem, measured, first, last - first, batch.kept);
+      const Index last = lesser(first + tasks, end);
+      batch.kept.first_slot = bounds.slot_of(first);
+      const Index queries = bounds.slot_of(last) - batch.kept.first_slot;
+      bounds.bound(first, last - first, batch.kept);
       launcher.run(tally, queries, threads, bytes_of<TallyMemory<T>>(), problem, measured.records,
                    redraws, batch, queries);
       launcher.run(enclose_kernel<T>, ceil_div(queries, kWarp), kWarp, 0, problem, batch.outcomes,

@@ -17,7 +17,7 @@ def run_kernel(tmp_path_factory):
         pytest.skip("the emulator needs Linux and g++")
     program = tmp_path_factory.mktemp("emulator") / "faulty_kernels"
     sources = ["tests/faulty_kernels.cpp", "csrc/cuda/emulator/emulator.cpp"]
-    flags = ["-std=c++17", "-O1", "-Icsrc", "-fsanitize=address,undefined"]
+    flags = ["-std=c++17", "-O1", "-Icsrc", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
     subprocess.run(["g++", *flags, *sources, "-o", program], cwd=ROOT, check=True)
     environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
     return lambda fault: subprocess.run(
@@ -34,6 +34,8 @@ def test_a_correct_kernel_passes(run_kernel):
     ("fault", "symptom"),
     [
         ("missing-barrier", "wrong result"),
+        ("missing-wait", "wrong result"),
+        ("unaligned-copy", "misaligned address"),
         ("global-overrun", "heap-buffer-overflow"),
         ("shared-overrun", "heap-buffer-overflow"),
         ("divergent-barrier", "only part of a block reached a barrier"),

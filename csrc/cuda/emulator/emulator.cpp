@@ -21,11 +21,17 @@ thread_local Position position;
 namespace {
 
 constexpr unsigned kWarp = 32, kMostThreads = 1024;
-constexpr size_t kMostSharedBytes = 48 << 10, kStackBytes = 128 << 10;
+constexpr size_t kMostSharedBytes = 64 << 10, kStackBytes = 128 << 10;
 
 enum class Wait { kStart, kShuffle, kBarrier, kDone };
 
+struct Copy {
+  void* to;
+  char bytes[16];
+};
+
 struct Fiber {
+  std::vector<Copy> copies;  // Started, and not yet waited for.
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
   void* resume_point[5];
   Wait wait;
@@ -100,7 +106,7 @@ void run_warp(unsigned first, bool backward) {
 
 void run_block(unsigned threads) {
   const auto first = block.fibers.begin(), last = first + threads;
-  std::for_each(first, last, [](Fiber& fiber) { fiber.wait = Wait::kStart; });
+  std::for_each(first, last, [](Fiber& fiber) { fiber.wait = Wait::kStart, fiber.copies.clear(); });
   // The order turns at each barrier, so that no thread can count on going first.
   for (bool backward = position.block.x % 2; first->wait != Wait::kDone; backward = !backward) {
     for (unsigned warp = 0; warp < threads; warp += kWarp) {
@@ -121,7 +127,7 @@ void launch(unsigned blocks, unsigned threads, size_t shared_bytes,
             const std::function<void()>& kernel) {
   if (blocks == 0 || threads == 0 || threads % kWarp != 0 || threads > kMostThreads ||
       shared_bytes > kMostSharedBytes) {
-    throw std::runtime_error("the launch needs whole warps and at most 48 KiB of shared memory");
+    throw std::runtime_error("the launch needs whole warps and at most 64 KiB of shared memory");
   }
   if (block.fibers.size() < threads) block.fibers.resize(threads);
   block.kernel = &kernel;
@@ -139,6 +145,21 @@ void barrier(const char* file, int line) {
   current().file = file;
   current().line = line;
   suspend(Wait::kBarrier);
+}
+
+void start_copy(void* to, const void* from) {
+  struct alignas(16) Bytes {  // UBSan checks the alignment that the real copy needs.
+    char at[16];
+  };
+  Copy& copy = current().copies.emplace_back();
+  copy.to = to;
+  std::memcpy(copy.bytes, static_cast<const Bytes*>(from)->at, sizeof copy.bytes);
+  std::memset(static_cast<Bytes*>(to)->at, 0xff, sizeof copy.bytes);
+}
+
+void wait_for_copies() {
+  for (const Copy& copy : current().copies) std::memcpy(copy.to, copy.bytes, sizeof copy.bytes);
+  current().copies.clear();
 }
 
 uint64_t exchange_bits(uint64_t bits, int lane_mask) {

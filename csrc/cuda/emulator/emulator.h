@@ -26,6 +26,11 @@ void launch(unsigned blocks, unsigned threads, size_t shared_bytes,
 
 char* shared_memory();
 void barrier(const char* file, int line);
+
+// A copy of 16 bytes to shared memory, which holds NaN there until this thread waits for it.
+void start_copy(void* to, const void* from);
+void wait_for_copies();
+
 uint64_t exchange_bits(uint64_t bits, int lane_mask);
 
 template <class T>

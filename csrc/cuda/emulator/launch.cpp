@@ -15,7 +15,7 @@ struct EmulatedLauncher {
     return static_cast<char*>(memset(allocate(bytes), 0xff, bytes));
   }
 
-  // A small grid makes blocks take several tasks, as they do past the real grid's limit.
+  // Two blocks take all the tasks between them.
   template <class Kernel, class... Arguments>
   void run(Kernel kernel, Index tasks, int threads, size_t shared_bytes,
            const Arguments&... arguments) const {
