@@ -27,6 +27,7 @@ SHAPES = {
     "wide": Shape(1, 1000, 5, 4000, 384),
 }
 BATCHED = ("omniglot", "mini")
+GPU_EPISODES_FACTOR = 20
 
 # The least speed-up over the best torch peer that a GPU should give this op, by shape.
 TARGET_OP = "prototypes, radii and bound"
@@ -50,7 +51,7 @@ def data_for(name: str, device: torch.device) -> Data:
     """Gaussian classes, far enough apart that the bounds are not all 0."""
     episodes, ways, shots, queries, width = SHAPES[name]
     if device.type == "cuda" and name in BATCHED:
-        episodes *= 20
+        episodes *= GPU_EPISODES_FACTOR
     torch.manual_seed(0)
     means = torch.randn(episodes, ways, width, device=device)
     support = means[:, :, None] + torch.randn(episodes, ways, shots, width, device=device)
