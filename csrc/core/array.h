@@ -51,6 +51,7 @@ struct Batch {
   WFSL_INLINE Matrix operator[](Index episode) const {
     Matrix matrix = first;
     if (!given()) return matrix;
+    WFSL_KEEP_ROLLED
     for (int d = 0; d + 1 < dims; ++d) {
       matrix.data += episode % sizes[d] * strides[d];
       episode /= sizes[d];

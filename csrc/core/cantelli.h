@@ -33,6 +33,7 @@ enum class Verdict : int { kSound, kVacuous, kInvalid };
 template <class T>
 WFSL_INLINE bool is_finite_query(const Matrix& embeds, Index r, T size) {
   if (is_finite(size)) return true;
+  WFSL_KEEP_ROLLED
   for (Index d = 0; d < embeds.width; ++d) {
     if (!is_finite(embeds.value<T>(r, d))) return false;
   }

@@ -19,6 +19,13 @@
 #define WFSL_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+// nvcc unrolls any loop that it can, which costs registers, and time to compile.
+#ifdef __CUDA_ARCH__
+#define WFSL_KEEP_ROLLED _Pragma("unroll 1")
+#else
+#define WFSL_KEEP_ROLLED
+#endif
+
 namespace wfsl {
 
 using Index = int64_t;

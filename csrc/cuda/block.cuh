@@ -8,12 +8,10 @@
 #ifdef __CUDACC__
 #define WFSL_DEVICE __device__ __forceinline__
 #define WFSL_UNROLL_TWICE _Pragma("unroll 2")  // Where unrolling in full would cost registers.
-#define WFSL_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #include "cuda/emulator/builtins.h"
 #define WFSL_DEVICE inline
 #define WFSL_UNROLL_TWICE
-#define WFSL_KEEP_ROLLED
 #endif
 
 namespace wfsl::cuda {
@@ -166,6 +164,7 @@ class BlockReducer {
     __syncthreads();
     WFSL_UNROLL
     for (int i = 0; i < Count; ++i) values[i] = partials[i];
+    WFSL_KEEP_ROLLED
     for (int warp = 1; warp < warp_count(); ++warp) {
       WFSL_UNROLL
       for (int i = 0; i < Count; ++i) {

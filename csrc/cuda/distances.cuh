@@ -12,9 +12,11 @@ template <class T>
 WFSL_DEVICE T careful_cosine_distance(const Matrix& a, const Matrix& b) {
   const auto norm = [](const Matrix& row) {
     double largest = 0, square = 0;
+    WFSL_KEEP_ROLLED
     for (Index d = 0; d < row.width; ++d)
       largest = greater(::fabs(row.value<double>(0, d)), largest);
     const double scale = unit_scale(largest);
+    WFSL_KEEP_ROLLED
     for (Index d = 0; d < row.width; ++d) {
       const double x = row.value<double>(0, d) * scale;
       square += x * x;
@@ -23,6 +25,7 @@ WFSL_DEVICE T careful_cosine_distance(const Matrix& a, const Matrix& b) {
   };
   const double a_unit = inverse_norm(norm(a)), b_unit = inverse_norm(norm(b));
   double square = 0;
+  WFSL_KEEP_ROLLED
   for (Index d = 0; d < a.width; ++d) {
     square = SquaredDifference::add(square, a.value<double>(0, d) * a_unit,
                                     b.value<double>(0, d) * b_unit);
@@ -54,6 +57,7 @@ WFSL_TILE_KERNEL distances_kernel(WFSL_ARGUMENT DistancesProblem<T> problem, Til
     tile.template measure<Term, C>(left, right, problem.width(),
                                    kCosine ? shape.rows() + shape.columns() : 0);
 
+    WFSL_KEEP_ROLLED
     for (int i = thread_id(); i < left.count() * right.count(); i += thread_count()) {
       const int r = i / right.count(), c = i % right.count();
       T value = tile.at(r, c);

@@ -77,7 +77,7 @@ class PackSources {
     if (are_dense()) {
       WFSL_UNROLL
       for (int i = 0; i < Count; ++i) out[i] = *reinterpret_cast<const Pack<T>*>(at[i]);
-    } else if (size_of(dtype_) == 2 && are_runs_of(2)) {
+    } else if (sizeof(T) == 4 && size_of(dtype_) == 2 && are_runs_of(2)) {
       load_halves(out);
     } else {
       load_elements(out);
