@@ -45,6 +45,18 @@ WFSL_DEVICE int lane_id() { return thread_id() % kWarp; }
 WFSL_DEVICE int warp_id() { return thread_id() / kWarp; }
 WFSL_DEVICE int warp_count() { return thread_count() / kWarp; }
 
+// For code outside the innermost loop. nvcc cannot hoist what follows from it, so those addresses
+// do not hold registers that the arithmetic needs.
+WFSL_DEVICE unsigned fresh_thread_id() {
+#ifdef __CUDACC__
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+#else
+  return threadIdx.x;
+#endif
+}
+
 // Hands out aligned pieces of one allocation. With no base it only measures, so the host sizes
 // shared memory and workspaces with the very code that lays them out.
 struct Arena {

@@ -96,12 +96,8 @@ class BoundTask {
                 : int(lesser<Index>(first + thread_id(), last));
       }
       PairSums<T> sums[kBoundRows];
-      const bool keeps = kept.projections && first + own_slot() <= last;
-      projector_.project(sums, &memory_.rows[thread_id()].square, kept, keeps);
-      for_each_pair([&](int r, int row) {
-        const Index query = queries_.slot + row - kept.first_slot;
-        if (keeps) kept.squares[query * (last + 1) + first + own_slot()] = sums[r].square.total;
-      });
+      projector_.project(sums, &memory_.rows[thread_id()].square, kept);
+      if (kept.projections) keep_squares(sums);
       if (Fused) choose_nearest(sums);
       if (!is(Stage::kRivals)) keep_own_moments(sums);
       if (is(Stage::kOwn)) break;
@@ -119,9 +115,10 @@ class BoundTask {
   // Calls visit(r, row) for each of this thread's rows that holds a query.
   template <class Visit>
   WFSL_DEVICE void for_each_pair(Visit visit) const {
+    const int top = shape_.fresh_first_row();
     WFSL_UNROLL
     for (int r = 0; r < kBoundRows; ++r) {
-      const int row = shape_.row(r);
+      const int row = top + r * shape_.row_threads;
       if (shape_.is_worker() && row < queries_.embeds.rows) visit(r, row);
     }
   }
@@ -141,6 +138,15 @@ class BoundTask {
     } else {
       mine().own.index = greater(given_class(), 0);
     }
+  }
+
+  // A spare slot writes the last class's values again, here and in the projector.
+  WFSL_DEVICE void keep_squares(const PairSums<T> (&sums)[kBoundRows]) const {
+    const KeptSums<T>& kept = launch_.kept;
+    for_each_pair([&](int r, int row) {
+      const Index query = queries_.slot + row - kept.first_slot;
+      kept.squares[query * problem_.classes() + memory_.classes[own_slot()]] = sums[r].square.total;
+    });
   }
 
   WFSL_DEVICE void choose_nearest(const PairSums<T> (&sums)[kBoundRows]) const {

@@ -56,10 +56,10 @@ class Projector {
 
   WFSL_DEVICE ClassSpread<T> spread(Index i) const { return record(i).spread_at(scale_); }
 
-  // Starts and ends with a barrier. `query_square` gets |x|^2 of this thread's row. If this thread
-  // `keeps` them, `kept` gets its projections.
+  // Starts and ends with a barrier. `query_square` gets |x|^2 of this thread's own row, and `kept`
+  // the projections, if it has room for them.
   WFSL_DEVICE void project(PairSums<T> (&sums)[kBoundRows], T* query_square,
-                           const KeptSums<T>& kept, bool keeps) const {
+                           const KeptSums<T>& kept) const {
     __syncthreads();
     unsigned most_points = Fused;
     for (int slot = 0; !Fused && slot < shape_.columns(); ++slot) {
@@ -80,7 +80,7 @@ class Projector {
             if (shape_.is_worker()) add_chunk(stage, first == 0, dots, sums);
           });
       if (shape_.is_worker()) add_projections(first, dots, sums);
-      if (shape_.is_worker() && keeps) keep_projections(first, dots, kept);
+      if (shape_.is_worker() && kept.projections) keep_projections(first, dots, kept);
     }
   }
 
@@ -192,11 +192,12 @@ class Projector {
     const Index i = classes_[shape_.column(0)], points = support.count(i);
     T* out =
         kept.projections + (queries_.slot - kept.first_slot) * support.total + support.start(i);
+    const int top = shape_.fresh_first_row();
     WFSL_UNROLL
     for (int n = 0; n < kBoundRows * kPointChunk; ++n) {
-      const int r = n / kPointChunk, p = n % kPointChunk;
-      if (shape_.row(r) >= queries_.embeds.rows || first + p >= points) continue;
-      out[shape_.row(r) * support.total + first + p] = dots[r][p];
+      const int r = n / kPointChunk, p = n % kPointChunk, row = top + r * shape_.row_threads;
+      if (row >= queries_.embeds.rows || first + p >= points) continue;
+      out[row * support.total + first + p] = dots[r][p];
     }
   }
 

@@ -37,21 +37,9 @@ WFSL_DEVICE void start_copy(void*, const void*) {}
 WFSL_DEVICE void wait_for_copies() {}
 #endif
 
-// Read afresh each time. Otherwise nvcc works out the addresses for every kind of row before the
-// first chunk, and they hold registers that the arithmetic needs.
-WFSL_DEVICE unsigned staging_thread() {
-#ifdef __CUDACC__
-  unsigned thread;
-  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-  return thread;
-#else
-  return threadIdx.x;
-#endif
-}
-
 // Eight neighbouring threads take one row of a chunk, so their loads coalesce.
-WFSL_DEVICE int staging_pack() { return int(staging_thread() % kChunkPacks); }
-WFSL_DEVICE int staging_row() { return int(staging_thread() / kChunkPacks); }
+WFSL_DEVICE int staging_pack() { return int(fresh_thread_id() % kChunkPacks); }
+WFSL_DEVICE int staging_row() { return int(fresh_thread_id() / kChunkPacks); }
 WFSL_DEVICE int staging_step() { return thread_count() / kChunkPacks; }
 
 // Starts to copy the pack at column `d` of rows first, first + step, ... to places `pitch` apart.

@@ -31,6 +31,9 @@ struct TileShape {
   WFSL_DEVICE bool is_worker() const { return thread_id() < workers(); }
   WFSL_DEVICE int row(int r) const { return thread_id() / column_threads + r * row_threads; }
   WFSL_DEVICE int column(int c) const { return thread_id() % column_threads + c * column_threads; }
+  WFSL_DEVICE int fresh_first_row() const {
+    return int(fresh_thread_id() / unsigned(column_threads));
+  }
 };
 
 inline TileShape fit_tile(Index rows, Index columns, int thread_rows, int thread_columns,
