@@ -1,5 +1,7 @@
 """The `wfsl` command. Each subcommand imports what it needs, so that help is instant."""
 
+import errno
+import os
 import sys
 
 import typer
@@ -19,6 +21,8 @@ from wfsl_ext.cli.suggest import suggest
 from wfsl_ext.cli.train import train
 from wfsl_ext.errors import InputError
 
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
+
 app = typer.Typer(
     help="How far to trust a few-shot prototype classifier.",
     add_completion=False,
@@ -31,6 +35,22 @@ for command in (fit, predict, certify, suggest, compare, report, train, embed, r
     app.command()(command)
 
 
+def _run() -> None:
+    try:
+        app(prog_name="wfsl")
+    finally:
+        if sys.stdout:
+            sys.stdout.flush()  # Left to Python's exit, a failure could not be reported.
+
+
+def _drop_output() -> None:
+    """Python would try to write what is left again as it exits, and print a second error."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> None:
     # A label that the terminal cannot encode must not cost the user the report.
     if hasattr(sys.stdout, "reconfigure"):
@@ -38,9 +58,15 @@ def main() -> None:
     before = FLAG_SPELLING.set(as_flag)
     try:
         with plain_warnings():
-            app(prog_name="wfsl")
+            _run()
     except InputError as error:
         tell(str(error))
         sys.exit(2)
+    except OSError as error:
+        _drop_output()
+        is_output = error.filename is None and error.errno in _WRITE_ERRORS
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has had enough.
+            tell(f"the output cannot be written: {error.strerror}" if is_output else str(error))
+        sys.exit(1)
     finally:
         FLAG_SPELLING.reset(before)

@@ -60,6 +60,10 @@ class Reading:
         None
     )
     white_level: images.WhiteLevel = None
+    sheet: Annotated[str | None, option("NAME", "The sheet to read, in a workbook.")] = None
+    keys_as_classes: Annotated[
+        bool | None, typer.Option("--keys-as-classes", help="Read each key of the file as a class.")
+    ] = None
     device: images.Device = None
     max_file_gb: MaxFileGb = Limits.file_gb
     max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb
@@ -78,6 +82,8 @@ class Reading:
             delimiter="\t" if self.delimiter in ("tab", r"\t") else self.delimiter,
             decimal=self.decimal,
             encoding=self.encoding,
+            sheet=self.sheet,
+            keys_as_classes=self.keys_as_classes or None,
             limits=Limits(self.max_file_gb, self.max_unpacked_gb, width=self.max_width),
         )
 

@@ -49,8 +49,10 @@ def _read(
     found = pool.encoder(encoder)
     pool.protect(found, page, "--html")
     if held is None:
-        return _Data(pool.embeddings(found), pool.labels, None, pool.guesses)
-    labels, held_labels = of_one_kind(pool.labels, held.labels)
+        return _Data(pool.embeddings(found), pool.named_labels(), None, pool.guesses)
+    labels = pool.named_labels()
+    held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
+    labels, held_labels = of_one_kind(labels, held_labels)
     guesses = pool.guesses + held.guesses
     return _Data(pool.embeddings(found), labels, (held.embeddings(found), held_labels), guesses)
 
@@ -61,8 +63,9 @@ def report(
         Path | None,
         typer.Argument(
             metavar="[FILE]",
-            help="Labelled embeddings: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a "
-            "text table. With --encoder, texts or class folders. Default: scikit-learn's digits.",
+            help="Labelled embeddings: a file of arrays, a table, a folder of tables, or - for "
+            "standard input. With --encoder, texts or class folders. Default: scikit-learn's "
+            "digits.",
         ),
     ] = None,
     ways: Annotated[int | None, option("N", "Classes in an episode. Default: all.")] = None,

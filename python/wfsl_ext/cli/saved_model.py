@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wfsl_ext.analysis.classifier import PrototypeClassifier
 from wfsl_ext.cli.messages import tell
 from wfsl_ext.cli.reading import Reading
-from wfsl_ext.cli.sources import Source, check_width, read_source
+from wfsl_ext.cli.sources import Source, check_width, holds_tables, read_source
 from wfsl_ext.data.readers.texts import holds_arrays
 from wfsl_ext.encoders import Encoder, reopen_encoder
 from wfsl_ext.errors import InputError
@@ -34,13 +34,14 @@ class SavedModel:
         takes = (self._record or {}).get("takes")
         if takes == "pictures" and file.is_file() and _is_named_as_a_picture(file):
             raise InputError(f"{file}: is one picture; give the folder that holds it")
+        is_pictures = file.is_dir() and not holds_tables(file)
         if self._record and not is_encoded:
-            is_encoded = file.is_dir() or not (
+            is_encoded = is_pictures or not (
                 reading.embedding_columns or holds_arrays(str(file), reading.choices())
             )
             if not is_encoded:
                 tell(f"note: {file} is read as embeddings that {self._record['name']} made")
-        if is_encoded and file.exists() and takes == ("texts" if file.is_dir() else "pictures"):
+        if is_encoded and file.exists() and takes == ("texts" if is_pictures else "pictures"):
             wanted = "a table of texts" if takes == "texts" else "a folder of pictures"
             raise InputError(f"{file}: {self._path} was fitted on {takes}, so it needs {wanted}")
         return read_source(file, reading, is_encoded, self.dimensions).noted()

@@ -5,10 +5,12 @@ Reading is quick and embedding is slow, so a command reads and checks all that i
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext.cli.messages import tell
@@ -18,12 +20,25 @@ from wfsl_ext.cli.suggested_table import own_dimensions, read_unguarded_texts
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labelled import read_embeddings
-from wfsl_ext.data.readers.texts import has_text_column
+from wfsl_ext.data.readers.names import is_text, shard_names
+from wfsl_ext.data.readers.texts import column_names
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 if TYPE_CHECKING:  # The encoders bring torch, which a refused file should not wait for.
     from wfsl_ext.encoders.encoder import Encoder, Takes
+
+_TABLE_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".xlsx",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,14 @@ class Source:
     def labels(self) -> NDArray[Any]:
         assert self.inputs.labels is not None
         return self.inputs.labels
+
+    def named_labels(self, other: Source | None = None) -> NDArray[Any]:
+        """Class numbers as the names that this file gives them, or else that the other does."""
+        names = self.inputs.class_names or (other and other.inputs.class_names) or []
+        is_named = self.labels.dtype.kind in "iu" and len(set(names)) == len(names)
+        if not (is_named and 0 <= self.labels.min() <= self.labels.max() < len(names)):
+            return self.labels
+        return np.array(names)[self.labels]
 
     @property
     def noun(self) -> str:
@@ -68,8 +91,9 @@ class Source:
         return encoder.with_white_level(self.white_level)
 
     def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
-        """The pictures and the encoder's files are inputs too."""
+        """The pictures, the shards and the encoder's files are inputs too."""
         refuse_replacing(out, flag, self.inputs.items if self.holds == "pictures" else ())
+        refuse_replacing(out, flag, self.path.iterdir() if holds_tables(self.path) else ())
         refuse_replacing(out, flag, encoder.files if encoder else ())
 
     def embeddings(self, encoder: Encoder | None) -> NDArray[Any]:
@@ -86,6 +110,14 @@ class Source:
         return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
 
 
+def holds_tables(path: Path) -> bool:
+    """Whether it is a folder of shards, which only their names can tell from one of pictures."""
+    names = shard_names(os.listdir(path)) if path.is_dir() and os.access(path, os.R_OK) else []
+    return bool(names) and all(
+        _TABLE_SUFFIXES.intersection(Path(n.lower()).suffixes) for n in names
+    )
+
+
 def read_source(
     path: Path, reading: Reading, is_encoded: bool, dimensions: list[str] | None = None
 ) -> Source:
@@ -93,14 +125,12 @@ def read_source(
     choices = replace(reading.choices(), dimensions=dimensions)
     inputs: Inputs[Any]
     holds: Takes | None
-    if is_encoded and path.is_dir():
+    if is_encoded and path.is_dir() and not holds_tables(path):
         from wfsl_ext.data.images.picture_inputs import list_pictures
 
         inputs, holds = list_pictures(path, choices), "pictures"
     elif is_encoded:
         inputs, holds = read_unguarded_texts(path, choices), "texts"
-    elif path.is_dir():
-        raise InputError(f"{path}: is a folder, not a file; a folder of pictures needs --encoder")
     else:
         inputs, holds = _read_embeddings(path, choices), None
     if reading.white_level is None:
@@ -119,7 +149,9 @@ def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
     try:
         return read_embeddings(str(path), choices)
     except InputError as error:
-        if has_text_column(str(path), choices):
+        if path.is_dir() and not holds_tables(path):
+            raise InputError(f"{error} (a folder of pictures needs --encoder)") from None
+        if any(map(is_text, column_names(str(path), choices))):
             raise InputError(f"{error} (to embed its texts, pass --encoder)") from None
         raise
 

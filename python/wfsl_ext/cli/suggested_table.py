@@ -7,12 +7,8 @@ from pathlib import Path
 
 from wfsl_ext.cli.outputs import is_guarded
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.formats import opened
 from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.text_columns import column_names
-from wfsl_ext.data.readers.text_files import TextFile
-from wfsl_ext.data.readers.texts import read_texts
-from wfsl_ext.errors import InputError
+from wfsl_ext.data.readers.texts import column_names, read_texts
 
 ROW = "row"
 # Only this column can tell a text that was guarded from one that really starts with a quote.
@@ -27,14 +23,12 @@ def numbered_dimensions(width: int) -> list[str]:
 
 def _header(path: Path, choices: Choices) -> list[str]:
     """Nothing for another kind of file. The reader proper reports what is wrong with it."""
-    with contextlib.suppress(OSError, InputError):
+    with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 if not _START.match(file.read(16)):
                     return []
-            with opened(str(path), replace(choices, guesses=[])) as content:
-                if isinstance(content, TextFile):
-                    return column_names(content, replace(choices, guesses=[]))
+            return column_names(str(path), choices)
     return []
 
 

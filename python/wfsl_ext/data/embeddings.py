@@ -1,6 +1,5 @@
 """Reads labelled embeddings from a file."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ class GuessWarning(UserWarning):
 
 
 def load_embeddings(
-    path: PathLike,
+    path: PathLike | Any,
     *,
     embeddings_key: str | None = None,
     labels_key: str | None = None,
@@ -36,17 +35,20 @@ def load_embeddings(
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    keys_as_classes: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Labelled:
     r"""Reads labelled embeddings from a file, and lets the file run no code.
 
-    The format is told from the content: npz, npy, safetensors, torch, pickle, HDF5, Parquet or a
-    text table. A file of arrays usually holds `[M, D]` under `embeddings`, `features` or `X`, and
-    M labels under `labels` or `y`. One `[classes, points, D]` array needs no labels. A table has a
-    column of labels, and either a column for each dimension or one column of lists.
+    The format is told from the content, and the file may be compressed. A file of arrays (npz, npy,
+    safetensors, torch, pickle, HDF5, MATLAB) usually holds `[M, D]` under `embeddings`, `features`
+    or `X`, and M labels under `labels` or `y`. One `[classes, points, D]` array needs no labels. A
+    table (CSV, xlsx, JSON, Parquet, Feather) has a column of labels, and either a column for each
+    dimension or one column of lists.
 
     Args:
-        path: the file.
+        path: the file, a folder of tables, `"-"` for standard input, or a data frame.
         embeddings_key: the name of the array of embeddings, in a file of several arrays.
         labels_key: the name of the array of labels.
         label_file: a file with one label for each row, in the same order.
@@ -59,6 +61,8 @@ def load_embeddings(
         delimiter: the character between its cells.
         decimal: its decimal mark, "." or ",".
         encoding: its encoding.
+        sheet: the sheet to read, in a workbook that has several.
+        keys_as_classes: read each key as a class, even if the keys look like `train_x`.
         limits: the largest sizes to accept.
 
     Returns:
@@ -93,9 +97,11 @@ def load_embeddings(
         delimiter=delimiter,
         decimal=decimal,
         encoding=encoding,
+        sheet=sheet,
+        keys_as_classes=keys_as_classes or None,
         limits=limits,
     )
-    found = read_embeddings(os.fspath(path), choices)
+    found = read_embeddings(path, choices)
     for guess in choices.guesses:
         warn_caller(guess, GuessWarning)
     assert found.labels is not None

@@ -47,9 +47,12 @@ class Limits:
     def check_file(self, path: PathLike) -> None:
         """Raises `InputError` if the file is larger than `file_gb`, or cannot be found."""
         with file_errors(path):
-            size = os.stat(path).st_size
-        if size > self.file_gb * _GB:
-            raise self._refusal(f"{path}: the file takes {size / _GB:.4g} GB", "file_gb")
+            self.check_size(os.stat(path).st_size, f"{path}: the file")
+
+    def check_size(self, nbytes: int, what: str) -> None:
+        """Raises `InputError` if `nbytes` bytes, which `what` names, are more than `file_gb`."""
+        if nbytes > self.file_gb * _GB:
+            raise self._refusal(f"{what} takes {nbytes / _GB:.4g} GB", "file_gb")
 
     def check_unpacked(self, nbytes: int, what: str) -> None:
         """Raises `InputError` if `nbytes` bytes are more than `unpacked_gb`.

@@ -1,6 +1,7 @@
 """Picks the embeddings and the labels from a file of arrays."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,23 @@ from wfsl_ext.data.readers.names import (
     quote_all,
     tells_rows_apart,
 )
+from wfsl_ext.data.readers.objects import by_class
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _LABEL_BYTES = 40  # Sorting them into classes takes five arrays of 8 bytes.
 
 
-def _matches(keyed: Keyed, usual: tuple[tuple[str, ...], ...]) -> list[str]:
-    loose = {key.casefold() for keys in usual for key in keys}
-    return [key for key in keyed if key in usual[0]] or [
-        key for key in keyed if key.casefold() in loose
-    ]
+def usual_keys(keyed: Collection[str], usual: tuple[tuple[str, ...], ...]) -> list[str]:
+    first, second, third = usual
+    found = [key for key in keyed if key in first]
+    for group in first + second, third:
+        found = found or [key for key in keyed if key.casefold() in map(str.casefold, group)]
+    return found
+
+
+def label_keys(keyed: Keyed, choices: Choices) -> list[str]:
+    return [choices.labels_key] if choices.labels_key else usual_keys(keyed, LABEL_KEYS)
 
 
 def _key(keyed: Keyed, chosen: str | None, role: str) -> str:
@@ -37,12 +44,13 @@ def _key(keyed: Keyed, chosen: str | None, role: str) -> str:
             raise InputError(f"{argument(option)} is {quote(chosen)}, but {found}")
         return chosen
     usual = LABEL_KEYS if role == "labels" else EMBEDDING_KEYS
-    matches = _matches(keyed, usual)
+    matches = usual_keys(keyed, usual)
     if len(matches) != 1:
         raise InputError(
             f"expected the {role} under exactly one of the keys {', '.join(usual[0])}, and {found}"
             f"; name one with {keyword(option)}"
             + (f", or give {keyword('label_file')}" if role == "labels" else "")
+            + (f", or pass {keyword('keys_as_classes', True)}" if role != "labels" else "")
         )
     return matches[0]
 
@@ -64,9 +72,9 @@ def _without_padding(array: NDArray[Any], keyed: Stored | Keyed, choices: Choice
 def _embeddings(content: Stored | Keyed, choices: Choices) -> Stored:
     choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
     if isinstance(content, Stored):
-        choices.refuse("embeddings_key", because="the file holds one array")
+        choices.refuse("embeddings_key", "keys_as_classes", because="the file holds one array")
         return content
-    if len(content) == 1 and choices.embeddings_key is None and not _matches(content, LABEL_KEYS):
+    if len(content) == 1 and choices.embeddings_key is None and not usual_keys(content, LABEL_KEYS):
         return next(iter(content.values()))()
     return content[_key(content, choices.embeddings_key, "embeddings")]()
 
@@ -84,6 +92,9 @@ def read_arrays(
     content: Stored | Keyed, choices: Choices
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """`[points, width]` or `[classes, points, width]`, and any labels that the file has."""
+    # A dict's classes are joined as it is opened, while its keys still have their types.
+    if choices.keys_as_classes and isinstance(content, dict) and "embeddings" not in content:
+        content = by_class({key: array() for key, array in content.items()}, choices)
     stored = _embeddings(content, choices)
     # A network's pooling layer leaves [points, width, 1, 1].
     shape = stored.shape[:2] if stored.shape[2:] == (1, 1) else stored.shape

@@ -20,6 +20,7 @@ class Choices:
 
     embeddings_key: str | None = None
     labels_key: str | None = None
+    keys_as_classes: bool | None = None
     label_file: PathLike | None = None
     class_range: ClassRange | None = None
     label_column: Column | None = None
@@ -30,6 +31,7 @@ class Choices:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     text_column: Column | None = None
     labelled: bool = True  # False for rows to predict on, whose labels are not read.
     dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.

@@ -1,54 +1,72 @@
 """Tells a file's format by its content, and opens it. Each library loads when it is needed."""
 
 import contextlib
+import io
 import os
 import re
 import stat
 import zipfile
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
 from wfsl_ext.data.pickles import unpickle
+from wfsl_ext.data.readers import matlab_files, packed
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.columns import Table
+from wfsl_ext.data.readers.inputs import Wanted
+from wfsl_ext.data.readers.names import shard_names
 from wfsl_ext.data.readers.numpy_files import open_npy, open_npz
 from wfsl_ext.data.readers.objects import open_object
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
-from wfsl_ext.data.readers.text_files import TextFile, marked_encoding
 from wfsl_ext.errors import InputError
 
-Content = Stored | Keyed | Table | TextFile
+if TYPE_CHECKING:
+    from wfsl_ext.data.readers.tables.table import Table
+
+# A table is read once it is known what is wanted of it, since that shows where its header is.
+Content = Stored | Keyed | Callable[[Wanted], "Table"]
 
 _HEAD_BYTES = 4096
-_FORMATS = "not an npz, npy, safetensors, torch, Parquet, pickle or HDF5 file, nor a text table"
+_FORMATS = "not an npz, npy, safetensors, torch, pickle, HDF5 or MATLAB file, nor a table"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _OLD_TORCH = re.compile(rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", re.DOTALL)
 _SAFETENSORS = re.compile(rb".{4}\0{4}\s*\{", re.DOTALL)
 # Protocols 0 and 1 have no mark, so they are known by how a dict, a list or a name begins.
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(+[dl]p\d+\r?\n|\(*[}\]]q[\0\1]|\(*c[\w.]+\n\w+\n[p(q]")
+_JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[|\[[^\[\]]*\]\s*\Z)')
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 _REFUSED = [
-    (rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", "the file is compressed; unpack it first"),
     (rb".{257}ustar[\0 ]", "the file is a tar archive; unpack it first"),
-    (rb"\xd0\xcf\x11\xe0", "the file is a spreadsheet; save it as CSV"),
-    (rb"\s*(\[\s*)?\{\s*\"|\s*\[\s*\[", "the file is JSON; save it as npz, Parquet or CSV"),
+    (rb"\xd0\xcf\x11\xe0", "the file is an old or encrypted spreadsheet; save it as CSV or xlsx"),
     (rb"version https://git-lfs", "the file is a Git LFS pointer, not data; run git lfs pull"),
+    (rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\Z", f"the file is empty: {_FORMATS}"),
 ]
 
 
-def _open_zip(path: str, file: IO[bytes], choices: Choices, stack: contextlib.ExitStack) -> Content:
-    with library_errors():
-        archive = stack.enter_context(zipfile.ZipFile(file))
-    if not any(name.endswith("/data.pkl") for name in archive.namelist()):
-        return open_npz(archive, choices.limits)
-    from wfsl_ext.data.readers.torch_files import open_torch
+def _as_utf8(data: bytes, choices: Choices) -> bytes:
+    from bs4 import UnicodeDammit
 
-    return open_torch(path, file, archive, choices)
+    option = keyword("encoding")
+    if choices.encoding:
+        try:
+            return data.decode(choices.encoding).removeprefix("\ufeff").encode()
+        except UnicodeError:
+            raise InputError(
+                f"the file is not {choices.encoding} text, or is cut short; see {option}"
+            ) from None
+    # Any bytes are Latin-1, so the library never goes on to guess, or to replace characters.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin1"])
+    if text.original_encoding == "latin1":
+        raise InputError(f"{_FORMATS} in UTF-8 or cp1252; it may be cut short, or need {option}")
+    if text.original_encoding == "cp1252":
+        # A wrong guess can misspell a label, but cannot change a number or join two classes.
+        choices.guesses.append(f"the text is not UTF-8, and is read as cp1252; {option} settles it")
+    return text.markup if text.original_encoding == "utf-8" else str(text.unicode_markup).encode()
 
 
-def _open_text(path: str, head: bytes, choices: Choices) -> TextFile:
+def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
     if is_web_page(head):
         raise InputError(WEB_PAGE)
     for pattern, message in _REFUSED:
@@ -56,60 +74,152 @@ def _open_text(path: str, head: bytes, choices: Choices) -> TextFile:
             raise InputError(message)
     if any(mark.startswith(head) for mark in (b"PK\3\4", b"\x93NUMPY", b"PAR1", _HDF5, b"\x80")):
         raise InputError(damaged("only its first bytes are there"))
-    if _CONTROL.search(head) and not (choices.encoding or marked_encoding(head)):
-        raise InputError(
-            f"{_FORMATS}; it may be damaged, or be text that needs {keyword('encoding')}"
-        )
-    return TextFile(path, head, choices)
+    unreadable = f"{_FORMATS}; it may be damaged or cut short, or be text that needs "
+    # The start is judged first, so that a large file of another kind is never read whole.
+    start = _as_utf8(head, Choices()) if _CONTROL.search(head) and not choices.encoding else b""
+    if _CONTROL.search(start) or b"\0" in (utf8 := _as_utf8(file.read(), choices)):
+        raise InputError(f"{unreadable}{keyword('encoding')} (such as utf-16-le)")
+    from wfsl_ext.data.readers.tables import csv_files, grids, json_files
+
+    if not _JSON.match(utf8):
+        return partial(csv_files.read_grid, grids.Grid(utf8, choices))
+    found = json_files.read_json(utf8, choices)
+    return found if isinstance(found, (Stored, dict)) else lambda _: found
 
 
-def _open(path: str, choices: Choices, stack: contextlib.ExitStack) -> Content:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError("is a folder, a pipe or a device, not a file")
-    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+def _open_shards(names: list[str], opener: Callable[[str], Any], choices: Choices) -> Content:
+    from wfsl_ext.data.readers.tables.shards import joined
+
+    def tables(wanted: Wanted) -> Iterator[tuple[str, "Table"]]:
+        for name in names:
+            with _naming(name, choices), opener(name) as content:
+                if not callable(content):
+                    raise InputError("is not a table, and only tables are joined; give one file")
+                table = content(wanted)
+            yield name, table
+
+    if not names:
+        raise InputError("holds no file of data")
+    return lambda wanted: joined(tables(wanted))
+
+
+@contextlib.contextmanager
+def _open_zip(file: IO[bytes], path: str | None, choices: Choices, depth: int) -> Iterator[Content]:
+    with library_errors():
+        archive = zipfile.ZipFile(file)
+    members = archive.namelist()
+
+    def member(name: str) -> Any:
+        return _open_file(io.BytesIO(archive.read(name)), None, choices, depth + 1)
+
+    if any(name.endswith("/data.pkl") for name in members):
+        from wfsl_ext.data.readers.torch_files import open_torch
+
+        yield open_torch(path, file, archive, choices)
+        return
+    if any(name.endswith(".npy") for name in members):
+        yield open_npz(archive, choices)
+        return
+    packed.check_zip(archive, choices.limits)
+    if {"xl/workbook.xml", "[Content_Types].xml"}.issubset(members):
+        from wfsl_ext.data.readers.tables import csv_files, xlsx_files
+
+        yield lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)
+    elif depth or {"mimetype", "xl/workbook.xml", "[Content_Types].xml"}.intersection(members):
+        raise InputError("an archive or a document that is not read; unpack it, or save it as CSV")
+    elif len(names := shard_names(members)) == 1:
+        with member(names[0]) as content:
+            yield content
+    else:
+        yield _open_shards(names, member, choices)
+
+
+@contextlib.contextmanager
+def _open_file(
+    file: IO[bytes], path: str | None, choices: Choices, depth: int = 0
+) -> Iterator[Content]:
+    """`path` is None for bytes in memory, and `depth` counts the archives around them."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
     head = file.read(_HEAD_BYTES)
     file.seek(0)
-    if not head:
-        raise InputError(f"the file is empty: {_FORMATS}")
     # First, since it begins with a length, whose bytes can spell any other format's mark.
     if _SAFETENSORS.match(head):
         from wfsl_ext.data.readers.safetensors_files import open_safetensors
 
-        return open_safetensors(path)
-    if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return _open_zip(path, file, choices, stack)
-    if head.startswith(b"\x93NUMPY"):
-        return open_npy(lambda: open(path, "rb"), status.st_size)
-    if head.startswith(b"PAR1\x15"):
-        from wfsl_ext.data.readers.parquet_files import ParquetTable
+        yield open_safetensors(path or file.read(), choices)
+    elif head.startswith((b"PK\3\4", b"PK\5\6")):
+        with _open_zip(file, path, choices, depth) as content:
+            yield content
+    elif head.startswith(b"\x93NUMPY"):
+        yield open_npy(file, size, choices)
+    elif head.startswith((b"PAR1\x15", b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        from wfsl_ext.data.readers.tables.arrow_files import read_ipc, read_parquet
 
-        return ParquetTable(file, choices)
-    if any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
+        yield lambda _: (read_parquet if head.startswith(b"PAR1") else read_ipc)(file, choices)
+    elif any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
         from wfsl_ext.data.readers.hdf5_files import open_hdf5
 
-        return stack.enter_context(open_hdf5(path, choices))
-    if _OLD_TORCH.match(head):
+        with open_hdf5(file, choices) as keyed:
+            is_matlab = head.startswith(b"MATLAB")
+            yield matlab_files.with_points_in_rows(keyed, choices, True) if is_matlab else keyed
+    elif head.startswith(b"MATLAB 5.0 MAT-file"):
+        yield matlab_files.open_matlab(file, choices)
+    elif _OLD_TORCH.match(head):
         from wfsl_ext.data.readers.torch_files import open_old_torch
 
-        return open_old_torch(file, status.st_size, choices)
-    if _PICKLE.match(head):
-        return open_object(unpickle(file, choices.limits, status.st_size), choices)
-    return _open_text(path, head, choices)
+        yield open_old_torch(file, size, choices)
+    elif _PICKLE.match(head):
+        yield open_object(unpickle(file, choices.limits, size), choices)
+    elif (data := packed.unpacked(file, head, choices.limits)) is None:
+        yield _open_text(file, head, choices)
+    elif depth > 1:  # Such a file can hold itself.
+        raise InputError("the file is compressed again and again; unpack it first")
+    else:
+        with _open_file(io.BytesIO(data), None, choices, depth + 1) as content:
+            yield content
 
 
 @contextlib.contextmanager
-def opened(path: str, choices: Choices) -> Iterator[Content]:
-    """The file's content. Errors and guesses inside the block get the file's name."""
-    choices.limits.check_file(path)
+def _open_path(path: str, choices: Choices) -> Iterator[Content]:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("is a folder, a pipe or a device, not a file; '-' reads standard input")
+    choices.limits.check_size(status.st_size, "the file")
+    with open(path, "rb") as file, _open_file(file, path, choices) as content:
+        yield content
+
+
+@contextlib.contextmanager
+def _naming(name: str, choices: Choices) -> Iterator[None]:
+    """Errors and guesses inside the block get the file's name."""
     earlier = len(choices.guesses)
     try:
-        with contextlib.ExitStack() as stack:
-            yield _open(path, choices, stack)
+        yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
+        raise InputError(f"{name}: {error.strerror or error}") from None
     except MemoryError as error:
-        raise InputError(f"{path}: too large for this machine's memory ({error})") from None
-    choices.guesses[earlier:] = [f"{path}: {g}" for g in dict.fromkeys(choices.guesses[earlier:])]
+        raise InputError(f"{name}: too large for this machine's memory ({error})") from None
+    choices.guesses[earlier:] = [f"{name}: {g}" for g in dict.fromkeys(choices.guesses[earlier:])]
+
+
+@contextlib.contextmanager
+def opened(source: Any, choices: Choices) -> Iterator[Content]:
+    """The content of a file, a folder of tables, standard input as `-`, or a data frame."""
+    is_frame = hasattr(source, "columns")
+    path = "the data frame" if is_frame else os.fsdecode(source)
+    with _naming(path, choices), contextlib.ExitStack() as stack:
+        if is_frame:
+            from wfsl_ext.data.readers.tables.arrow_files import read_frame
+
+            yield lambda _: read_frame(source, choices)
+        elif os.path.isdir(path):
+            names = shard_names(os.listdir(path))
+            yield _open_shards(names, lambda n: _open_path(os.path.join(path, n), choices), choices)
+        elif path == "-" and not os.path.exists(path):
+            file = io.BytesIO(packed.standard_input(choices.limits))
+            yield stack.enter_context(_open_file(file, None, choices))
+        else:
+            yield stack.enter_context(_open_path(path, choices))

@@ -10,13 +10,15 @@ import h5py
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.hdf5_values import is_written, read_dataset
-from wfsl_ext.data.readers.names import quote
+from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
 
 _CACHE_BYTES = 2**25  # Strings are read a few at a time, and their chunk should be unpacked once.
+_MOST_STEPS = 1000  # Links can run in a circle.
 
 
 class _CheckedFile(io.BufferedReader):
@@ -56,6 +58,32 @@ def _fetch(dataset: Any, name: str, choices: Choices) -> NDArray[Any]:
     return array
 
 
+def _followed(file: Any, key: str) -> Any:
+    """What the key leads to, or None. libhdf5 would follow a link into another file too."""
+    item, steps = file, key.split("/")
+    for _ in range(_MOST_STEPS):
+        if not steps:
+            return item
+        if (step := steps.pop(0)) in ("", "."):
+            continue
+        link = item.get(step, getlink=True) if isinstance(item, h5py.Group) else None
+        if link is None or isinstance(link, h5py.ExternalLink):
+            break
+        if isinstance(link, h5py.SoftLink):
+            item, steps = file if link.path.startswith("/") else item, link.path.split("/") + steps
+        else:
+            item = item[step]
+    return None
+
+
+def _linked_keys(file: Any, keyed: Keyed, choices: Choices) -> Iterator[str]:
+    """A second name of a dataset counts only for a role that no first name has."""
+    top = dict.fromkeys(map(str, file)) if len(keyed) != 1 else {}
+    for chosen, usual in (choices.embeddings_key, EMBEDDING_KEYS), (choices.labels_key, LABEL_KEYS):
+        if chosen or not usual_keys(keyed, usual):
+            yield from [chosen] if chosen else usual_keys(top, usual)
+
+
 def _stored(file: Any, key: str | bytes, choices: Choices) -> Stored:
     with library_errors():
         dataset = file[key]  # Only now: each open dataset takes far more than its bytes on disk.
@@ -71,18 +99,20 @@ def _stored(file: Any, key: str | bytes, choices: Choices) -> Stored:
 
 
 @contextlib.contextmanager
-def open_hdf5(path: str, choices: Choices) -> Iterator[Keyed]:
+def open_hdf5(raw: Any, choices: Choices) -> Iterator[Keyed]:
     keyed: Keyed = {}
 
     def add(key: str | bytes, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             keyed[str(key)] = partial(_stored, file, key, choices)
 
-    with _CheckedFile(io.FileIO(path)) as source:
+    with _CheckedFile(raw) as source:
         with library_errors():
             file = h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES)
         with file:
             with library_errors():
                 source.length_bytes = file.id.get_create_plist().get_sizes()[1]
                 file.visititems(add)  # It follows no link to another file.
+                for key in list(_linked_keys(file, keyed, choices)):
+                    add(key, _followed(file, key))
             yield keyed

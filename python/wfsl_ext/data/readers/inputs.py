@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from numpy.typing import NDArray
 
 Items = TypeVar("Items")
 Beside = list[tuple[str, list[Any]]]  # Named columns. Two may share a name.
+Wanted = Literal["embeddings", "labels", "texts", "lines"]  # Lines are the texts of a .txt file.
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Inputs(Generic[Items]):
     labels: NDArray[Any] | None  # None for rows to predict on.
     beside: Beside = field(default_factory=list)  # What comes back with the answers, such as ids.
     dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
+    class_names: list[str] | None = None  # What the labels 0, 1, ... of a `ClassLabel` stand for.
 
     def beside_rows(self, rows: Sequence[int]) -> list[list[Any]]:
         """Each column of `beside`, at these rows."""

@@ -1,7 +1,6 @@
 """Joins a file's embeddings with their labels, if it needs any, and checks them."""
 
 import dataclasses
-import os
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,10 @@ from numpy.typing import NDArray
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.arrays import read_arrays, read_labels, read_row_names
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.columns import Table, read_label_table, read_table
 from wfsl_ext.data.readers.formats import Content, opened
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import quote
-from wfsl_ext.data.readers.text_files import TextFile
-from wfsl_ext.data.readers.text_labels import read_text_labels
-from wfsl_ext.data.readers.text_table import TextTable
 from wfsl_ext.errors import InputError
 
 Labelled = tuple[NDArray[Any], NDArray[Any]]
@@ -26,26 +21,39 @@ Labelled = tuple[NDArray[Any], NDArray[Any]]
 _JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet", 448)}
 
 
-def read_label_file(choices: Choices) -> NDArray[Any] | None:
+def read_label_file(choices: Choices) -> Inputs[None] | None:
     if not choices.label_file:
         return None
-    path, choices = os.fspath(choices.label_file), dataclasses.replace(choices, skip_lines=0)
-    with opened(path, choices) as content:
-        if isinstance(content, TextFile):
-            labels = read_text_labels(content, choices)
-        elif isinstance(content, Table):
-            labels = read_label_table(content, choices)
+    with opened(choices.label_file, dataclasses.replace(choices, skip_lines=0)) as content:
+        if callable(content):
+            from wfsl_ext.data.readers.tables.roles import read_label_table
+
+            found = read_label_table(content("labels"))
         else:
-            labels = read_labels(content, choices)
-        check_class_count(labels, choices)
-        return labels
+            found = Inputs(None, read_labels(content, choices))
+        assert found.labels is not None
+        check_class_count(found.labels, choices)
+        return found
+
+
+def labelled_rows(labels: NDArray[Any], names: list[str] | None, choices: Choices) -> NDArray[Any]:
+    """A mask. In a `ClassLabel` column, which has names, -1 marks a row with no label."""
+    kept = np.ones(len(labels), bool) if names is None else labels != -1
+    if not kept.any():
+        raise InputError("no row has a label: all are -1, which marks a row as unlabelled")
+    if left_out := len(kept) - int(kept.sum()):
+        choices.guesses.append(
+            f"{left_out:,} of the {len(kept):,} rows are left out, since their label is -1, which "
+            "marks a row as unlabelled"
+        )
+    return kept
 
 
 def _contents(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
-    if isinstance(content, TextFile):
-        content = TextTable(content, choices)
-    if isinstance(content, Table):
-        return read_table(content, choices)
+    if callable(content):
+        from wfsl_ext.data.readers.tables.roles import read_embedding_table
+
+        return read_embedding_table(content("embeddings"))
     embeddings, labels = read_arrays(content, choices)
     beside = [] if choices.labelled else read_row_names(content, len(embeddings), choices)
     return Inputs(embeddings, labels, beside if embeddings.ndim == 2 else [])
@@ -119,8 +127,11 @@ def _check_finite(embeddings: NDArray[Any], labels: NDArray[Any] | None, kept: A
         )
 
 
-def _checked(embeddings: NDArray[Any], labels: NDArray[Any], choices: Choices) -> Labelled:
-    kept = _rows_in_range(labels, choices)
+def _checked(
+    embeddings: NDArray[Any], labels: NDArray[Any], names: list[str] | None, choices: Choices
+) -> Labelled:
+    kept = labelled_rows(labels, names, choices)
+    kept[kept.copy()] = _rows_in_range(labels[kept], choices)
     _check_finite(embeddings, labels, kept)
     if not kept.all():
         embeddings, labels = embeddings[kept], labels[kept]
@@ -138,14 +149,15 @@ def _unlabelled(embeddings: NDArray[Any], choices: Choices) -> NDArray[Any]:
     return np.require(embeddings, requirements="W")
 
 
-def read_embeddings(path: str, choices: Choices) -> Inputs[NDArray[Any]]:
+def read_embeddings(source: Any, choices: Choices) -> Inputs[NDArray[Any]]:
     choices.refuse("text_column", because="the file is read as embeddings, with no encoder")
     given = read_label_file(choices)
-    with opened(path, choices) as content:
+    with opened(source, choices) as content:
         found = _contents(content, choices)
         if found.items.size == 0:
             raise InputError(f"the embeddings are empty, of shape {list(found.items.shape)}")
         if not choices.labelled:
             return dataclasses.replace(found, items=_unlabelled(found.items, choices))
-        paired = _paired(found.items, found.labels if given is None else given, choices)
-        return Inputs(*_checked(*paired, choices), dimensions=found.dimensions)
+        labels, names = (given or found).labels, (given or found).class_names
+        embeddings, labels = _checked(*_paired(found.items, labels, choices), names, choices)
+        return Inputs(embeddings, labels, [], found.dimensions, names)

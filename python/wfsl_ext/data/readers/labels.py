@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -146,16 +146,16 @@ def of_one_kind(first: NDArray[Any], second: NDArray[Any]) -> tuple[NDArray[Any]
     return first, spelled_as(second, np.unique(first))
 
 
-def from_cells(cells: Sequence[str], lines: Sequence[int], choices: Choices) -> NDArray[Any]:
+def from_cells(cells: Sequence[str], place: Callable[[int], str], choices: Choices) -> NDArray[Any]:
     """Labels stay text, like `007` and `NA`, unless every one is a plain whole number."""
     spelling = {cell: _spelling(cell) for cell in dict.fromkeys(cells)}
     numbers = {text: _number(text) for text in spelling.values()}
     words = [cell for cell, text in spelling.items() if numbers[text] is None]
     if len(words) == 1 < len(numbers) and words[0].casefold() in _NEVER_A_CLASS:
-        raise InputError(f"line {lines[cells.index(words[0])]} has no label, only {words[0]!r}")
+        raise InputError(f"{place(cells.index(words[0]))} has no label, only {words[0]!r}")
     choices.guesses.extend(_doubts(numbers))
     choices.guesses.extend(
-        f"line {lines[cells.index(word)]} is read as a point of the class {quote(word)}; if it "
+        f"{place(cells.index(word))} is read as a point of the class {quote(word)}; if it "
         "sums up other rows, remove it"
         for word in words
         if _SUMMARY.fullmatch(word.casefold()) and cells.count(word) == 1

@@ -5,10 +5,22 @@ from collections.abc import Iterable
 
 from wfsl_ext._core.listing import first_few
 
-# The first group of each wins over the second, whose names match in any letter case.
-EMBEDDING_KEYS = ("embeddings", "features", "X"), ("all_feats", "embedding", "feats", "x")
-LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets")
+# Each group wins over the next. The names after the first group match in any letter case.
+EMBEDDING_KEYS = (
+    ("embeddings", "features", "X"),
+    ("all_feats", "embedding", "feats", "x"),
+    ("fts", "fea", "feas"),
+)
+LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets"), ("gnd",)
+SPLITS = {"train", "val", "valid", "validation", "dev", "test", "base", "novel", "support", "query"}
 
+_SPLIT = f"({'|'.join(SPLITS)}|training|testing|eval)(_?set)?"
+_ARRAY = "(x|y|z|data|inputs?|emb(ed(ding)?)?s?|feat(ure)?s?|fts|vec(tor)?s?|labels?|targets?)"
+_SPLIT_ARRAY = re.compile(f"{_SPLIT}[_./]?{_ARRAY}|{_ARRAY}[_./]?{_SPLIT}")
+# What Spark, Hugging Face and operating systems leave beside the data.
+_NOT_A_SHARD = re.compile(
+    r"(^|/)([._]|(readme|licen[sc]e)[^/]*$|(dataset_infos?|state)\.json$|thumbs\.db$)|/$", re.I
+)
 _LABEL = re.compile(r"(labels?|class|category|target|intent)(_?(name|text|id|idx|index|label))?|y")
 _TEXT = re.compile(
     r"([a-z]+_)?(text|sentence|utterance|message)s?"
@@ -49,6 +61,17 @@ def is_vector(name: str) -> bool:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(plain(name)))
+
+
+def names_a_split(key: object) -> bool:
+    """Such as `test`, `train_x` or `X_val`."""
+    return key in SPLITS - {"dev"} or bool(_SPLIT_ARRAY.fullmatch(plain(str(key))))
+
+
+def shard_names(names: Iterable[str]) -> list[str]:
+    """The files of data among these, in order, with `part-2` before `part-10`."""
+    shards = sorted(name for name in names if not _NOT_A_SHARD.search(name))
+    return sorted(shards, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 
 
 def quote(value: object) -> str:

@@ -3,7 +3,6 @@
 import math
 import warnings
 import zipfile
-from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
@@ -11,8 +10,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import checked_text, damaged
-from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.pickles import unpickle
+from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import quote
+from wfsl_ext.data.readers.objects import open_object, stored_object
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.errors import InputError
 
@@ -23,16 +24,18 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
     return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
 
 
-def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array") -> Stored:
-    with library_errors(), opener() as file, warnings.catch_warnings():
+def open_npy(file: IO[bytes], size: int, choices: Choices, key: str | None = None) -> Any:
+    """`Stored`, unless the whole file is one pickled dict."""
+    name = "the array" if key is None else quote(key)
+    with library_errors(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A damaged header can look like deprecated syntax.
         shape, _, dtype = read_header(file)
         present = size - file.tell()
-    if dtype.hasobject:
-        raise InputError(
-            f"{name} holds pickled Python objects, which could run code; save it as numbers or "
-            "text, for example with .astype(str)"
-        )
+        if dtype.hasobject:
+            content = unpickle(file, choices.limits, present)
+            if key is None and not shape:
+                return open_object(content.item(), choices)
+            return stored_object(content, name, choices.limits)
 
     def fetch() -> NDArray[Any]:
         needed = math.prod(shape) * dtype.itemsize
@@ -43,27 +46,18 @@ def open_npy(opener: Callable[[], IO[bytes]], size: int, name: str = "the array"
                 f"{name} is followed by {present - needed:,} more bytes: the file is damaged, or "
                 "several arrays were saved to it; join them, or use numpy.savez"
             )
-        with opener() as file:
-            return checked_text(npy.read_array(file, allow_pickle=False))
+        file.seek(0)
+        return checked_text(npy.read_array(file, allow_pickle=False))
 
     return Stored(shape, dtype.itemsize, fetch)
 
 
-def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limits: Limits) -> Stored:
-    name = quote(member.filename.removesuffix(".npy"))
-    limits.check_unpacked(member.file_size, name)  # Its header alone could be that long.
-    return open_npy(partial(archive.open, member), member.file_size, name)
+def open_npz(archive: zipfile.ZipFile, choices: Choices) -> Keyed:
+    def member(key: str) -> Stored:
+        size = archive.getinfo(f"{key}.npy").file_size
+        choices.limits.check_unpacked(size, quote(key))  # Its header alone could be that long.
+        with library_errors():
+            return open_npy(archive.open(f"{key}.npy"), size, choices, key)
 
-
-def open_npz(archive: zipfile.ZipFile, limits: Limits) -> Keyed:
-    members = {
-        member.filename.removesuffix(".npy"): member
-        for member in archive.infolist()
-        if member.filename.endswith(".npy")
-    }
-    if not members:
-        raise InputError(
-            f"a zip archive with no arrays in it ({quote(archive.namelist())}); unpack it first, "
-            "or if it is a spreadsheet, save it as CSV"
-        )
-    return {key: partial(_open_member, archive, member, limits) for key, member in members.items()}
+    keys = (name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy"))
+    return {key: partial(member, key) for key in keys}

@@ -14,15 +14,14 @@ from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickled_numpy import finished
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import from_objects
-from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote, quote_all
+from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, names_a_split, quote, quote_all
 from wfsl_ext.data.readers.precision import narrowed
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _MOST_DIMENSIONS = 5
-_SPLITS = {"train", "val", "valid", "validation", "test", "base", "novel", "support", "query"}
 # X and y could also be the names of classes.
-_TELLING_KEYS = {key for keys in EMBEDDING_KEYS + LABEL_KEYS for key in keys if len(key) > 1}
+_TELLING_KEYS = {key for keys in (*EMBEDDING_KEYS[:2], *LABEL_KEYS[:2]) for key in keys} - {*"Xxy"}
 
 
 def _is_tensor(item: Any) -> bool:
@@ -104,7 +103,7 @@ def _from_python_floats(item: Any) -> bool:
     return type(item) in (float, int, np.float32) or (_is_tensor(item) and item.ndim == 0)
 
 
-def _stored(item: Any, name: str, limits: Limits) -> Stored:
+def stored_object(item: Any, name: str, limits: Limits) -> Stored:
     item = finished(item)
     if not (_is_sequence(item) or _is_tensor(item) or isinstance(item, (np.ndarray, int))):
         raise InputError(f"{name} is a {type(item).__name__}, not an array or a list")
@@ -127,11 +126,10 @@ def _real(array: NDArray[Any], label: Any) -> NDArray[Any]:
     return array
 
 
-def _by_class(classes: dict[Any, Any], choices: Choices) -> Keyed:
-    arrays = {
-        label: _stored(rows, f"class {quote(label)}", choices.limits)
-        for label, rows in classes.items()
-    }
+def by_class(arrays: dict[Any, Stored], choices: Choices) -> Keyed:
+    choices.refuse("embeddings_key", "labels_key", "label_file", because="the keys are the classes")
+    if not arrays:
+        raise InputError("holds no classes")
     first = next(iter(arrays))
     for label, array in arrays.items():
         if len(array.shape) != 2 or not array.shape[0]:
@@ -155,6 +153,8 @@ def _by_class(classes: dict[Any, Any], choices: Choices) -> Keyed:
 
 
 def _holds_classes(content: dict[Any, Any], choices: Choices) -> bool:
+    if choices.keys_as_classes:
+        return True
     if choices.embeddings_key or choices.labels_key or choices.label_file:
         return False
     if set(content) <= {"X", "y"} or any(str(key).casefold() in _TELLING_KEYS for key in content):
@@ -162,10 +162,11 @@ def _holds_classes(content: dict[Any, Any], choices: Choices) -> bool:
     shapes = [_shape(rows) for rows in content.values()]
     if not all(len(shape) >= 2 or shape == (0,) for shape in shapes):
         return False
-    if all(key in _SPLITS for key in content):
+    if all(map(names_a_split, content)):
         raise InputError(
             f"the keys {quote_all(content)} do not look like classes; name the arrays with "
-            f"{keyword('embeddings_key')}, and {keyword('labels_key')} or {keyword('label_file')}"
+            f"{keyword('embeddings_key')}, and {keyword('labels_key')} or {keyword('label_file')}, "
+            f"or pass {keyword('keys_as_classes', True)}"
         )
     return True
 
@@ -180,7 +181,8 @@ def _keyed(content: dict[Any, Any], choices: Choices) -> Keyed:
         if item is not None:
             entries[path] = item
     return {
-        key: partial(_stored, item, quote(key), choices.limits) for key, item in entries.items()
+        key: partial(stored_object, item, quote(key), choices.limits)
+        for key, item in entries.items()
     }
 
 
@@ -194,8 +196,14 @@ def open_object(content: Any, choices: Choices) -> Stored | Keyed:
     if isinstance(content, dict):
         if not all(map(_is_name, content)):
             raise InputError("has a dict whose keys are neither text nor numbers of 64 bits")
-        return (_by_class if _holds_classes(content, choices) else _keyed)(content, choices)
+        if not _holds_classes(content, choices):
+            return _keyed(content, choices)
+        limits = choices.limits
+        arrays = {
+            k: stored_object(rows, f"class {quote(k)}", limits) for k, rows in content.items()
+        }
+        return by_class(arrays, choices)
     is_pair = isinstance(content, (list, tuple)) and len(content) == 2
     if is_pair and [len(_shape(item)) for item in content] == [2, 1]:
         return _keyed(dict(zip(("embeddings", "labels"), content, strict=True)), choices)
-    return _stored(content, "the content", choices.limits)
+    return stored_object(content, "the content", choices.limits)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from wfsl_ext.data.readers.objects import tensor_values
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.objects import stored_object, tensor_values
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 
 _VALUES_AT_ONCE = 2**23
@@ -38,7 +39,13 @@ def _stored(path: str, key: str) -> Stored:
     return Stored(shape, itemsize, partial(_fetch, path, key, shape))
 
 
-def open_safetensors(path: str) -> Keyed:
+def open_safetensors(path: str | bytes, choices: Choices) -> Keyed:
+    if isinstance(path, bytes):  # The file's content, where it has no path.
+        from safetensors.torch import load
+
+        with library_errors():
+            tensors = load(path)
+        return {k: partial(stored_object, t, repr(k), choices.limits) for k, t in tensors.items()}
     with library_errors(), safe_open(path, "pt") as file:
         keys = file.keys()
     return {key: partial(_stored, path, key) for key in keys}

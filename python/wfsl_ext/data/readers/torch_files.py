@@ -97,7 +97,7 @@ def _unmapped(mapped: Callable[[], Stored], loaded: Callable[[], Stored], size: 
 
 
 def open_torch(
-    path: str, file: IO[bytes], archive: zipfile.ZipFile, choices: Choices
+    path: str | None, file: IO[bytes], archive: zipfile.ZipFile, choices: Choices
 ) -> Stored | Keyed:
     """Maps the tensors where it can, so that shapes and labels are known before the rest loads."""
     with library_errors():
@@ -107,7 +107,7 @@ def open_torch(
     size = sum(member.file_size for member in members)
     pickled = sum(member.file_size for member in members if member.filename.endswith(".pkl"))
     # Mapping does not unpack, and saves nothing on what the pickle itself holds.
-    if any(member.compress_type for member in members) or 50 * pickled > size:
+    if not path or any(member.compress_type for member in members) or 50 * pickled > size:
         return loaded()
     try:
         content = _load(path)

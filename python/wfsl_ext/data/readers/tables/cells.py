@@ -1,10 +1,12 @@
 """What the text of a cell means."""
 
+import enum
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext.data.readers.columns import Kind
 from wfsl_ext.data.readers.labels import MISSING_MARKS
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.errors import InputError
@@ -24,12 +26,25 @@ _BRACKETED = re.compile(
 _STARTS_WITH_NUMBER = re.compile(r"\s*(?:np\.|[-+]?(?:\.?\d|nan|inf))", re.IGNORECASE)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _BARE_LIST = re.compile(rf"{_DECIMAL}(?:[\s,;]+{_DECIMAL})+")
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{3}})+(?:{re.escape(mark)}\d*)?")
     for mark, other in (".,", ",.")
 }
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _ONE_NUMBER = (DECIMAL_COMMA, *_GROUPED.values())
+_FLAGS = {"false": 0.0, "true": 1.0}
+
+
+class Kind(enum.Enum):
+    NUMBER = enum.auto()
+    LIST = enum.auto()
+    FLAG = enum.auto()  # True or False, which may be a dimension or a label.
+    TEXT = enum.auto()
+    EMPTY = enum.auto()
+
+
+DATA = (Kind.NUMBER, Kind.LIST, Kind.FLAG)
 
 
 def list_items(cell: str) -> list[str] | None:
@@ -48,43 +63,48 @@ def list_items(cell: str) -> list[str] | None:
 
 
 def kind_of(cell: str) -> Kind:
+    if _FRACTION.fullmatch(cell):  # Most cells are, and the tests below are slow.
+        return Kind.NUMBER
     if not cell or cell.casefold() in MISSING_MARKS:
         return Kind.EMPTY
     if len(list_items(cell) or ()) > (cell[0] != "[" and cell[-1] != "]"):
         return Kind.LIST
-    is_code = cell[0] == "0" and len(cell) > 1 and cell.isdecimal()  # Like 007.
+    if cell.casefold() in _FLAGS:
+        return Kind.FLAG
+    is_code = cell[0] == cell[-1] == "'" or re.fullmatch(r"0\d+", cell)  # Like '1' and 007.
     return Kind.NUMBER if _NUMBER.fullmatch(cell) and not is_code else Kind.TEXT
 
 
-def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
-    """From a sample of cells, each with its line."""
+def column_kind(cells: Iterable[str]) -> Kind:
+    """A few words do not make a column text: they must be errors in it."""
+    counts = Counter(map(kind_of, cells))
+    kind = max(DATA, key=counts.__getitem__)
+    words = counts[Kind.TEXT] + (counts[Kind.FLAG] if kind != Kind.FLAG else 0)
+    if words > max(counts[kind] / 3, min(counts[kind], 1)):
+        return Kind.TEXT
+    return kind if counts[kind] else Kind.EMPTY
+
+
+def decimal_mark(
+    rows: Iterable[Iterable[Any]], place: Callable[[int], str], delimiter: str = ","
+) -> str:
+    """From a sample of rows. Between semicolons, even `1.234` is in doubt."""
     doubtful = None
-    for line, cell in cells:
+    for row, cell in ((row, str(cell)) for row, cells in enumerate(rows) for cell in cells):
         mark = max(".,", key=cell.rfind)
         if mark not in cell or kind_of(cell) != Kind.NUMBER:
             continue
         other = "," if mark == "." else "."
         if not _GROUPED[other].fullmatch(cell) or (mark == "." and delimiter != ";"):
             return mark
-        doubtful = doubtful or (line, cell, mark)
+        doubtful = doubtful or (row, cell, mark)
     if doubtful:
-        line, cell, mark = doubtful
+        row, cell, mark = doubtful
         raise InputError(
-            f"in {quote(cell)} on line {line}, {mark!r} could mark decimals or thousands; name "
+            f"in {quote(cell)} on {place(row)}, {mark!r} could mark decimals or thousands; name "
             f"the decimal mark with {keyword('decimal')}"
         )
     return "."
-
-
-def plain_numbers(cells: Sequence[str], decimal: str) -> list[float] | None:
-    """The quick way, for cells in which there is nothing unusual."""
-    joined = "\0".join(cells)
-    if "_" in joined or (decimal == "," and "." in joined):  # Python reads 1_0 as 10.
-        return None
-    try:
-        return list(map(float, joined.replace(",", ".").split("\0") if decimal == "," else cells))
-    except ValueError:
-        return None
 
 
 def number(cell: str, decimal: str, is_stated: bool) -> float | None:
@@ -93,5 +113,20 @@ def number(cell: str, decimal: str, is_stated: bool) -> float | None:
     other = "," if decimal == "." else "."
     if _GROUPED[decimal].fullmatch(cell) and (is_stated or decimal in cell or other not in cell):
         cell = re.sub(f"[{other}{_SPACES}]", "", cell)
-    values = plain_numbers([cell], decimal)
-    return values[0] if values else None
+    try:  # Python reads 1_0 as 10.
+        return None if "_" in cell or other in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return _FLAGS.get(cell.casefold())
+
+
+def fault_of(cell: Any, decimal: str) -> str:
+    """Why a cell gave no finite number."""
+    if not cell:
+        return f"has no value ({keyword('ignore_columns')} leaves a column out)"
+    if cell == "...":
+        return "has a list that was shortened to '...' when printed; save it with .tolist()"
+    if number(str(cell), decimal, is_stated=False) is not None:
+        return f"has {quote(cell)}, a NaN or an infinity"
+    if kind_of(str(cell)) == Kind.NUMBER and ("." if decimal == "," else ",") in str(cell):
+        return f"has {quote(cell)}, but the decimal mark is {decimal!r}; see {keyword('decimal')}"
+    return f"has {quote(cell)}, which is not a number"

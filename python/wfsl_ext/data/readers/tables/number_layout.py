@@ -1,54 +1,21 @@
-"""Finds a text table's delimiter, its header, and the line on which its data begins."""
+"""Finds the delimiter and the header of a table of embeddings, by where its numbers are."""
 
-import contextlib
 import re
 from collections import Counter
-from typing import NamedTuple
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext.data.readers.cells import DECIMAL_COMMA, kind_of
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.columns import Kind
 from wfsl_ext.data.readers.names import is_label, quote
-from wfsl_ext.data.readers.text_files import DELIMITERS, Row, TextFile
+from wfsl_ext.data.readers.tables.cells import DATA, DECIMAL_COMMA, Kind, column_kind, kind_of
+from wfsl_ext.data.readers.tables.grids import DELIMITERS, Grid, Layout, Row, filled_length
 from wfsl_ext.errors import InputError
 
-_SAMPLE_ROWS, _LEAST_SAMPLE_ROWS = 200, 12
-_SAMPLE_CHARACTERS = 200_000
 _ROWS_FOR_DELIMITER = 12
 _LONGEST_CHANCE_RUN = 7  # More cells than this do not read 0, 1, 2, ... by accident.
-_DATA = (Kind.NUMBER, Kind.LIST)
-
-
-class Layout(NamedTuple):
-    delimiter: str
-    header: Row | None
-    names: list[str]  # One for each column, and empty where the file gives none.
-    kinds: list[Kind]
-    sample: list[Row]  # The first rows of data.
-
-
-def first_rows(file: TextFile, delimiter: str) -> list[Row]:
-    """The first rows. A fault after them is left for the full reading to report."""
-    rows: list[Row] = []
-    characters = 0
-    with contextlib.suppress(InputError):
-        for row in file.rows(delimiter):
-            rows.append(row)
-            characters += sum(map(len, row.cells)) + len(row.cells)
-            enough = _SAMPLE_ROWS if characters < _SAMPLE_CHARACTERS else _LEAST_SAMPLE_ROWS
-            if len(rows) >= enough:
-                break
-    return rows
-
-
-def filled_length(cells: list[str]) -> int:
-    """Without the empty cells that a spreadsheet pads a row with."""
-    return next((i + 1 for i in reversed(range(len(cells))) if cells[i]), 0)
 
 
 def _has_data(row: Row) -> bool:
-    return any(kind_of(cell) in _DATA for cell in row.cells)
+    return any(kind_of(cell) in DATA for cell in row.cells)
 
 
 def _body(rows: list[Row]) -> list[Row]:
@@ -74,8 +41,8 @@ def _delimiter_evidence(rows: list[Row]) -> tuple[bool, bool]:
     return True, any(len(row.cells) > 1 and any(map(is_label, row.cells)) for row in fitting)
 
 
-def _delimiter(file: TextFile) -> str:
-    samples = {delimiter: first_rows(file, delimiter) for delimiter in DELIMITERS}
+def _delimiter(grid: Grid) -> str:
+    samples = {delimiter: grid.sample(delimiter) for delimiter in DELIMITERS}
     evidence = {delimiter: _delimiter_evidence(rows) for delimiter, rows in samples.items()}
     # Spaces also pad cells and part words, so they are the last resort.
     best = max(DELIMITERS[:-1], key=evidence.__getitem__)
@@ -91,27 +58,14 @@ def _delimiter(file: TextFile) -> str:
 
 
 def _kinds(rows: list[Row], width: int) -> list[Kind]:
-    """A few words do not make a column text: they must be errors in it."""
-    kinds = []
-    for column in range(width):
-        cells = [row.cells[column] for row in rows if column < len(row.cells)]
-        counts = Counter(map(kind_of, cells))
-        kind = max(_DATA, key=counts.__getitem__)
-        if counts[Kind.TEXT] > max(counts[kind] / 3, min(counts[kind], 1)):
-            kind = Kind.TEXT
-        kinds.append(kind if counts[kind] else Kind.EMPTY)
-    return kinds
-
-
-def _comes_again(row: Row, column: int, body: list[Row]) -> bool:
-    others = (other.cells for other in body if other.cells != row.cells)
-    return any(cells[column : column + 1] == [row.cells[column]] for cells in others)
+    columns = ((row.cells[i] for row in rows if i < len(row.cells)) for i in range(width))
+    return list(map(column_kind, columns))
 
 
 def _names_a_label(row: Row, body: list[Row]) -> bool:
     """`class` or `y` can also be a label, but then it comes again."""
     return any(
-        is_label(cell.lstrip("# ")) and not _comes_again(row, column, body)
+        is_label(cell.lstrip("# ")) and not row.comes_again(column, body)
         for column, cell in enumerate(row.cells)
     )
 
@@ -119,8 +73,7 @@ def _names_a_label(row: Row, body: list[Row]) -> bool:
 def _shares_a_label(row: Row, body: list[Row], kinds: list[Kind]) -> bool:
     """Then it is a row of data, even if all its numbers are missing or spoilt."""
     return len(row.cells) >= len(kinds) and any(
-        kind == Kind.TEXT and row.cells[column] and _comes_again(row, column, body)
-        for column, kind in enumerate(kinds)
+        kind == Kind.TEXT and row.comes_again(column, body) for column, kind in enumerate(kinds)
     )
 
 
@@ -130,9 +83,9 @@ def _is_header(row: Row, body: list[Row], kinds: list[Kind]) -> bool:
     if filled < min(2, len(kinds)) or (2 * filled <= len(kinds) and not is_named):
         return False
     own_kinds = list(map(kind_of, row.cells))
-    numbers = [cell for cell, kind in zip(row.cells, own_kinds, strict=True) if kind in _DATA]
+    numbers = [cell for cell, kind in zip(row.cells, own_kinds, strict=True) if kind in DATA]
     pairs = zip(own_kinds, kinds, strict=False)
-    has_word_over_data = any(own == Kind.TEXT and kind in _DATA for own, kind in pairs)
+    has_word_over_data = any(own == Kind.TEXT and kind in DATA for own, kind in pairs)
     if not numbers:
         return is_named or has_word_over_data
     # pandas calls unnamed columns 0, 1, 2, ...
@@ -198,17 +151,13 @@ def _names(header: Row, sample: list[Row], width: int) -> list[str]:
     return names[: max(width, filled_length(names))]
 
 
-def find_layout(file: TextFile, choices: Choices) -> Layout:
-    delimiter = choices.delimiter or _delimiter(file)
-    rows = first_rows(file, delimiter)
+def number_layout(grid: Grid, choices: Choices) -> Layout:
+    delimiter = choices.delimiter or _delimiter(grid)
+    rows = grid.sample(delimiter)
     if not any(map(_has_data, rows)):
-        count = sum(1 for _ in file.rows(delimiter))  # Raises what the sample passed over.
-        raise InputError(
-            "the file is empty"
-            if not count
-            else "the file is text, but no rows of numbers follow its first, "
-            f"{quote(delimiter.join(rows[0].cells))}"
-        )
+        sum(1 for _ in grid.rows(delimiter))  # Raises what the sample passed over.
+        first = quote(delimiter.join(rows[0].cells))
+        raise InputError(f"the file is text, but no rows of numbers follow its first, {first}")
     body = _body(rows)
     width = _width(body)
     kinds = _kinds(body, width)
@@ -220,15 +169,8 @@ def find_layout(file: TextFile, choices: Choices) -> Layout:
     if index is None:
         is_data = (_has_data(row) or _shares_a_label(row, body, kinds) for row in rows)
         start = 0 if choices.header is False else list(is_data).index(True)
-        if start:
-            choices.guesses.append(
-                f"the text above line {rows[start].line} is read as a title; "
-                f"{keyword('skip_lines')} settles it"
-            )
-        return Layout(delimiter, None, [""] * width, _kinds(rows[start:], width), rows[start:])
+        grid.note_title(rows[0], rows[start])
+        return Layout(delimiter, None, [""] * width, rows[start:], _kinds(rows[start:], width))
     header, sample = rows[index], rows[index + 1 :]
-    if not sample:
-        sum(1 for _ in file.rows(delimiter))
-        raise InputError("the table has a header and no rows")
-    names = _names(header, sample, width)
-    return Layout(delimiter, header, names, _kinds(sample, len(names)), sample)
+    names = _names(header, sample, width) if sample else header.cells
+    return Layout(delimiter, header, names, sample, _kinds(sample, len(names)))

@@ -1,0 +1,73 @@
+"""Takes the bytes of a compressed file or of standard input into memory, within the limits."""
+
+import bz2
+import functools
+import gzip
+import lzma
+import re
+import sys
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any
+
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.readers.stored import library_errors
+from wfsl_ext.errors import InputError
+
+_BYTES_AT_ONCE = 2**20
+
+
+def _zstandard(file: IO[bytes]) -> Any:
+    import pyarrow as pa
+
+    return pa.CompressedInputStream(pa.BufferReader(file.read()), "zstd")
+
+
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": _zstandard,
+}
+
+
+def unpacked(file: IO[bytes], head: bytes, limits: Limits) -> bytes | None:
+    """None if the file is not compressed. It declares no size, so a first pass only counts."""
+    opener = next((opener for mark, opener in _OPENERS.items() if re.match(mark, head)), None)
+    if opener is None:
+        return None
+    with library_errors():
+        stream, size = opener(file), 0
+        while piece := stream.read(_BYTES_AT_ONCE):
+            size += len(piece)
+            limits.check_unpacked(size, "the start of the file")
+        file.seek(0)
+        return opener(file).read(size)
+
+
+def check_zip(archive: zipfile.ZipFile, limits: Limits) -> None:
+    """zipfile stops a deflated member at its declared size, but unpacks others to their end."""
+    members = archive.infolist()
+    limits.check_unpacked(sum(member.file_size for member in members), "the archive")
+    if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise InputError("the zip archive is not packed with deflate; unpack it first")
+    with library_errors():
+        for member in members:  # In pieces, since one whole read would not stop at that size.
+            with archive.open(member) as file:
+                while file.read(_BYTES_AT_ONCE):
+                    pass
+
+
+@functools.lru_cache(maxsize=1)  # A command may look at its input twice.
+def _drained(stream: IO[bytes], file_gb: float) -> bytes:
+    limits, data = Limits(file_gb), bytearray()
+    while piece := stream.read(_BYTES_AT_ONCE):
+        data += piece
+        limits.check_size(len(data), "the start of standard input")
+    return bytes(data)
+
+
+def standard_input(limits: Limits) -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("stands for standard input, but nothing is piped into it")
+    return _drained(sys.stdin.buffer, limits.file_gb)

@@ -1,0 +1,83 @@
+"""JSON and JSON Lines."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.names import is_label
+from wfsl_ext.data.readers.objects import open_object
+from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.tables.arrow_files import from_arrow
+from wfsl_ext.data.readers.tables.table import Table
+from wfsl_ext.errors import InputError
+
+_ITEM_BYTES, _CONTAINER_BYTES = 32, 80  # As for a pickle.
+
+
+def _parsed(utf8: bytes) -> Any:
+    """The one value in the file, or the list of those on its lines."""
+    values, line = [], 0
+    try:
+        try:
+            return json.loads(utf8)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise
+        for line, text in enumerate(utf8.splitlines()):  # noqa: B007
+            values += [json.loads(text)] if text.strip() else []
+    except json.JSONDecodeError as error:
+        raise InputError(damaged(f"line {line + error.lineno} is not JSON: {error.msg}")) from None
+    return values
+
+
+def _all(items: Any, kind: type) -> bool:
+    return bool(items) and isinstance(items, list) and all(isinstance(i, kind) for i in items)
+
+
+def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
+    """The rows, from any way in which pandas or a web service lays a table out."""
+    if _all(content, list) and not _all(content[0], list) and str in map(type, content[0]):
+        return [dict(enumerate(row, 1)) for row in content]
+    if not isinstance(content, dict) or choices.embeddings_key or choices.keys_as_classes:
+        return content if _all(content, dict) else None
+    values = list(content.values())
+    if _all(content.get("data"), list) and isinstance(content.get("columns"), list):
+        return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
+    if _all(values, dict):
+        if all(map(str.isdecimal, content)) or any(map(is_label, values[0])):
+            return values
+        rows = dict.fromkeys(row for cells in values for row in cells)
+        choices.limits.check_unpacked(_ITEM_BYTES * len(rows) * len(values), "the table")
+        return [{name: cells.get(row) for name, cells in content.items()} for row in rows]
+    is_even = _all(values, list) and len(set(map(len, values))) == 1
+    if is_even and sum(not _all(cells, list) for cells in values) > 1:
+        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+    wrapped = [value for value in values if _all(value, dict)]
+    return wrapped[0] if len(wrapped) == 1 else None
+
+
+def _column(cells: list[Any]) -> Any:
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError):  # Cells of several types are read as CSV's are.
+        return pa.array([None if cell is None else str(cell) for cell in cells])
+
+
+def read_json(utf8: bytes, choices: Choices) -> Stored | Keyed | Table:
+    """A table if it has rows. Anything else is read as a pickle of the same objects would be."""
+    containers = utf8.count(b"[") + 3 * utf8.count(b"{")
+    nbytes = _ITEM_BYTES * (utf8.count(b",") + utf8.count(b"\n")) + _CONTAINER_BYTES * containers
+    choices.limits.check_unpacked(nbytes, "the JSON")
+    with library_errors():
+        content = _parsed(utf8)
+        if (records := _records(content, choices)) is None:
+            return open_object(content, choices)
+        names = dict.fromkeys(name for record in records for name in record)
+        choices.limits.check_unpacked(8 * len(records) * len(names), "the table")
+        arrow = pa.table({str(n): _column([record.get(n) for record in records]) for n in names})
+        table = from_arrow(arrow.flatten(), choices, is_typed=False)
+    table.has_header = not _all(content, list)
+    return table

@@ -1,0 +1,221 @@
+"""The one table that every format becomes, and its columns as numbers, labels or cells."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.labels import from_array, from_cells, from_objects
+from wfsl_ext.data.readers.names import quote, quote_all
+from wfsl_ext.data.readers.precision import fits_float32, narrowed
+from wfsl_ext.data.readers.tables.cells import (
+    Kind,
+    decimal_mark,
+    fault_of,
+    kind_of,
+    list_items,
+    number,
+)
+from wfsl_ext.errors import InputError
+
+SAMPLE_ROWS = 200
+_ROWS_AT_ONCE = 1024
+
+
+def is_number(dtype: Any) -> bool:
+    return pa.types.is_floating(dtype) or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype)
+
+
+def cells_of(column: Any) -> list[Any]:
+    if not pa.types.is_dictionary(column.type):
+        return column.to_pylist()
+    cells: list[Any] = []
+    for chunk in column.chunks:  # Rows with one text share one string.
+        distinct = dict(enumerate(chunk.dictionary.to_pylist()))
+        cells += map(distinct.get, chunk.indices.to_pylist())
+    return cells
+
+
+def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """On as many threads as pyarrow parses with."""
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        return list(threads.map(work, items))
+
+
+@dataclass
+class Table:
+    arrow: Any  # A `pyarrow.Table`.
+    kinds: list[Kind]
+    choices: Choices
+    is_typed: bool  # False if the file spells its numbers and labels as text.
+    has_header: bool = True
+    indexes: frozenset[int] = frozenset()  # Columns that the file itself marks as row names.
+    class_names: dict[int, list[str]] = field(default_factory=dict)  # Of each `ClassLabel` column.
+    place: Callable[[int], str] = "row {}".format
+    decimal: str | None = None  # If it is known for the whole table.
+    delimiter: str = ","
+    as_written: Callable[[], Any] | None = None  # `arrow`, with its numbers as they were spelled.
+
+    def __post_init__(self) -> None:
+        if not len(self.arrow):
+            raise InputError("the table has no rows")
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.arrow.column_names
+
+    def quoted(self, columns: Iterable[int]) -> str:
+        return quote_all(self.names[column] for column in columns)
+
+    def of_kind(self, kind: Kind, columns: Iterable[int]) -> list[int]:
+        return [column for column in columns if self.kinds[column] == kind]
+
+    def fault(self, row: int, column: int | None, cause: str) -> InputError:
+        within = "" if column is None else f", column {self.quoted([column])}"
+        return InputError(f"{self.place(row)}{within} {cause}")
+
+    def is_shown(self, column: int) -> bool:
+        """Whether a table of answers has room for it. It has none for lists or pictures."""
+        dtype = self.arrow[column].type
+        dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
+        return not (pa.types.is_nested(dtype) or dtype in ("null", "binary", "large_binary"))
+
+    def cells(self, column: int) -> list[Any]:
+        is_parsed = is_number(self.arrow[column].type)
+        return cells_of(
+            (self.as_written() if self.as_written and is_parsed else self.arrow)[column]
+        )
+
+    def labels(self, column: int, is_alone: bool = False) -> NDArray[Any]:
+        cells, limits = self.cells(column), self.choices.limits
+        if self.is_typed:
+            self._check_filled(column)
+            return from_array(from_objects(cells, limits), limits)
+        cells = ["" if cell is None else str(cell).strip() for cell in cells]
+        if "" in cells:
+            raise self.fault(cells.index(""), None if is_alone else column, "has no label")
+        return from_cells(cells, self.place, self.choices)
+
+    def texts(self, column: int) -> list[str]:
+        cells = self.cells(column)
+        if not all(cell is None or isinstance(cell, str) for cell in cells):
+            raise InputError(f"column {self.quoted([column])} does not hold text")
+        texts = [(cell or "").strip() for cell in cells]
+        if "" in texts:
+            if self.choices.labelled or not any(texts):
+                raise self.fault(texts.index(""), column, "has no text")
+            self.choices.guesses.append(
+                f"{texts.count(''):,} of the texts are empty, first at "
+                f"{self.place(texts.index(''))}, so their answers mean nothing"
+            )
+        return texts
+
+    def _check_filled(self, *columns: int) -> None:
+        for column in (column for column in columns if self.arrow[column].null_count):
+            row = self.arrow[column].is_null().index(True).as_py()
+            raise InputError(f"{self.place(row)} has no value in column {self.quoted([column])}")
+
+    def values(self, column: int) -> NDArray[Any]:
+        """The column's numbers, with NaN for each cell that is not one."""
+        return self._parsed(self.arrow[column], self.decimal or ".")
+
+    def _parsed(self, cells: Any, decimal: str) -> NDArray[Any]:
+        if is_number(cells.type):
+            values = cells.to_numpy()
+            is_kept = self.is_typed and not values.dtype.hasobject
+            return values if is_kept else values.astype(np.float64, copy=False)
+        with contextlib.suppress(pa.ArrowException):
+            if decimal == ".":
+                return cells.cast(pa.float64()).to_numpy()
+            if not pc.any(pc.match_substring(cells, ".")).as_py():
+                return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy()
+        is_stated = self.choices.decimal is not None
+        return np.array([number(str(cell), decimal, is_stated) for cell in cells_of(cells)], float)
+
+    def numbers(self, columns: Sequence[int]) -> list[NDArray[Any]]:
+        """Each of these columns. A cell that is not a number is an error."""
+        self.choices.limits.check_unpacked(
+            len(self.arrow) * len(columns) * (4 if self.is_typed else 8), "the embeddings"
+        )
+        texts = [column for column in columns if not is_number(self.arrow[column].type)]
+        sample = zip(*(cells_of(self.arrow[c][:SAMPLE_ROWS]) for c in texts), strict=True)
+        decimal = self.choices.decimal or self.decimal
+        decimal = decimal or decimal_mark(sample, self.place, self.delimiter)
+        self._check_filled(*columns)
+        found = _in_threads(lambda column: self._parsed(self.arrow[column], decimal), columns)
+        faults = [
+            (int(np.isfinite(values).argmin()), column)
+            for column, values in zip(columns, found, strict=True)
+            # A typed NaN is a fault only in a class that is kept.
+            if (column in texts or not self.is_typed) and not np.isfinite(values).all()
+        ]
+        if faults:
+            row, column = min(faults)
+            raise self.fault(row, column, fault_of(self.cells(column)[row], decimal))
+        return found
+
+    def matrix(self, numbers: list[NDArray[Any]]) -> NDArray[Any]:
+        """Some of the columns from `numbers`, side by side."""
+        dtype = np.result_type(*{values.dtype for values in numbers})
+        if not self.is_typed and all(_in_threads(fits_float32, numbers)):
+            dtype = np.dtype(np.float32)
+        matrix = self._room_for(len(numbers), dtype)
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + _ROWS_AT_ONCE)  # Few enough to stay in the cache.
+            matrix[rows] = np.array([values[rows] for values in numbers], dtype).T
+
+        _in_threads(fill, range(0, len(matrix), _ROWS_AT_ONCE))
+        return matrix
+
+    def _room_for(self, width: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        self.choices.limits.check_width(width)
+        nbytes = len(self.arrow) * width * dtype.itemsize
+        self.choices.limits.check_unpacked(nbytes, "the embeddings")
+        return np.empty((len(self.arrow), width), dtype)
+
+    def holds_lists(self, column: int) -> bool:
+        first = str(self.arrow[column][0].as_py())
+        return self.kinds[column] == Kind.LIST or (self.is_typed and kind_of(first) == Kind.LIST)
+
+    def _lists(self, column: int, start: int) -> Any:
+        lists = self.arrow[column][start : start + _ROWS_AT_ONCE]
+        if pa.types.is_nested(lists.type):
+            return lists
+        cells = cells_of(lists)
+        items = [list_items(str(cell).strip()) or None for cell in cells]
+        if None in items:
+            cause = f"has {quote(cells[items.index(None)])}, which is not a list of numbers"
+            raise self.fault(start + items.index(None), column, cause)
+        return pa.chunked_array([items], pa.list_(pa.large_string()))
+
+    def vectors(self, column: int) -> NDArray[Any]:
+        """`[rows, width]`, from a column of lists or of their text."""
+        self._check_filled(column)
+        is_text = not pa.types.is_nested(self.arrow[column].type)
+        for start in range(0, len(self.arrow), _ROWS_AT_ONCE):
+            lists = self._lists(column, start)
+            lengths, items = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
+            values = self._parsed(items, ".")
+            if start == 0:
+                matrix = self._room_for(int(lengths[0]), values.dtype)
+            width = matrix.shape[1]
+            if (lengths != width).any():
+                row = int((lengths != width).argmax())
+                within = f" in column {self.quoted([column])}" * self.is_typed
+                cause = f"has {lengths[row]:,} values{within}, but {self.place(0)} has {width:,}"
+                raise self.fault(start + row, None if within else column, cause)
+            # A null among whole numbers makes a NaN, which their type cannot keep.
+            if (is_text or matrix.dtype.kind != "f") and not np.isfinite(values).all():
+                item = int(np.isfinite(values).argmin())
+                raise self.fault(start + item // width, column, fault_of(items[item].as_py(), "."))
+            matrix[start : start + len(lists)] = values.reshape(len(lists), width)
+        return matrix if self.is_typed and not is_text else narrowed(matrix)
