@@ -2,16 +2,22 @@
 
 import collections
 import csv
+import gzip
 import io
+import json
+import lzma
 import pickle
 import unicodedata
+import zipfile
 
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
+import scipy.io
 import torch
 
 CLASSES, POINTS, WIDTH = 3, 8, 4
@@ -50,6 +56,42 @@ def hdf5(**arrays):
 
 def parquet(**columns):
     return written(lambda file: pq.write_table(pa.table(columns), file))
+
+
+def ipc(arrow, new=pa.ipc.new_file, compression=None):
+    def save(file):
+        with new(
+            file, arrow.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
+        ) as out:
+            out.write_table(arrow)
+
+    return written(save)
+
+
+def matlab(**arrays):
+    return written(scipy.io.savemat, arrays, do_compression=True)
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    def save(file):
+        with zipfile.ZipFile(file, "w", method) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+    return written(save)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return written(book.save)
+
+
+def sheet_rows(y):
+    return [HEADER, *([label, *row] for label, row in zip(y.tolist(), X.tolist(), strict=True))]
 
 
 def by_class(y, convert):
@@ -97,6 +139,17 @@ FORMATS = {
     "Parquet, columns": lambda y: written(
         frame(pd.Categorical(y)).rename(columns=str).set_axis(np.arange(len(y)) ** 2).to_parquet
     ),
+    "Parquet, lists as text": lambda y: parquet(v=[str(row) for row in X.tolist()], label=y),
+    "Feather": lambda y: ipc(pa.table(frame(y).rename(columns=str)), compression="lz4"),
+    "Arrow stream": lambda y: ipc(pa.table({"X": list(X), "y": y}), pa.ipc.new_stream),
+    "npz of objects": lambda y: npz(X=pd.Series(list(X)).to_numpy(), y=y.astype(object)),
+    "npy of a dict": lambda y: npy({"X": X, "y": y}),
+    "MATLAB": lambda y: matlab(fts=X, labels=_text(y)[:, None]),
+    "MATLAB, points in columns": lambda y: matlab(fea=X.T, gnd=y if y.dtype.kind == "U" else y / 1),
+    "xlsx": lambda y: workbook(empty=[], data=[["A title"], [], *sheet_rows(y)]),
+    "gzip": lambda y: gzip.compress(table(y).encode()),
+    "xz of HDF5": lambda y: lzma.compress(hdf5(X=X, y=_text(y)), preset=0),
+    "zip": lambda y: zipped({"a/pool.csv": table(y), "__MACOSX/a/._pool.csv": b"\0"}),
 }
 
 # These hold no text.
@@ -132,6 +185,10 @@ def lists(y, spell, **options):
 
 def _german(y):
     return table(y, number=comma, delimiter=";", lineterminator="\r\n")
+
+
+def _records(y):
+    return [{"embedding": row, "label": label} for label, *row in sheet_rows(y)[1:]]
 
 
 def _in_full(row):
@@ -182,6 +239,17 @@ SPELLINGS = {
     "a list of NumPy scalars": lambda y: lists(y, list),
     "a list as NumPy prints it": lambda y: lists(y, _in_full, sep=";"),
     "a list with no brackets": lambda y: lists(y, lambda row: " ".join(map(str, row))),
+    "UTF-32": lambda y: table(y).encode("utf-32"),
+    "JSON Lines": lambda y: "\r\n\r\n".join(map(json.dumps, _records(y))),
+    "JSON in UTF-16": lambda y: json.dumps(_records(y), indent=1).encode("utf-16"),
+    "JSON in a wrapper": lambda y: json.dumps({"model": "m", "data": _records(y)}),
+    "JSON of arrays": lambda y: json.dumps({"X": X.tolist(), "y": y.tolist()}),
+    "JSON of columns": lambda y: json.dumps(frame(y).to_dict("list")),
+    "JSON with numbers as text": lambda y: frame(y).astype(str).to_json(orient="records"),
+    **{
+        f"JSON, pandas' {orient}": lambda y, orient=orient: frame(y).to_json(orient=orient)
+        for orient in ("columns", "index", "split", "table")
+    },
 }
 
 

@@ -1,16 +1,16 @@
 """A faulty file gets one message, with the file, the place and the cause, and exit status 2."""
 
-import gzip
 import os
 import pickle
 import tracemalloc
 import warnings
-import zipfile
+from gzip import compress
 
 import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
+import scipy.io
 import torch
 from numpy.lib import format as npy
 
@@ -37,15 +37,6 @@ def with_cell(cell, column=2, **options):
 
 def replaced(items, value):
     return [*items[:9], value, *items[10:]]
-
-
-def zipped(**members):
-    def save(file):
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, content in members.items():
-                archive.writestr(name, content)
-
-    return files.written(save)
 
 
 NAN_IN_ROW = "NaN or an infinity in row 9 (counting from 0), of class 1"
@@ -118,9 +109,18 @@ FAULTS = {
     "cut table": (table(NUMBERS)[:-25], "cut short"),
     "cut UTF-16": (table(NUMBERS).encode("utf-16")[:-1], "cut short"),
     "web page": ("\n<!DOCTYPE html><p>1, 2, 3", "the download failed"),
-    "gzip": (gzip.compress(table(NUMBERS).encode()), "unpack it first"),
-    "spreadsheet": (zipped(**{"xl/workbook.xml": "<a/>"}), "save it as CSV"),
-    "JSON": ('[{"label": 1, "embedding": [1, 2]}]', "JSON"),
+    "gzip in gzip in gzip": (compress(compress(compress(b"a,1.5"))), "unpack it first"),
+    "an empty archive": (files.zipped({"README.md": "a"}), "holds no file of data"),
+    "arrays as shards": (files.zipped({"a": files.npy(X), "b": "a,1"}), "a: is not a table"),
+    "a word, xlsx": (
+        files.workbook(a=replaced(files.sheet_rows(NAMES), ["a", 1, "#N/A", 2, 3])),
+        "line 10, column 'e1' has '#N/A', which is not a number",
+    ),
+    "neither UTF-8 nor cp1252": (b"label,e0\n\x81,0.5\n", "--encoding"),
+    "spreadsheet": (files.zipped({"xl/workbook.xml": "<a/>"}), "save it as CSV"),
+    "cut JSON": ('{"label": 1, "v": [1, 2]}\n{"label": 2, "v": [1,', "line 2 is not JSON"),
+    "a missing key, JSON": ('[{"y": 1, "e0": 0.5}, {"y": 2}]', "row 1 has no value in column 'e0'"),
+    "a word, JSON": ('[{"y": 1, "x": [0.5, 1]}, {"y": 2, "x": [1, null]}]', "row 1, column 'x'"),
     "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not an npz, npy"),
 }
 
@@ -173,6 +173,17 @@ def test_broken_column_metadata_does_not_abort_pyarrow(tmp_path):
     assert optional in whole
     with pytest.raises(InputError, match="damaged"):
         load_embeddings(put(tmp_path, whole.replace(optional, b"\x25\x00\x18\x05label")))
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken"),
+    [(b"\7\0\0\0\x80\1", b"\xe0\0\0\0\x80\1"), (b"\x08\0\0\0\7\0", b"\x08\0\0\0\7\x08")],
+    ids=["an unknown type", "no imaginary part"],
+)
+def test_a_broken_matlab_array_does_not_crash_scipy(sound, broken, tmp_path):
+    whole = files.written(scipy.io.savemat, {"X": X, "y": NUMBERS})
+    with pytest.raises(InputError, match="damaged"):
+        load_embeddings(put(tmp_path, whole.replace(sound, broken)))
 
 
 @pytest.mark.parametrize("save", [files.npy, pickle.dumps])
@@ -277,8 +288,8 @@ def _unwritten_hdf5():
         (lambda: _claim((10**6, 384)), {}, "cut short"),
         (lambda: _claim((2, 10**8)), {}, "width="),
         (lambda: _claim((10**6, 5, 384)), {}, "classes="),
-        (lambda: zipped(**{"X.npy": _claim((10**9, 384))}), {}, "unpacked_gb="),
-        (lambda: zipped(**{"a/data.pkl": bytes(2 * 10**7)}), {"unpacked_gb": 0.01}, "unpacked"),
+        (lambda: files.zipped({"X.npy": _claim((10**9, 384))}), {}, "unpacked_gb="),
+        (lambda: files.zipped({"a/data.pkl": bytes(2 * 10**7)}), {"unpacked_gb": 0.01}, "unpacked"),
         (_unwritten_hdf5, {}, "unpacked_gb="),
         (lambda: files.saved(torch.ones(1).expand(100, 10**7, 384)), {}, "unpacked_gb="),
         (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "unpacked_gb="),

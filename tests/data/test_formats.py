@@ -19,7 +19,7 @@ from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, SPELLINGS
 from wfsl_ext import InputError, load_embeddings
 from wfsl_ext.data.embeddings import GuessWarning
 from wfsl_ext.data.readers import safetensors_files
-from wfsl_ext.report import plan
+from wfsl_ext.report import plan, summary
 
 pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.data.embeddings.GuessWarning")
 
@@ -45,7 +45,16 @@ def test_every_format_gives_the_same_data(name, tmp_path):
 def test_every_format_gives_the_same_report(wfsl, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "MOST_EPISODES", 200)
     monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)
-    reports = {}
+    reports, built, build = {}, {}, summary.build_report
+
+    def build_once(embeddings, labels, **options):
+        """The same arrays give the same report, which is slow to make."""
+        arrays = [(a.dtype, a.shape, a.strides, a.tobytes()) for a in (embeddings, labels)]
+        if (key := tuple(arrays)) not in built:
+            built[key] = build(embeddings, labels, **options)
+        return built[key]
+
+    monkeypatch.setattr(summary, "build_report", build_once)
     for name, write in WRITERS.items():
         status, reports[name], _ = wfsl("report", put(tmp_path, write(NUMBERS)), "--json")
         assert status == 0, name
@@ -61,6 +70,9 @@ LABEL_FILES = {
     "Parquet": lambda y: files.parquet(kind=y),
     "lines": lambda y: "\r\n".join(map(str, y)).encode("utf-16"),
     "lines with a header": lambda y: pd.Series(y, name="Label").to_csv(index=False),
+    "JSON": lambda y: json.dumps(y.tolist()),
+    "xlsx": lambda y: files.workbook(a=[["Label"], *y[:, None].tolist()]),
+    "objects": lambda y: files.npy(y.astype(object)),
     "a series": lambda y: pd.Series(y).to_csv(),
     "a table": lambda y: pd.DataFrame({"file": files.ROWS, "class": y}).to_csv(sep=";"),
 }
@@ -140,11 +152,14 @@ def test_a_reader_brings_only_its_own_library(tmp_path):
     script = """
 import sys
 from wfsl_ext.data.embeddings import load_embeddings
-[load_embeddings(path) for path in sys.argv[1:]]
-print(list({"torch", "h5py", "pyarrow", "safetensors", "pandas"} & set(sys.modules)))
+others = {"torch", "h5py", "safetensors", "scipy", "openpyxl"}
+[load_embeddings(path) for path in sys.argv[1:-1]]
+print(list((others | {"pyarrow", "pandas", "bs4"}) & set(sys.modules)))
+load_embeddings(sys.argv[-1])
+print(list(others & set(sys.modules)))
 """
-    paths = [put(tmp_path, WRITERS[name](NAMES), name) for name in ("npz", "clean", "pickle, S2M2")]
-    assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"
+    paths = [put(tmp_path, WRITERS[name](NAMES), name) for name in ("npz", "pickle, S2M2", "clean")]
+    assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n" * 2
 
 
 def test_the_examples_in_the_manual(tmp_path, monkeypatch):

@@ -1,10 +1,13 @@
 """A small file cannot take much more memory than the limits allow, and sound ones still open."""
 
+import bz2
 import codecs
 import collections
+import gzip
 import io
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -12,7 +15,9 @@ import zlib
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
+import scipy.sparse
 import torch
 from test_pickles import Call
 
@@ -62,6 +67,24 @@ def calls(function, *arguments):
 def unlisted():
     content = beside(None, **OLD)
     return content[: content.rindex(b"\x80\x02]")] + b"\x80\x02]."
+
+
+def with_sheet(rows):
+    """A workbook whose XML is written as no spreadsheet would write it."""
+
+    def change(name, data):
+        return re.sub(b"<sheetData.*sheetData>", f"<sheetData>{rows}</sheetData>".encode(), data)
+
+    return repacked(files.workbook(a=[[1]]), change)
+
+
+def understated():
+    content = files.zipped({"a.csv": b"1" * CLAIM})
+    return content.replace(CLAIM.to_bytes(4, "little"), (100).to_bytes(4, "little"))
+
+
+def zeros(compression):
+    return files.ipc(pa.table({"e0": np.zeros(CLAIM // 8)}), compression=compression)
 
 
 LONG = "a" * 10**5
@@ -128,6 +151,22 @@ GREEDY = {
         OVER,
     ),
     "many strings": (lambda: with_dataset("y", shape=(10**6,), dtype="S2", fillvalue=b"ab"), OVER),
+    "gzip": (lambda: gzip.compress(b"a,1\n" * 2**18) * 1000, OVER),
+    "bzip2 streams": (lambda: bz2.compress(b"a" * 2**20) * 10**4, OVER),
+    "zip": (lambda: files.zipped({"a.csv": b"1" * 2 * LIMIT}), OVER),
+    "zip with a false size": (understated, "damaged"),
+    "zip with LZMA": (lambda: files.zipped({"a.csv": "a,1"}, zipfile.ZIP_LZMA), "unpack it first"),
+    "empty cells": (lambda: gzip.compress(b"a,1.5,2.5\n" * 300 + b"," * (LIMIT // 2)), OVER),
+    "JSON": (lambda: "[" + "[]," * 10**6 + "[]]", OVER),
+    "JSON with many keys": (lambda: json.dumps([{f"e{i}": 1} for i in range(4000)]), OVER),
+    "xlsx": (lambda: with_sheet("<row/>" * 10**6), OVER),
+    "xlsx with far cells": (lambda: with_sheet('<row><c r="XFD1"><v>1</v></c></row>' * 999), OVER),
+    "Feather, LZ4": (lambda: zeros("lz4"), OVER),
+    "Feather, Zstandard": (lambda: zeros("zstd"), OVER),
+    "Feather of nulls": (lambda: files.ipc(pa.table({"e0": pa.nulls(10**8)})), OVER),
+    "MATLAB": (lambda: files.matlab(X=np.zeros((1000, 1000))), OVER),
+    "MATLAB, sparse": (lambda: files.matlab(X=scipy.sparse.csc_matrix((10**4, 10**4))), OVER),
+    "objects in an npz": (lambda: files.npz(X=X, y=np.array([LONG.encode()] * 600, object)), OVER),
     "a long npy header": (
         lambda: repacked(
             files.npz(X=X),
@@ -154,7 +193,8 @@ from wfsl_ext import InputError, Limits, load_embeddings
 def memory(field):
     return 1024 * int(re.search(field + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 
-import h5py, torch, wfsl_ext.data.readers.labelled
+import bs4, h5py, openpyxl, pandas, scipy.io, torch, wfsl_ext.data.readers.labelled
+from wfsl_ext.data.readers.tables import csv_files, json_files, roles
 for path, gb in json.loads(sys.argv[1]):
     if os.fork():
         os.wait()

@@ -17,7 +17,7 @@ WORDS = ["label", "red", "green", "blue", "alpha"]
 # The table, what the message must say, and the options that settle it.
 IN_DOUBT = {
     "two label columns": (
-        table(NAMES, [*HEADER, "target"], after=[NUMBERS]),
+        table(NAMES, [*HEADER, "target"], after=[NUMBERS[::-1] // 2]),
         "'label', 'target' could be the label.*label_column=",
         {"label_column": "LABEL"},
     ),
@@ -65,6 +65,16 @@ IN_DOUBT = {
         "Run,3\n" + table(NAMES, None),
         "line 1 has 2 cells.*skip_lines=1",
         {"skip_lines": 1},
+    ),
+    "two sheets": (
+        files.workbook(notes=[["Birds"]], data=files.sheet_rows(NAMES)),
+        "sheets 'notes', 'data'.*sheet=",
+        {"sheet": "data"},
+    ),
+    "fractions with the name of an id, beside the series": (
+        table(NAMES, [*HEADER, "heat_index"], after=[SCORES]),
+        "'heat_index' is unlike the others",
+        {"ignore_columns": "heat_index"},
     ),
     "another delimiter": (table(NAMES, delimiter=":"), "no rows of numbers", {"delimiter": ":"}),
     "UTF-16 with no mark": (
@@ -143,6 +153,59 @@ def test_whole_numbers_throughout_need_their_label_named(tmp_path):
 def test_a_unit_that_never_fires_stays_in_the_embedding(tmp_path):
     path = put(tmp_path, table(NAMES, None, after=[[0] * len(NAMES)]))
     assert load_embeddings(path)[0].shape == (len(X), 5)
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_json"])
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["id", "NO", "refractive_index", "Unnamed: 3"], {}),
+        (["w", "y", "target", "z"], {}),
+        (["w", "y", "class", "z"], {"label_column": "label"}),
+    ],
+)
+def test_fractions_are_never_dropped_for_their_name(names, options, save, tmp_path):
+    columns = pd.DataFrame(X, columns=names).assign(label=NAMES, row_id=SHUFFLED[ROWS])
+    getattr(columns, save)(tmp_path / "pool")
+    assert_right(load_embeddings(tmp_path / "pool", **options))
+
+
+@pytest.mark.parametrize("names", [["label", "label_text"], ["category_id", "category"]])
+def test_a_label_beside_its_name(names, tmp_path):
+    header = [names[1], *HEADER[1:], names[0]]
+    assert_right(load_embeddings(put(tmp_path, table(NAMES, header, after=[NUMBERS]))))
+
+
+def test_numbers_in_single_quotes_are_labels(tmp_path):
+    labels = np.array(["'-1'", "'0'", "'1'"])[NUMBERS]
+    path = put(tmp_path, frame(labels).to_csv(header=False, index=False))
+    assert_right(load_embeddings(path), labels)
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+@pytest.mark.parametrize("header", [HEADER, WORDS, None])
+def test_true_and_false_are_1_and_0(header, spell, tmp_path):
+    path = put(tmp_path, table(NAMES, header, number=lambda value: spell(str(value > 1))))
+    np.testing.assert_array_equal(load_embeddings(path)[0], (X > 1).astype("f4"), strict=True)
+
+
+def test_true_and_false_among_numbers(tmp_path):
+    flags = NUMBERS > 0
+    path = put(tmp_path, table(NAMES, [*HEADER, "e4"], after=[flags]))
+    np.testing.assert_array_equal(load_embeddings(path)[0], np.c_[X, flags], strict=True)
+    assert_right(load_embeddings(put(tmp_path, table(flags, None))), flags.astype(str))
+
+
+def test_an_option_that_names_a_column_shows_the_header(tmp_path):
+    path = put(tmp_path, table(NAMES, ["kind", 0, 1, 2, 3]))
+    assert_right(load_embeddings(path, label_column="kind"))
+
+
+def test_a_label_keeps_its_spelling_among_the_numbers(tmp_path):
+    labels = np.array(["1.1", "1.10", "2"])[NUMBERS]
+    columns = pd.DataFrame(X)
+    columns.insert(2, "kind", labels)
+    assert_right(load_embeddings(put(tmp_path, columns.to_csv()), label_column="kind"), labels)
 
 
 def test_y_beside_x_is_a_coordinate(tmp_path):

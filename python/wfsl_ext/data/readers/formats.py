@@ -36,12 +36,13 @@ _SAFETENSORS = re.compile(rb".{4}\0{4}\s*\{", re.DOTALL)
 # Protocols 0 and 1 have no mark, so they are known by how a dict, a list or a name begins.
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(+[dl]p\d+\r?\n|\(*[}\]]q[\0\1]|\(*c[\w.]+\n\w+\n[p(q]")
 _JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[|\[[^\[\]]*\]\s*\Z)')
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
+_MARK = rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\0\0\xfe\xff"  # A byte-order mark.
+_BINARY = re.compile(rb"(?!%b).*[\0-\x08\x0e-\x19]" % _MARK, re.DOTALL)
 _REFUSED = [
     (rb".{257}ustar[\0 ]", "the file is a tar archive; unpack it first"),
     (rb"\xd0\xcf\x11\xe0", "the file is an old or encrypted spreadsheet; save it as CSV or xlsx"),
     (rb"version https://git-lfs", "the file is a Git LFS pointer, not data; run git lfs pull"),
-    (rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\Z", f"the file is empty: {_FORMATS}"),
+    (rb"(%b|\xff\xfe\0\0)?\Z" % _MARK, f"the file is empty: {_FORMATS}"),
 ]
 
 
@@ -74,11 +75,13 @@ def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
             raise InputError(message)
     if any(mark.startswith(head) for mark in (b"PK\3\4", b"\x93NUMPY", b"PAR1", _HDF5, b"\x80")):
         raise InputError(damaged("only its first bytes are there"))
-    unreadable = f"{_FORMATS}; it may be damaged or cut short, or be text that needs "
     # The start is judged first, so that a large file of another kind is never read whole.
-    start = _as_utf8(head, Choices()) if _CONTROL.search(head) and not choices.encoding else b""
-    if _CONTROL.search(start) or b"\0" in (utf8 := _as_utf8(file.read(), choices)):
-        raise InputError(f"{unreadable}{keyword('encoding')} (such as utf-16-le)")
+    is_binary = _BINARY.match(head) and not choices.encoding
+    if is_binary or b"\0" in (utf8 := _as_utf8(file.read(), choices)):
+        raise InputError(
+            f"{_FORMATS}; it may be damaged or cut short, or be text that needs "
+            f"{keyword('encoding')} (such as utf-16-le)"
+        )
     from wfsl_ext.data.readers.tables import csv_files, grids, json_files
 
     if not _JSON.match(utf8):

@@ -1,39 +1,76 @@
 """MATLAB's files: versions 5 to 7 through SciPy, and 7.3 as HDF5."""
 
 import math
+import struct
 import zlib
+from collections.abc import Iterator
 from functools import partial
+from io import BytesIO
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.arrays import label_keys
 from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.errors import InputError
 
-_HEADER_BYTES, _COMPRESSED = 128, 15
-
-
-def _check_size(file: IO[bytes], choices: Choices) -> None:
-    """SciPy unpacks a variable to its end, and a cell array declares no size."""
-    order: Any = "little" if file.read(_HEADER_BYTES).endswith(b"IM") else "big"
-    size = 0
-    while tag := file.read(8):
-        kind, length = (int.from_bytes(half, order) for half in (tag[:4], tag[4:]))
-        end, stream = file.tell() + length, zlib.decompressobj()
-        # zlib expands 1,032 times at the most.
-        while kind == _COMPRESSED and (packed := file.read(min(4096, end - file.tell()))):
-            size += len(stream.decompress(packed))
-            choices.limits.check_unpacked(size, "the start of the file")
-        file.seek(end)
+_HEADER_BYTES, _PACKED_BYTES_AT_ONCE = 128, 4096
+# The format's codes for the types of its elements, and for the classes of its arrays.
+_PLAIN_TYPES, _MATRIX, _COMPRESSED = {*range(1, 8), 9, 12, 13, 16, 17, 18}, 14, 15
+_CELL, _CHAR, _SPARSE, _LAST_NUMERIC, _IS_COMPLEX = 1, 4, 5, 15, 0x800
 
 
-def _variable(file: IO[bytes], name: str, shape: tuple[int, ...], kind: str) -> Stored:
+def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
+    """The type and the content of each."""
+    while data:
+        kind, size = struct.unpack_from(f"{order}II", data)
+        start, size, kind = (4, kind >> 16, kind & 0xFFFF) if kind >> 16 else (8, size, kind)
+        if start + size > len(data):
+            raise InputError(damaged("an array ends before its data does"))
+        yield kind, data[start : start + size]
+        data = data[start + size + (0 if kind == _COMPRESSED else -(start + size) % 8) :]
+
+
+def _unpacked(content: memoryview, order: str, limits: Limits) -> memoryview:
+    """It declares no size, so a first pass only counts."""
+    stream, size = zlib.decompressobj(), 0
+    for start in range(0, len(content), _PACKED_BYTES_AT_ONCE):
+        size += len(stream.decompress(content[start : start + _PACKED_BYTES_AT_ONCE]))
+        limits.check_unpacked(size, "the start of an array")
+    return next(_elements(memoryview(zlib.decompress(content)), order))[1]
+
+
+def _checked_count(array: memoryview, order: str) -> int:
+    """How many values it claims. SciPy crashes on a part that is missing or of an unknown type."""
+    (_, marks), (_, shape), _, *parts = _elements(array, order)
+    flags, _ = struct.unpack(f"{order}II", marks)
+    kind, count = flags & 0xFF, math.prod(np.frombuffer(shape, f"{order}u4").tolist())
+    if kind == _CELL and len(parts) == count:
+        return count + sum(_checked_count(part, order) for _, part in parts if part)
+    needed = (3 if kind == _SPARSE else 1) + bool(flags & _IS_COMPLEX)
+    is_whole = len(parts) == needed and _PLAIN_TYPES.issuperset(code for code, _ in parts)
+    if not (_CHAR <= kind <= _LAST_NUMERIC and is_whole and len(shape) >= 8):
+        raise InputError("holds an array that is damaged, or is not of numbers, text or cells")
+    return count
+
+
+def _variable(data: bytes, index: int, found: Any, limits: Limits) -> Stored:
     from scipy import io, sparse
 
+    name, shape, kind = found
+    order = "<" if data.startswith(b"IM", _HEADER_BYTES - 2) else ">"
+
     def fetch() -> NDArray[Any]:
-        array = io.loadmat(file, variable_names=[name])[name]
+        code, content = list(_elements(memoryview(data)[_HEADER_BYTES:], order))[index]
+        content = _unpacked(content, order, limits) if code == _COMPRESSED else content
+        limits.check_unpacked(4 * _checked_count(content, order), quote(name))
+        tag = struct.pack(f"{order}II", _MATRIX, len(content))
+        array = io.loadmat(BytesIO(data[:_HEADER_BYTES] + tag + content))[name]
         if sparse.issparse(array):
             array = array.tocsc()
             array.check_format()
@@ -47,8 +84,9 @@ def open_matlab(file: IO[bytes], choices: Choices) -> Keyed:
     from scipy import io
 
     with library_errors():
-        _check_size(file, choices)
-        keyed: Keyed = {found[0]: partial(_variable, file, *found) for found in io.whosmat(file)}
+        data = file.read()
+        variables = enumerate(io.whosmat(BytesIO(data)))
+    keyed: Keyed = {v[0]: partial(_variable, data, i, v, choices.limits) for i, v in variables}
     return with_points_in_rows(keyed, choices, is_hdf5=False)
 
 

@@ -45,8 +45,8 @@ def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
     if len(set(names)) < len(names):
         raise InputError(f"two columns have one name, among {quote_all(names)}")
     # A column of nulls can claim any length, and take no room.
-    choices.limits.check_unpacked(max(arrow.nbytes, len(arrow) * len(names)), "the table")
-    arrow.validate(full=True)
+    choices.limits.check_unpacked(len(arrow) * len(names), "the table")
+    arrow.validate(full=True)  # Before any other use, which a damaged offset would crash.
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
     columns = [column.cast(_stored_type(column.type)) for column in arrow.columns]

@@ -121,7 +121,7 @@ def number(cell: str, decimal: str, is_stated: bool) -> float | None:
 
 def fault_of(cell: Any, decimal: str) -> str:
     """Why a cell gave no finite number."""
-    if not cell:
+    if cell in (None, ""):
         return f"has no value ({keyword('ignore_columns')} leaves a column out)"
     if cell == "...":
         return "has a list that was shortened to '...' when printed; save it with .tolist()"

@@ -51,7 +51,8 @@ def _body(grid: Grid, layout: Layout) -> Iterator[Row]:
     width = len(names)
     for row in grid.rows(delimiter):
         # Files that were joined repeat their header. With one column, that could be a text.
-        if row.line < sample[0].line or (header and row.cells == header.cells and width > 1):
+        is_repeat = header and row.cells == header.cells and (kinds or width > 1)
+        if row.line < sample[0].line or is_repeat:
             continue
         if (kinds and len(row.cells) < width) or any(row.cells[width:]):
             hint = "; the file seems to be cut short" if grid.ends_mid_line else ""
@@ -119,8 +120,6 @@ def _is_filled(column: Any) -> bool:
 
 def _layout(grid: Grid, wanted: Wanted) -> Layout:
     choices, limits = grid.choices, grid.choices.limits
-    if next(grid.rows(WHOLE_LINES), None) is None:
-        raise InputError("the file is empty")
     if wanted == "embeddings":
         layout = number_layout(grid, choices)
     elif wanted == "labels":
@@ -129,7 +128,9 @@ def _layout(grid: Grid, wanted: Wanted) -> Layout:
         layout = text_layout(grid, choices, is_txt=wanted == "lines")
     if not layout.sample:
         sum(1 for _ in grid.rows(layout.delimiter))  # Raises what the sample passed over.
-        raise InputError("the table has a header and no rows")
+        raise InputError(
+            "the table has a header and no rows" if layout.header else "the file is empty"
+        )
     if _CELL_BYTES * len(grid.utf8) > unpacked_bytes(limits) and layout.delimiter != " ":
         limits.check_unpacked(_CELL_BYTES * grid.utf8.count(layout.delimiter.encode()), "the table")
     width = (layout.kinds or []).count(Kind.NUMBER)

@@ -154,6 +154,8 @@ def _names(header: Row, sample: list[Row], width: int) -> list[str]:
 def number_layout(grid: Grid, choices: Choices) -> Layout:
     delimiter = choices.delimiter or _delimiter(grid)
     rows = grid.sample(delimiter)
+    if not rows:
+        return Layout(delimiter, None, [], [])
     if not any(map(_has_data, rows)):
         sum(1 for _ in grid.rows(delimiter))  # Raises what the sample passed over.
         first = quote(delimiter.join(rows[0].cells))
@@ -161,10 +163,13 @@ def number_layout(grid: Grid, choices: Choices) -> Layout:
     body = _body(rows)
     width = _width(body)
     kinds = _kinds(body, width)
-    if choices.header is None:
+    # Numbers for names can leave a header in doubt, but not once an option names one of its cells.
+    named, first = str(choices.label_column or 1), rows[0].cells
+    is_named = not named.isdecimal() and named in first and filled_length(first) == width
+    if choices.header is None and not is_named:
         index = _find_header(rows, body, kinds)
     else:
-        index = 0 if choices.header else None
+        index = None if choices.header is False else 0
 
     if index is None:
         is_data = (_has_data(row) or _shares_a_label(row, body, kinds) for row in rows)

@@ -19,7 +19,7 @@ from wfsl_ext.data.readers.tables.named_columns import find_column, find_columns
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
-_SHORTEST_COUNTER = 4
+_FEW_ROWS = 4  # With fewer, distinct values or a run of them are no sign of anything.
 
 
 class _Roles:
@@ -56,7 +56,7 @@ class _Roles:
         if self.table.kinds[column] != Kind.NUMBER:
             return False
         values = self.table.values(column)
-        is_varied = may_repeat or 2 * len(np.unique(values)) > len(values)
+        is_varied = may_repeat or 2 * len(np.unique(values)) > max(len(values), _FEW_ROWS)
         return is_varied and not _is_whole(values[np.isfinite(values)])
 
     def one_of(self, called: list[int]) -> int:
@@ -73,13 +73,13 @@ class _Roles:
         self.label, self.needs_label = column, False
 
     def guess(self, candidates: list[int], role: str, is_noted: bool = True) -> int:
-        option = keyword(f"{role}_column")
+        option, has_file = keyword(f"{role}_column"), self.choices.label_file
         if len(candidates) != 1:
             raise InputError(
                 f"cannot tell which of the columns {self.table.quoted(self.kept)} is the {role}; "
                 f"name it with {option}"
-                + (f", or give {keyword('label_file')}" if role == "label" else "")
-                + ". With no header, they are called 1, 2, ..."
+                + (f", or give {keyword('label_file')}" if role == "label" and not has_file else "")
+                + (". With no header, they are called 1, 2, ..." if role == "text" else "")
             )
         # With no header, the one column of text can be nothing else.
         if is_noted and (self.table.has_header or self.table.kinds[candidates[0]] != Kind.TEXT):
@@ -130,7 +130,7 @@ def _repeats(values: NDArray[Any]) -> bool:
 
 
 def _counts_rows(values: NDArray[Any]) -> bool:
-    is_long = len(values) >= _SHORTEST_COUNTER
+    is_long = len(values) >= _FEW_ROWS
     return is_long and _is_whole(values) and bool((values[1:] - 1.0 == values[:-1]).all())
 
 
@@ -141,7 +141,7 @@ def _whole_among_fractions(values: dict[int, NDArray[Any]]) -> list[int]:
         # A unit that never fires is whole too.
         return [column for column in whole if (values[column] != values[column][0]).any()]
     first = values[whole[0]]
-    is_id = len(whole) > 1 and len(first) >= _SHORTEST_COUNTER and not _repeats(first)
+    is_id = len(whole) > 1 and len(first) >= _FEW_ROWS and not _repeats(first)
     return whole[:1] if is_id else []
 
 
@@ -175,7 +175,7 @@ def _dimensions(roles: _Roles) -> dict[int, NDArray[Any]]:
     kinds = (Kind.NUMBER,) if series else (Kind.NUMBER, Kind.EMPTY)
     columns = [c for c in roles.free if c in series or table.kinds[c] in kinds]
     if not columns:
-        raise InputError(f"none of the columns {table.quoted(roles.kept)} holds embeddings")
+        return {}
     if not series and choices.labelled and (texts := table.of_kind(Kind.TEXT, roles.free)):
         choices.guesses.append(
             f"the columns of text {table.quoted(texts)} are left out; "

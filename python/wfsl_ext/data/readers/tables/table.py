@@ -200,7 +200,7 @@ class Table:
     def vectors(self, column: int) -> NDArray[Any]:
         """`[rows, width]`, from a column of lists or of their text."""
         self._check_filled(column)
-        is_text = not pa.types.is_nested(self.arrow[column].type)
+        is_spelled = not (self.is_typed and pa.types.is_nested(self.arrow[column].type))
         for start in range(0, len(self.arrow), _ROWS_AT_ONCE):
             lists = self._lists(column, start)
             lengths, items = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
@@ -214,8 +214,8 @@ class Table:
                 cause = f"has {lengths[row]:,} values{within}, but {self.place(0)} has {width:,}"
                 raise self.fault(start + row, None if within else column, cause)
             # A null among whole numbers makes a NaN, which their type cannot keep.
-            if (is_text or matrix.dtype.kind != "f") and not np.isfinite(values).all():
+            if (is_spelled or matrix.dtype.kind != "f") and not np.isfinite(values).all():
                 item = int(np.isfinite(values).argmin())
                 raise self.fault(start + item // width, column, fault_of(items[item].as_py(), "."))
             matrix[start : start + len(lists)] = values.reshape(len(lists), width)
-        return matrix if self.is_typed and not is_text else narrowed(matrix)
+        return narrowed(matrix) if is_spelled else matrix

@@ -85,11 +85,11 @@ def label_layout(grid: Grid, choices: Choices) -> Layout:
     for delimiter in DELIMITERS if choices.label_column is not None else DELIMITERS.strip(" "):
         with contextlib.suppress(InputError):
             rows = list(grid.rows(delimiter))
-            if len(rows[0].cells) > 1 and len({len(row.cells) for row in rows}) == 1:
+            if len({len(row.cells) for row in rows}) == 1 and len(rows[0].cells) > 1:
                 break
     else:
         delimiter, rows = ONE_COLUMN, list(grid.rows(ONE_COLUMN))
-    first, chosen = rows[0].cells, str(choices.label_column)
+    first, chosen = rows[0].cells if rows else [""], str(choices.label_column)
     is_numbered = chosen.isdecimal() and 1 <= int(chosen) <= len(first)
     if choices.label_column is not None and not is_numbered:
         return _layout(delimiter, rows, has_header=True)

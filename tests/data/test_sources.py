@@ -1,0 +1,214 @@
+"""Shards, standard input and data frames, and what a file says about its own keys and labels."""
+
+import bz2
+import gzip
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import safetensors.numpy
+import scipy.sparse
+import torch
+from test_formats import assert_loads
+
+import embedding_files as files
+from embedding_files import FORMATS, NAMES, NUMBERS, X, frame, put
+from wfsl_ext import GuessWarning, InputError, Limits, load_embeddings
+from wfsl_ext.cli.reading import LabelledReading, Reading
+from wfsl_ext.cli.sources import read_source
+from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.labelled import read_embeddings
+from wfsl_ext.data.readers.texts import read_texts
+from wfsl_ext.report import plan
+
+pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.GuessWarning")
+
+POOL = frame(NAMES).rename(columns=str)
+TABLES = {
+    "csv": lambda rows: rows.to_csv(index=False).encode(),
+    "csv.gz": lambda rows: gzip.compress(rows.to_csv(index=False).encode()),
+    "jsonl": lambda rows: rows.to_json(orient="records", lines=True).encode(),
+    "parquet": lambda rows: files.written(rows.to_parquet, index=False),
+    "arrow": lambda rows: files.ipc(pa.table(rows.reset_index(drop=True)), pa.ipc.new_stream),
+    "xlsx": lambda rows: files.workbook(a=[list(rows), *rows.to_numpy().tolist()]),
+}
+
+
+@pytest.mark.parametrize("suffix", TABLES)
+def test_shards_are_one_table_in_the_order_of_their_names(suffix, tmp_path):
+    parts = {f"part-{start}.{suffix}": TABLES[suffix](POOL[start:][:8]) for start in (16, 0, 8)}
+    parts |= {"_SUCCESS": b"", ".part-0.crc": b"\0", "state.json": b"{}", "README.md": b"Birds"}
+    for name, content in parts.items():
+        put(tmp_path, content, name)
+    assert_loads(tmp_path, NAMES)
+    assert_loads(put(tmp_path, files.zipped(parts)), NAMES)
+
+
+def test_shards_that_do_not_belong_together(tmp_path):
+    put(tmp_path, "label,e0,e1\na,0.5,1.5\n", "test.csv")
+    put(tmp_path, "e1,label,e0\n3.5,b,2.5\n", "train.csv")
+    with pytest.warns(GuessWarning, match="splits 'test', 'train' are read as one table"):
+        assert load_embeddings(tmp_path)[0].tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    put(tmp_path, "label,e0,e1\nb,2.5,3.5\nb,x,3.5\n", "train.csv")
+    with pytest.raises(InputError, match=r"line 3 of 'train\.csv', column 'e0' has 'x'"):
+        load_embeddings(tmp_path)
+    put(tmp_path, "label,e0\nb,2.5\n", "train.csv")
+    with pytest.raises(InputError, match=r"'train\.csv' has the columns 'e1'"):
+        load_embeddings(tmp_path)
+
+
+def test_a_folder_is_not_mistaken_or_written_over(wfsl, tmp_path):
+    shard = put(tmp_path, files.table(NAMES), "a.csv")
+    assert "would replace" in wfsl("report", tmp_path, "--html", shard, "--overwrite")[2]
+    (tmp_path / "cats").mkdir()
+    assert "a folder of pictures needs --encoder" in wfsl("report", tmp_path)[2]
+
+
+@pytest.mark.parametrize("suffix", TABLES)
+def test_texts_and_unlabelled_rows_in_every_format(suffix, tmp_path):
+    texts, ids = [f"Café, no. {row}" for row in files.ROWS], [f"0{row}" for row in files.ROWS]
+    path = put(tmp_path, TABLES[suffix](POOL.assign(id=ids, text=texts)), f"a.{suffix}")
+    for source in path, tmp_path:
+        found = read_source(source, LabelledReading(), is_encoded=True).inputs
+        assert (found.items, found.labels.tolist()) == (texts, NAMES.tolist())
+        found = read_source(source, Reading(), is_encoded=False).inputs
+        np.testing.assert_array_equal(found.items, X, strict=True)
+        assert found.beside == [("label", NAMES.tolist()), ("id", ids), ("text", texts)]
+
+
+@pytest.fixture
+def pipe_in(monkeypatch):
+    return lambda content: monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+
+@pytest.mark.parametrize("name", ["gzip", "npz", "torch dict", "HDF5", "Parquet, easyfsl", "xlsx"])
+def test_standard_input(name, pipe_in):
+    pipe_in(FORMATS[name](NAMES))
+    assert_loads("-", NAMES)
+
+
+def test_standard_input_keeps_to_the_limit_and_may_be_looked_at_twice(pipe_in, wfsl):
+    pipe_in(files.npy(X))
+    with pytest.raises(InputError, match="file_gb"):
+        load_embeddings("-", limits=Limits(file_gb=1e-7))
+    pipe_in(b"text,label\nhello,a\n")
+    assert "pass --encoder" in wfsl("report", "-")[2]
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, pa.Codec("zstd").compress])
+def test_a_compressed_file_of_arrays(compress, tmp_path):
+    content = compress(safetensors.numpy.save({"X": X, "y": NUMBERS}))
+    assert_loads(put(tmp_path, bytes(content)), NUMBERS)
+
+
+def test_a_data_frame_gets_the_roles_that_its_file_would():
+    columns = frame(NAMES).assign(id=files.SHUFFLED[files.ROWS])
+    assert_loads(columns.set_axis(np.arange(len(X)) ** 2), NAMES)
+    with pytest.raises(InputError, match="the data frame: column 'score' is unlike the others"):
+        load_embeddings(columns.assign(score=0.5))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("words", [100, 10_000], ids=["buffered", "written at once"])
+def test_an_output_that_cannot_be_written(words):
+    script = (
+        f"from wfsl_ext.cli import main; main.app = lambda **_: print('a ' * {words}); main.main()"
+    )
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([sys.executable, "-c", script], stdout=full, stderr=subprocess.PIPE)
+    message = b"wfsl: the output cannot be written: No space left on device\n"
+    assert (result.returncode, result.stderr) == (1, message)
+
+
+def class_labelled(labels, save=lambda arrow: files.written(lambda f: pq.write_table(arrow, f))):
+    features = {"label": {"_type": "ClassLabel", "names": ["oak", "ash", "elm"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    columns = {"embedding": list(X), "text": NAMES, "label": labels}
+    return save(pa.table(columns, metadata=metadata))
+
+
+PARTLY = np.where(np.arange(len(X)) % 8 == 3, -1, NUMBERS)
+
+
+@pytest.mark.parametrize("options", [{}, {"save": files.ipc}], ids=["Parquet", "Arrow"])
+def test_minus_one_in_a_class_label_means_unlabelled(options, tmp_path):
+    path, kept = put(tmp_path, class_labelled(PARTLY, **options)), PARTLY >= 0
+    for source, given in (path, {}), (put(tmp_path, files.npy(X), "x"), {"label_file": path}):
+        with pytest.warns(GuessWarning, match="3 of the 24 rows are left out"):
+            assert_loads(source, NUMBERS[kept], X[kept], **given)
+    assert read_texts(str(path), Choices()).items == NAMES[kept].tolist()
+    assert len(read_embeddings(path, Choices(labelled=False)).items) == len(X)
+    with pytest.raises(InputError, match="no row has a label"):
+        load_embeddings(put(tmp_path, class_labelled([-1] * len(X), **options)))
+    assert_loads(put(tmp_path, files.parquet(X=list(X), label=PARTLY)), PARTLY)
+
+
+def test_the_report_shows_the_names_of_a_class_label(wfsl, tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_EPISODES", 200)
+    monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)
+    held_out = put(tmp_path, files.npz(X=X + 0.1, y=NUMBERS), "held out")
+    _, out, err = wfsl(
+        "report", put(tmp_path, class_labelled(PARTLY)), "--held-out", held_out, "--json"
+    )
+    assert {row["label"] for row in json.loads(out)["per_class"]} == {"ash", "elm", "oak"}
+    assert "classifier lacks" not in out
+    assert "3 of the 24 rows are left out" in err
+
+
+SAVERS = {
+    "torch": lambda arrays: files.saved({k: torch.tensor(v) for k, v in arrays.items()}),
+    "pickle": pickle.dumps,
+    "npz": lambda arrays: files.npz(**arrays),
+}
+
+
+@pytest.mark.parametrize("save", SAVERS)
+@pytest.mark.parametrize(
+    "keys", [("train_x", "test_x"), ("X_train", "X_val"), ("trainFeats", "testFeats")]
+)
+def test_splits_are_not_taken_for_classes(keys, save, tmp_path):
+    path = put(tmp_path, SAVERS[save]({keys[0]: X[:8], keys[1]: X[8:]}))
+    with pytest.raises(InputError, match=f"'{keys[0]}', '{keys[1]}'.*keys_as_classes=True"):
+        load_embeddings(path)
+    assert_loads(path, [keys[0]] * 8 + [keys[1]] * 16, keys_as_classes=True)
+
+
+@pytest.mark.parametrize("keys", [("train", "bus"), ("train_x", "car"), ("test_tube", "base_ball")])
+def test_a_class_may_be_called_train(keys, tmp_path):
+    path = put(tmp_path, pickle.dumps({keys[0]: X[:8], keys[1]: X[8:]}))
+    assert_loads(path, [keys[0]] * 8 + [keys[1]] * 16)
+
+
+def test_hdf5_links_are_followed_only_inside_the_file(tmp_path):
+    other = put(tmp_path, files.hdf5(X=X), "other")
+    links = {"embeddings": "/latest/vectors", "latest": "run", "loop": "loop", "out": "/far/X"}
+    content = {name: h5py.SoftLink(target) for name, target in links.items()}
+    content |= {"run/vectors": X, "labels": NUMBERS, "y": h5py.SoftLink("labels")}
+    path = put(tmp_path, files.hdf5(**content, far=h5py.ExternalLink(other, "/")))
+    assert_loads(path, NUMBERS)
+    assert_loads(path, NUMBERS, embeddings_key="latest/vectors")
+    for key in "loop", "out", "far/X":
+        with pytest.raises(InputError, match="found the keys 'labels', 'run/vectors'"):
+            load_embeddings(path, embeddings_key=key)
+
+
+@pytest.mark.parametrize("points", [X.T, X], ids=["in rows", "in columns"])
+def test_matlab_7_3(points, tmp_path):
+    with h5py.File(tmp_path / "pool", "w", userblock_size=512) as store:
+        store.update({"fts": points, "labels": NUMBERS[None] / 1})
+    with open(tmp_path / "pool", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    assert_loads(tmp_path / "pool", NUMBERS)
+
+
+def test_a_sparse_matlab_matrix(tmp_path):
+    path = put(tmp_path, files.matlab(X=scipy.sparse.csc_matrix(X.astype(float)), Y=NUMBERS))
+    assert_loads(path, NUMBERS, X.astype(float))
