@@ -64,7 +64,8 @@ def _as_utf8(data: bytes, choices: Choices) -> bytes:
     if text.original_encoding == "cp1252":
         # A wrong guess can misspell a label, but cannot change a number or join two classes.
         choices.guesses.append(f"the text is not UTF-8, and is read as cp1252; {option} settles it")
-    return text.markup if text.original_encoding == "utf-8" else str(text.unicode_markup).encode()
+    is_utf8 = text.original_encoding == "utf-8"
+    return text.detector.markup if is_utf8 else str(text.unicode_markup).encode()
 
 
 def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
