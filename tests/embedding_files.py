@@ -59,10 +59,10 @@ def parquet(**columns):
 
 
 def ipc(arrow, new=pa.ipc.new_file, compression=None):
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+
     def save(file):
-        with new(
-            file, arrow.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
-        ) as out:
+        with new(file, arrow.schema, options=options) as out:
             out.write_table(arrow)
 
     return written(save)
@@ -243,6 +243,7 @@ SPELLINGS = {
     "JSON Lines": lambda y: "\r\n\r\n".join(map(json.dumps, _records(y))),
     "JSON in UTF-16": lambda y: json.dumps(_records(y), indent=1).encode("utf-16"),
     "JSON in a wrapper": lambda y: json.dumps({"model": "m", "data": _records(y)}),
+    "JSON of rows": lambda y: json.dumps(sheet_rows(y)),
     "JSON of arrays": lambda y: json.dumps({"X": X.tolist(), "y": y.tolist()}),
     "JSON of columns": lambda y: json.dumps(frame(y).to_dict("list")),
     "JSON with numbers as text": lambda y: frame(y).astype(str).to_json(orient="records"),

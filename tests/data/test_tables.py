@@ -208,6 +208,14 @@ def test_a_label_keeps_its_spelling_among_the_numbers(tmp_path):
     assert_right(load_embeddings(put(tmp_path, columns.to_csv()), label_column="kind"), labels)
 
 
+def test_the_label_column_of_a_label_file_takes_no_dimension(tmp_path):
+    labels = put(
+        tmp_path, frame(NAMES).to_csv(header=False, index=False, columns=["label", 0]), "y"
+    )
+    path = put(tmp_path, pd.DataFrame(X).to_csv(header=False, index=False))
+    assert_right(load_embeddings(path, label_file=labels, label_column=1))
+
+
 def test_y_beside_x_is_a_coordinate(tmp_path):
     embeddings, labels = load_embeddings(put(tmp_path, "x,y,class\n0.5,1.5,a\n2.5,3.5,b\n"))
     assert (embeddings.tolist(), labels.tolist()) == ([[0.5, 1.5], [2.5, 3.5]], ["a", "b"])

@@ -85,10 +85,9 @@ def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
         )
     from wfsl_ext.data.readers.tables import csv_files, grids, json_files
 
-    if not _JSON.match(utf8):
-        return partial(csv_files.read_grid, grids.Grid(utf8, choices))
-    found = json_files.read_json(utf8, choices)
-    return found if isinstance(found, (Stored, dict)) else lambda _: found
+    if _JSON.match(utf8):
+        return json_files.open_json(utf8, choices)
+    return partial(csv_files.read_grid, grids.Grid(utf8, choices))
 
 
 def _open_shards(names: list[str], opener: Callable[[str], Any], choices: Choices) -> Content:
@@ -124,8 +123,9 @@ def _open_zip(file: IO[bytes], path: str | None, choices: Choices, depth: int) -
     if any(name.endswith(".npy") for name in members):
         yield open_npz(archive, choices)
         return
-    packed.check_zip(archive, choices.limits)
-    if {"xl/workbook.xml", "[Content_Types].xml"}.issubset(members):
+    is_workbook = {"xl/workbook.xml", "[Content_Types].xml"}.issubset(members)
+    packed.check_zip(archive, choices.limits, is_xml=is_workbook)
+    if is_workbook:
         from wfsl_ext.data.readers.tables import csv_files, xlsx_files
 
         yield lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)

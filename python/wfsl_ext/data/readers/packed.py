@@ -1,6 +1,7 @@
 """Takes the bytes of a compressed file or of standard input into memory, within the limits."""
 
 import bz2
+import copy
 import functools
 import gzip
 import lzma
@@ -10,11 +11,14 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
+from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.stored import library_errors
 from wfsl_ext.errors import InputError
 
 _BYTES_AT_ONCE = 2**20
+_TAG_BYTES = 64  # The least that an XML parser takes for one.
+_IS_ENCRYPTED = 1
 
 
 def _zstandard(file: IO[bytes]) -> Any:
@@ -45,17 +49,22 @@ def unpacked(file: IO[bytes], head: bytes, limits: Limits) -> bytes | None:
         return opener(file).read(size)
 
 
-def check_zip(archive: zipfile.ZipFile, limits: Limits) -> None:
-    """zipfile stops a deflated member at its declared size, but unpacks others to their end."""
-    members = archive.infolist()
+def check_zip(archive: zipfile.ZipFile, limits: Limits, is_xml: bool) -> None:
+    """Reads every member in pieces, since one whole read would not stop at its declared size."""
+    members, tags = archive.infolist(), 0
     limits.check_unpacked(sum(member.file_size for member in members), "the archive")
     if {member.compress_type for member in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise InputError("the zip archive is not packed with deflate; unpack it first")
-    with library_errors():
-        for member in members:  # In pieces, since one whole read would not stop at that size.
-            with archive.open(member) as file:
-                while file.read(_BYTES_AT_ONCE):
-                    pass
+    for member in map(copy.copy, members):
+        if member.flag_bits & _IS_ENCRYPTED:
+            raise InputError("the zip archive needs a password; unpack it first")
+        member.file_size = room = member.file_size + 1
+        with library_errors(), archive.open(member) as file:
+            while piece := file.read(_BYTES_AT_ONCE):
+                room, tags = room - len(piece), tags + (piece.count(b"<") if is_xml else 0)
+                limits.check_unpacked(tags * _TAG_BYTES, "the start of the workbook")
+        if room != 1:
+            raise InputError(damaged("a member does not have the size that it declares"))
 
 
 @functools.lru_cache(maxsize=1)  # A command may look at its input twice.

@@ -11,7 +11,7 @@ from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_vector, quote_all
 from wfsl_ext.data.readers.stored import library_errors
-from wfsl_ext.data.readers.tables.cells import Kind, column_kind
+from wfsl_ext.data.readers.tables.cells import DATA, Kind, column_kind
 from wfsl_ext.data.readers.tables.table import SAMPLE_ROWS, Table, cells_of, is_number
 from wfsl_ext.errors import InputError
 
@@ -25,25 +25,29 @@ def _stored_type(dtype: Any) -> Any:
 def _kind(dtype: Any) -> Kind:
     if isinstance(dtype, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
         return Kind.LIST if is_number(dtype.value_type) else Kind.TEXT
-    return Kind.NUMBER if is_number(dtype) or pa.types.is_decimal(dtype) else Kind.TEXT
+    return Kind.NUMBER if is_number(dtype) else Kind.TEXT
 
 
 def _kinds(arrow: Any) -> list[Kind]:
     """Text is searched for numbers only if no column with a type could be the embedding."""
     names, kinds = arrow.column_names, list(map(_kind, arrow.schema.types))
     candidates = [i for i, name in enumerate(names) if not (is_label(name) or is_identifier(name))]
-    is_all_text = all(kinds[i] == Kind.TEXT for i in candidates)
+    numbers = sum(kinds[i] == Kind.NUMBER for i in candidates)
     for i in candidates if Kind.LIST not in kinds else ():
-        if kinds[i] == Kind.TEXT and (is_all_text or is_vector(names[i])):
-            cells = cells_of(arrow[i][:SAMPLE_ROWS])
-            kinds[i] = column_kind(cell.strip() if isinstance(cell, str) else "x" for cell in cells)
+        if kinds[i] == Kind.TEXT and (numbers < 2 or is_vector(names[i])):
+            kind = column_kind(str(cell).strip() for cell in cells_of(arrow[i][:SAMPLE_ROWS]))
+            kinds[i] = kind if kind == Kind.LIST or (kind in DATA and not numbers) else Kind.TEXT
     return kinds
 
 
-def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
-    names, metadata = arrow.column_names, arrow.schema.metadata or {}
+def _distinct(names: list[str]) -> list[str]:
     if len(set(names)) < len(names):
         raise InputError(f"two columns have one name, among {quote_all(names)}")
+    return names
+
+
+def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
+    names, metadata = _distinct(arrow.column_names), arrow.schema.metadata or {}
     # A column of nulls can claim any length, and take no room.
     choices.limits.check_unpacked(len(arrow) * len(names), "the table")
     arrow.validate(full=True)  # Before any other use, which a damaged offset would crash.
@@ -86,7 +90,7 @@ def read_parquet(source: IO[bytes], choices: Choices) -> Table:
     with library_errors():
         metadata = pq.read_metadata(source)
         schema = metadata.schema.to_arrow_schema()
-        types = dict(zip(schema.names, map(_stored_type, schema.types), strict=True))
+        types = dict(zip(_distinct(schema.names), map(_stored_type, schema.types), strict=True))
         # Such as the pictures themselves, which can have no role and may be most of the file.
         bulky = {n for n, t in types.items() if pa.types.is_nested(t) and _kind(t) != Kind.LIST}
         names = [name for name in types if name not in bulky]

@@ -4,8 +4,8 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from wfsl_ext._core.spelling import keyword, limit
 from wfsl_ext.data.readers.choices import Choices
@@ -19,6 +19,7 @@ WHOLE_LINES = "\n"  # As a delimiter: each line is one cell, with any quotes tha
 
 _SAMPLE_CHARACTERS, _LEAST_SAMPLE_ROWS = 200_000, 12
 _CHARACTERS_A_VALUE = 100
+_STRING_BYTES = 64  # A Python string, and its place in a list.
 
 
 class Row(NamedTuple):
@@ -107,3 +108,30 @@ class Grid:
                 f"the text above line {start.line} is read as a title; "
                 f"{keyword('skip_lines')} settles it"
             )
+
+
+def sheet_rows(rows: Iterable[Sequence[Any]], choices: Choices) -> Iterator[Row]:
+    """The rows that are not blank, with each value as CSV would spell it."""
+    nbytes, decimal = 0, choices.decimal or "."
+    for line, values in enumerate(rows, 1):
+        cells = []
+        for value in values:
+            text = "" if value is None else str(value).strip()
+            nbytes += _STRING_BYTES + len(text)  # Any number of cells may share one long text.
+            choices.limits.check_unpacked(nbytes, "the start of the sheet")
+            cells.append(text.replace(".", decimal) if isinstance(value, float) else text)
+        if line > choices.skip_lines and any(cells):
+            yield Row(line, cells)
+
+
+class Sheet(Grid):
+    """Rows that are already split into cells."""
+
+    def __init__(self, rows: Iterable[Sequence[Any]], choices: Choices) -> None:
+        super().__init__(b"", choices)
+        self._rows = list(sheet_rows(rows, choices))
+        self._width = max((len(row.cells) for row in self._rows), default=0)
+        choices.limits.check_unpacked(8 * self._width * len(self._rows), "the sheet")
+
+    def rows(self, delimiter: str) -> Iterator[Row]:
+        return (Row(n, cells + [""] * (self._width - len(cells))) for n, cells in self._rows)

@@ -1,16 +1,21 @@
 """JSON and JSON Lines."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.readers.choices import Choices
+from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_label
 from wfsl_ext.data.readers.objects import open_object
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.data.readers.tables.arrow_files import from_arrow
+from wfsl_ext.data.readers.tables.csv_files import read_grid
+from wfsl_ext.data.readers.tables.grids import Sheet
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
@@ -19,17 +24,17 @@ _ITEM_BYTES, _CONTAINER_BYTES = 32, 80  # As for a pickle.
 
 def _parsed(utf8: bytes) -> Any:
     """The one value in the file, or the list of those on its lines."""
-    values, line = [], 0
     try:
-        try:
-            return json.loads(utf8)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-        for line, text in enumerate(utf8.splitlines()):  # noqa: B007
-            values += [json.loads(text)] if text.strip() else []
+        return json.loads(utf8)
     except json.JSONDecodeError as error:
-        raise InputError(damaged(f"line {line + error.lineno} is not JSON: {error.msg}")) from None
+        if error.msg != "Extra data":
+            raise
+    values = []
+    for line, text in enumerate(utf8.splitlines(), 1):
+        try:
+            values += [json.loads(text)] if text.strip() else []
+        except json.JSONDecodeError as error:
+            raise InputError(damaged(f"line {line} is not JSON: {error.msg}")) from None
     return values
 
 
@@ -39,8 +44,6 @@ def _all(items: Any, kind: type) -> bool:
 
 def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
     """The rows, from any way in which pandas or a web service lays a table out."""
-    if _all(content, list) and not _all(content[0], list) and str in map(type, content[0]):
-        return [dict(enumerate(row, 1)) for row in content]
     if not isinstance(content, dict) or choices.embeddings_key or choices.keys_as_classes:
         return content if _all(content, dict) else None
     values = list(content.values())
@@ -66,18 +69,19 @@ def _column(cells: list[Any]) -> Any:
         return pa.array([None if cell is None else str(cell) for cell in cells])
 
 
-def read_json(utf8: bytes, choices: Choices) -> Stored | Keyed | Table:
+def open_json(utf8: bytes, choices: Choices) -> Stored | Keyed | Callable[[Wanted], Table]:
     """A table if it has rows. Anything else is read as a pickle of the same objects would be."""
     containers = utf8.count(b"[") + 3 * utf8.count(b"{")
     nbytes = _ITEM_BYTES * (utf8.count(b",") + utf8.count(b"\n")) + _CONTAINER_BYTES * containers
     choices.limits.check_unpacked(nbytes, "the JSON")
     with library_errors():
         content = _parsed(utf8)
+        if _all(content, list) and (choices.label_column or str in map(type, content[0])):
+            return partial(read_grid, Sheet(content, choices))
         if (records := _records(content, choices)) is None:
             return open_object(content, choices)
         names = dict.fromkeys(name for record in records for name in record)
         choices.limits.check_unpacked(8 * len(records) * len(names), "the table")
         arrow = pa.table({str(n): _column([record.get(n) for record in records]) for n in names})
         table = from_arrow(arrow.flatten(), choices, is_typed=False)
-    table.has_header = not _all(content, list)
-    return table
+    return lambda _: table

@@ -166,7 +166,7 @@ def number_layout(grid: Grid, choices: Choices) -> Layout:
     # Numbers for names can leave a header in doubt, but not once an option names one of its cells.
     named, first = str(choices.label_column or 1), rows[0].cells
     is_named = not named.isdecimal() and named in first and filled_length(first) == width
-    if choices.header is None and not is_named:
+    if choices.header is None and (choices.label_file or not is_named):
         index = _find_header(rows, body, kinds)
     else:
         index = None if choices.header is False else 0

@@ -29,7 +29,9 @@ class _Roles:
         self, table: Table, ignored: list[int], taken: list[int], needs_label: bool
     ) -> None:
         self.table, self.choices, self.needs_label = table, table.choices, needs_label
-        names, given = table.names, table.choices.label_column
+        # With a label file, the option names a column of that file.
+        names, is_own = table.names, needs_label or not self.choices.label_file
+        given = self.choices.label_column if is_own else None
         self.kept = sorted(set(range(len(names))).difference(ignored))
         free = sorted(set(self.kept).difference(taken))
         is_plane = "x" in (plain(names[c]) for c in table.of_kind(Kind.NUMBER, range(len(names))))
