@@ -63,4 +63,5 @@ def test_csv(quoting, threads, tables, tmp_path):
 
     ours, theirs = costs[ROWS]
     assert (ours[:2] <= MOST_RATIO * theirs[:2]).all()
-    assert (ours <= MOST_GROWTH * costs[ROWS // 10][0]).all()
+    # The two sizes are timed minutes apart, so their wall times differ by the machine's load too.
+    assert (ours[1:] <= MOST_GROWTH * costs[ROWS // 10][0][1:]).all()
