@@ -74,7 +74,7 @@ def matlab(**arrays):
 
 def zipped(members, method=zipfile.ZIP_DEFLATED):
     def save(file):
-        with zipfile.ZipFile(file, "w", method) as archive:
+        with zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
             for name, content in members.items():
                 archive.writestr(name, content)
 
@@ -178,9 +178,9 @@ def comma(value):
     return str(value).replace(".", ",")
 
 
-def lists(y, spell, **options):
+def lists(y, spell, save="to_csv", **options):
     cells = {"text": [f"sentence; {i}" for i in range(len(y))], "embedding": list(map(spell, X))}
-    return pd.DataFrame({**cells, "Class Name": y}).to_csv(**options)
+    return getattr(pd.DataFrame({**cells, "Class Name": y}), save)(**options)
 
 
 def _german(y):
@@ -245,6 +245,7 @@ SPELLINGS = {
     "JSON in a wrapper": lambda y: json.dumps({"model": "m", "data": _records(y)}),
     "JSON of rows": lambda y: json.dumps(sheet_rows(y)),
     "JSON of arrays": lambda y: json.dumps({"X": X.tolist(), "y": y.tolist()}),
+    "JSON, lists of text": lambda y: lists(y, lambda row: list(map(str, row)), "to_json"),
     "JSON of columns": lambda y: json.dumps(frame(y).to_dict("list")),
     "JSON with numbers as text": lambda y: frame(y).astype(str).to_json(orient="records"),
     **{

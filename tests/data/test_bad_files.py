@@ -104,6 +104,7 @@ FAULTS = {
     "empty": (b"", "the file is empty"),
     "blank": ("\ufeff\r\n \r\n", "the file is empty"),
     "a header alone": ("label,e0,e1\n", "no rows"),
+    "a header twice": ("label,0,1\nlabel,0,1\n", "no rows"),
     "no rows, npz": (files.npz(X=X[:0], y=NUMBERS[:0]), "got shape [0, 4]"),
     "no rows, Parquet": (files.parquet(X=pa.array([], pa.float32())), "no rows"),
     "cut table": (table(NUMBERS)[:-25], "cut short"),

@@ -33,12 +33,8 @@ DICTS = b"\x80\x02(" + b"}" * 10**6 + b"t."
 
 
 def repacked(content, change=lambda name, data: data, method=zipfile.ZIP_DEFLATED):
-    def save(file):
-        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w", method) as new:
-            for name in old.namelist():
-                new.writestr(name, change(name, old.read(name)))
-
-    return files.written(save)
+    with zipfile.ZipFile(io.BytesIO(content)) as old:
+        return files.zipped({name: change(name, old.read(name)) for name in old.namelist()}, method)
 
 
 def repeated(*shape, dtype=torch.uint8):

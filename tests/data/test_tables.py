@@ -67,8 +67,8 @@ IN_DOUBT = {
         {"skip_lines": 1},
     ),
     "two sheets": (
-        files.workbook(notes=[["Birds"]], data=files.sheet_rows(NAMES)),
-        "sheets 'notes', 'data'.*sheet=",
+        files.workbook(old=files.sheet_rows(NAMES)[:3], data=files.sheet_rows(NAMES)),
+        "sheets 'old', 'data'.*sheet=",
         {"sheet": "data"},
     ),
     "fractions with the name of an id, beside the series": (
@@ -95,6 +95,11 @@ GUESSED = {
         pd.DataFrame(X, NAMES).to_csv(),
         "'column1' is read as the label",
         {"label_column": "column1"},
+    ),
+    "a sheet of notes": (
+        files.workbook(notes=[["Birds"], ["Run", 3]], data=files.sheet_rows(NAMES)),
+        "sheet 'data' is read; sheet=",
+        {"sheet": "data"},
     ),
     "a counter": (
         table(NAMES, ["sample", *HEADER], before=[ROWS]),

@@ -122,6 +122,7 @@ def read_ipc(source: IO[bytes], choices: Choices) -> Table:
 
 def read_frame(frame: Any, choices: Choices) -> Table:
     try:
-        return from_arrow(pa.table(frame), choices)
+        is_pandas = hasattr(frame, "iloc")  # Its names may be numbers, as Arrow's may not.
+        return from_arrow(pa.table(frame.rename(columns=str) if is_pandas else frame), choices)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(str(error)) from None

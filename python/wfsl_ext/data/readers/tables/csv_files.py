@@ -25,6 +25,7 @@ from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.data.readers.tables.word_layout import label_layout, text_layout
 from wfsl_ext.errors import InputError
 
+_NO_ROWS = "the table has a header and no rows"
 _BLOCK_BYTES = 2**22
 _CELL_BYTES = 4  # The least that one takes in memory.
 _MOST_OTHER_NUMBERS = 100  # Columns such as ids, which may prove to be no part of the embedding.
@@ -74,6 +75,8 @@ def _read_tidied(grid: Grid, layout: Layout) -> list[Any]:
     for count, row in enumerate(_body(grid, layout), 1):
         grid.choices.limits.check_unpacked(_CELL_BYTES * count * len(row.cells), "the table")
         longest = max(longest, writer.writerow(row.cells))
+    if not longest:
+        raise InputError(_NO_ROWS)
     types = [pa.string()] * len(layout.names)
     return _read_csv(text.detach().getvalue(), types, longest, newlines_in_values=True)
 
@@ -128,9 +131,7 @@ def _layout(grid: Grid, wanted: Wanted) -> Layout:
         layout = text_layout(grid, choices, is_txt=wanted == "lines")
     if not layout.sample:
         sum(1 for _ in grid.rows(layout.delimiter))  # Raises what the sample passed over.
-        raise InputError(
-            "the table has a header and no rows" if layout.header else "the file is empty"
-        )
+        raise InputError(_NO_ROWS if layout.header else "the file is empty")
     if _CELL_BYTES * len(grid.utf8) > unpacked_bytes(limits) and layout.delimiter != " ":
         limits.check_unpacked(_CELL_BYTES * grid.utf8.count(layout.delimiter.encode()), "the table")
     width = (layout.kinds or []).count(Kind.NUMBER)

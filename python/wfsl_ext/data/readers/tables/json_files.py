@@ -1,5 +1,6 @@
 """JSON and JSON Lines."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from functools import partial
@@ -63,10 +64,12 @@ def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
 
 
 def _column(cells: list[Any]) -> Any:
-    try:
-        return pa.array(cells)
-    except (pa.ArrowException, OverflowError):  # Cells of several types are read as CSV's are.
-        return pa.array([None if cell is None else str(cell) for cell in cells])
+    """Cells of several types, and lists of text, are spelled out and read as CSV's cells are."""
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if (column := pa.array(cells)).type != pa.list_(pa.string()):
+            return column
+    cells = [f"[{', '.join(map(str, c))}]" if isinstance(c, list) else c for c in cells]
+    return pa.array([None if cell is None else str(cell) for cell in cells])
 
 
 def open_json(utf8: bytes, choices: Choices) -> Stored | Keyed | Callable[[Wanted], Table]:

@@ -158,8 +158,8 @@ def number_layout(grid: Grid, choices: Choices) -> Layout:
         return Layout(delimiter, None, [], [])
     if not any(map(_has_data, rows)):
         sum(1 for _ in grid.rows(delimiter))  # Raises what the sample passed over.
-        first = quote(delimiter.join(rows[0].cells))
-        raise InputError(f"the file is text, but no rows of numbers follow its first, {first}")
+        line = quote(delimiter.join(rows[0].cells))
+        raise InputError(f"the file is text, but no rows of numbers follow its first, {line}")
     body = _body(rows)
     width = _width(body)
     kinds = _kinds(body, width)

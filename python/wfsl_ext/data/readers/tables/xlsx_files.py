@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 from typing import IO, Any
 
 import openpyxl
@@ -9,12 +10,14 @@ import openpyxl
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.names import quote, quote_all
+from wfsl_ext.data.readers.names import is_label, quote, quote_all
 from wfsl_ext.data.readers.stored import library_errors
+from wfsl_ext.data.readers.tables.cells import DATA, kind_of
 from wfsl_ext.data.readers.tables.grids import Sheet, sheet_rows
 from wfsl_ext.errors import InputError
 
 _MOST_ROWS = 2**20  # Excel's own limit.
+_SAMPLE_ROWS = 20
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
@@ -25,14 +28,27 @@ def _rows(sheet: Any) -> Iterator[Any]:
         yield row
 
 
+def _likeliest(sheets: dict[str, Any], choices: Choices) -> list[str]:
+    """The visible sheets that have cells, or the one among them that is more than notes."""
+    filled, tables = [], []
+    for name in (name for name, sheet in sheets.items() if sheet.sheet_state == "visible"):
+        rows = [row.cells for row in islice(sheet_rows(_rows(sheets[name]), choices), _SAMPLE_ROWS)]
+        filled += [name] * bool(rows)
+        has_header = any(len(row) > 1 and any(map(is_label, row)) for row in rows[:-1])
+        data = sum(any(kind_of(cell) in DATA for cell in row) for row in rows)
+        tables += [name] * (has_header or 2 * data > len(rows) > 1)
+    if len(tables) == 1 < len(filled):
+        choices.guesses.append(f"sheet {quote(tables[0])} is read; {keyword('sheet')} settles it")
+    return tables or filled
+
+
 def read_sheet(file: IO[bytes], choices: Choices) -> Sheet:
     with library_errors(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About styles and charts, which are not read.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         if choices.sheet is None:
-            names = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
-            names = [n for n in names if next(sheet_rows(_rows(sheets[n]), choices), None)]
+            names = _likeliest(sheets, choices)
         elif choices.sheet in sheets:
             names = [choices.sheet]
         else:
