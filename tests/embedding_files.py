@@ -244,6 +244,7 @@ SPELLINGS = {
     "JSON in UTF-16": lambda y: json.dumps(_records(y), indent=1).encode("utf-16"),
     "JSON in a wrapper": lambda y: json.dumps({"model": "m", "data": _records(y)}),
     "JSON of rows": lambda y: json.dumps(sheet_rows(y)),
+    "JSON, a row on each line": lambda y: "\n".join(map(json.dumps, sheet_rows(y))),
     "JSON of arrays": lambda y: json.dumps({"X": X.tolist(), "y": y.tolist()}),
     "JSON, lists of text": lambda y: lists(y, lambda row: list(map(str, row)), "to_json"),
     "JSON of columns": lambda y: json.dumps(frame(y).to_dict("list")),

@@ -84,6 +84,33 @@ def test_texts_and_unlabelled_rows_in_every_format(suffix, tmp_path):
         assert found.beside == [("label", NAMES.tolist()), ("id", ids), ("text", texts)]
 
 
+@pytest.mark.parametrize("header", ["text\n", ""])
+def test_a_quoted_empty_row_of_one_column_is_a_row(header, tmp_path):
+    path = str(put(tmp_path, header + '""\nhello\n\n  \n""\nworld\n'))
+    choices = Choices(labelled=False, header=bool(header))
+    assert read_texts(path, choices).items == ["", "hello", "", "world"]
+    assert "2 of the texts are empty" in choices.guesses[0]
+
+
+def test_a_quoted_empty_label_is_missing(tmp_path):
+    labels = put(tmp_path, 'label\na\n""\nb\n', "labels")
+    with pytest.raises(InputError, match="line 3 has no label"):
+        load_embeddings(put(tmp_path, files.npy(X[:2])), label_file=labels)
+
+
+def test_json_lines_with_one_line(tmp_path):
+    for record in {"e0": 0.5, "e1": 2.5}, {"embedding": [0.5, 2.5]}:
+        path = put(tmp_path, json.dumps(record) + "\n")
+        assert read_embeddings(path, Choices(labelled=False)).items.tolist() == [[0.5, 2.5]]
+    path = put(tmp_path, '{"text": "hello"}\n')
+    assert read_texts(str(path), Choices(labelled=False)).items == ["hello"]
+
+
+def test_labels_in_brackets_are_not_json(tmp_path):
+    labels = put(tmp_path, "[unknown]\n", "labels")
+    assert_loads(put(tmp_path, files.npy(X[:1])), ["[unknown]"], X[:1], label_file=labels)
+
+
 @pytest.fixture
 def pipe_in(monkeypatch):
     return lambda content: monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))

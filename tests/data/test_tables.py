@@ -1,7 +1,10 @@
 """Where a table could be read in two ways, the reader says so, and an option settles it."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import embedding_files as files
@@ -199,6 +202,48 @@ def test_true_and_false_among_numbers(tmp_path):
     path = put(tmp_path, table(NAMES, [*HEADER, "e4"], after=[flags]))
     np.testing.assert_array_equal(load_embeddings(path)[0], np.c_[X, flags], strict=True)
     assert_right(load_embeddings(put(tmp_path, table(flags, None))), flags.astype(str))
+
+
+def test_one_true_among_fractions_is_a_fault(tmp_path):
+    with pytest.raises(InputError, match="line 3, column 'e1' has 'TRUE', which is not a number"):
+        load_embeddings(put(tmp_path, "label,e0,e1\na,0.5,1.5\nb,2.5,TRUE\nb,3.5,4.5\n"))
+
+
+def test_true_and_false_beside_class_numbers(tmp_path):
+    text = table(NUMBERS, ["kind", *HEADER[1:]], number=lambda value: str(value > 1))
+    with pytest.warns(GuessWarning, match="'kind' is read as the label"):
+        embeddings, labels = load_embeddings(put(tmp_path, text))
+    assert (embeddings.tolist(), labels.tolist()) == ((X > 1).tolist(), NUMBERS.tolist())
+
+
+def test_true_and_false_as_pandas_index(tmp_path):
+    with pytest.warns(GuessWarning, match="'column1' is read as the label"):
+        loaded = load_embeddings(put(tmp_path, pd.DataFrame(X, NUMBERS > 0).to_csv()))
+    assert_right(loaded, (NUMBERS > 0).astype(str))
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_feather", "to_json"])
+@pytest.mark.parametrize("label", ["label", "kind"])
+def test_columns_with_no_role_are_left_out_of_every_format(label, save, tmp_path):
+    others = {"note": None, "score": np.nan} | ({"seen": NUMBERS > 0} if label == "label" else {})
+    columns = pd.DataFrame(X, columns=HEADER[1:]).assign(**{label: NAMES}, **others)
+    getattr(columns, save)(tmp_path / "pool")
+    with pytest.warns(GuessWarning) if label == "kind" else contextlib.nullcontext():
+        assert_right(load_embeddings(tmp_path / "pool"))
+
+
+def test_a_date_that_python_cannot_hold(tmp_path):
+    never = pa.array([2**62] * len(X), pa.timestamp("us"))
+    embeddings, _ = load_embeddings(
+        put(tmp_path, files.parquet(e0=X[:, 0], label=NAMES, until=never)), ignore_columns="until"
+    )
+    np.testing.assert_array_equal(embeddings, X[:, :1], strict=True)
+
+
+def test_file_names_do_not_replace_a_label_of_fractions(tmp_path):
+    rows = "".join(f"1.{row},{row}.png,0.5,{row}.5\n" for row in (1, 2, 3))
+    labels = load_embeddings(put(tmp_path, "label,file,e0,e1\n" + rows))[1]
+    assert labels.tolist() == ["1.1", "1.2", "1.3"]
 
 
 def test_an_option_that_names_a_column_shows_the_header(tmp_path):

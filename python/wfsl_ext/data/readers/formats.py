@@ -35,7 +35,11 @@ _OLD_TORCH = re.compile(rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", re.
 _SAFETENSORS = re.compile(rb".{4}\0{4}\s*\{", re.DOTALL)
 # Protocols 0 and 1 have no mark, so they are known by how a dict, a list or a name begins.
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(+[dl]p\d+\r?\n|\(*[}\]]q[\0\1]|\(*c[\w.]+\n\w+\n[p(q]")
-_JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[|\[[^\[\]]*\]\s*\Z)')
+# An object, even below a comment; a list of lists; one flat list; or a list on each line.
+_JSON = re.compile(
+    rb'\s*(((//|```).*\s+)?(\[\s*)?\{\s*"|\[\s*\[|\[\s*["\d-][^\[\]]*\]\s*\Z'
+    rb'|\[(("[^"\n]*"|[-\d.eE+]+), ?)+("[^"\n]*"|[-\d.eE+]+)\]\r?\n\[)'
+)
 _MARK = rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\0\0\xfe\xff"  # A byte-order mark.
 _BINARY = re.compile(rb"(?!%b).*[\0-\x08\x0e-\x19]" % _MARK, re.DOTALL)
 _REFUSED = [
@@ -85,7 +89,7 @@ def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
         )
     from wfsl_ext.data.readers.tables import csv_files, grids, json_files
 
-    if _JSON.match(utf8):
+    if _JSON.match(utf8) and not choices.delimiter:
         return json_files.open_json(utf8, choices)
     return partial(csv_files.read_grid, grids.Grid(utf8, choices))
 

@@ -37,6 +37,11 @@ def _kinds(arrow: Any) -> list[Kind]:
         if kinds[i] == Kind.TEXT and (numbers < 2 or is_vector(names[i])):
             kind = column_kind(str(cell).strip() for cell in cells_of(arrow[i][:SAMPLE_ROWS]))
             kinds[i] = kind if kind == Kind.LIST or (kind in DATA and not numbers) else Kind.TEXT
+    for i, column in enumerate(arrow.columns):
+        if kinds[i] == Kind.NUMBER and column.null_count == len(column):
+            kinds[i] = Kind.EMPTY
+        elif column.type == "bool":
+            kinds[i] = Kind.FLAG
     return kinds
 
 

@@ -33,7 +33,7 @@ _GROUPED = {
 }
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _ONE_NUMBER = (DECIMAL_COMMA, *_GROUPED.values())
-_FLAGS = {"false": 0.0, "true": 1.0}
+FLAGS = {"false": 0.0, "true": 1.0}
 
 
 class Kind(enum.Enum):
@@ -69,7 +69,7 @@ def kind_of(cell: str) -> Kind:
         return Kind.EMPTY
     if len(list_items(cell) or ()) > (cell[0] != "[" and cell[-1] != "]"):
         return Kind.LIST
-    if cell.casefold() in _FLAGS:
+    if cell.casefold() in FLAGS:
         return Kind.FLAG
     is_code = cell[0] == cell[-1] == "'" or re.fullmatch(r"0\d+", cell)  # Like '1' and 007.
     return Kind.NUMBER if _NUMBER.fullmatch(cell) and not is_code else Kind.TEXT
@@ -116,7 +116,7 @@ def number(cell: str, decimal: str, is_stated: bool) -> float | None:
     try:  # Python reads 1_0 as 10.
         return None if "_" in cell or other in cell else float(cell.replace(",", "."))
     except ValueError:
-        return _FLAGS.get(cell.casefold())
+        return None
 
 
 def fault_of(cell: Any, decimal: str) -> str:

@@ -19,7 +19,7 @@ from wfsl_ext.data.limits import unpacked_bytes
 from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_identifier, is_label, quote
 from wfsl_ext.data.readers.tables.cells import Kind, decimal_mark
-from wfsl_ext.data.readers.tables.grids import WHOLE_LINES, Grid, Layout, Row
+from wfsl_ext.data.readers.tables.grids import Grid, Layout, Row
 from wfsl_ext.data.readers.tables.number_layout import number_layout
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.data.readers.tables.word_layout import label_layout, text_layout
@@ -49,11 +49,12 @@ def _read_csv(
 def _body(grid: Grid, layout: Layout) -> Iterator[Row]:
     """The rows of data, all as wide as the table."""
     delimiter, header, names, sample, kinds = layout
-    width = len(names)
-    for row in grid.rows(delimiter):
+    width, start = len(names), header.line + 1 if header else sample[0].line
+    # With one column, `""` is how a program writes a row whose cell is empty.
+    for row in grid.rows(delimiter, keeps_quoted=width == 1):
         # Files that were joined repeat their header. With one column, that could be a text.
         is_repeat = header and row.cells == header.cells and (kinds or width > 1)
-        if row.line < sample[0].line or is_repeat:
+        if (row.line < start and (header or any(row.cells))) or is_repeat:
             continue
         if (kinds and len(row.cells) < width) or any(row.cells[width:]):
             hint = "; the file seems to be cut short" if grid.ends_mid_line else ""
@@ -165,7 +166,7 @@ def _index_columns(table: Table, layout: Layout) -> frozenset[int]:
         )
     first = min(set(range(len(layout.names))) - set(spacers), default=0)
     is_index = table.has_header and not layout.names[first]
-    if is_index and layout.kinds and layout.kinds[first] == Kind.TEXT:
+    if is_index and layout.kinds and layout.kinds[first] in (Kind.TEXT, Kind.FLAG):
         cells = [tuple(row.cells[first : first + 1]) for row in layout.sample]
         is_index = len(set(cells)) == len(cells)  # An index that repeats may be the labels.
     return frozenset(spacers + [first] * is_index)
@@ -188,7 +189,7 @@ def read_grid(grid: Grid, wanted: Wanted) -> Table:
     names = [name or unnamed.format(i) for i, name in enumerate(layout.names, 1)]
 
     def read(decimal: str | None) -> Any:
-        in_place = layout.delimiter != WHOLE_LINES and _read_in_place(grid, layout, decimal)
+        in_place = len(names) > 1 and _read_in_place(grid, layout, decimal)
         return pa.Table.from_arrays(in_place or _read_tidied(grid, layout), names)
 
     def place(row: int) -> str:

@@ -65,12 +65,13 @@ class Grid:
                 line = line.strip() + "\n" if delimiter == " " else line
                 yield padding.sub('"', line) if '" ' in line and delimiter != WHOLE_LINES else line
 
-    def rows(self, delimiter: str) -> Iterator[Row]:
-        """The rows that are not blank, with no spaces around their cells."""
-        lines, first = self._lines(delimiter), self.choices.skip_lines + 1
+    def rows(self, delimiter: str, keeps_quoted: bool = False) -> Iterator[Row]:
+        """The rows that are not blank, with no spaces around their cells. `""` may count as one."""
+        lines, first, last = self._lines(delimiter), self.choices.skip_lines + 1, ""
         if delimiter == WHOLE_LINES:
             yield from (Row(n, [s.strip()]) for n, s in enumerate(lines, first) if s.strip())
             return
+        lines = (last := text for text in lines)
         # Strict, or one stray quote would swallow the rows after it.
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         while True:
@@ -86,7 +87,7 @@ class Grid:
                 ) from None
             finally:
                 csv.field_size_limit(before)
-            if any(cells):
+            if any(cells) or (keeps_quoted and '"' in last):
                 yield Row(line, cells)
 
     def sample(self, delimiter: str) -> list[Row]:
@@ -133,5 +134,5 @@ class Sheet(Grid):
         self._width = max((len(row.cells) for row in self._rows), default=0)
         choices.limits.check_unpacked(8 * self._width * len(self._rows), "the sheet")
 
-    def rows(self, delimiter: str) -> Iterator[Row]:
+    def rows(self, delimiter: str, keeps_quoted: bool = False) -> Iterator[Row]:
         return (Row(n, cells + [""] * (self._width - len(cells))) for n, cells in self._rows)

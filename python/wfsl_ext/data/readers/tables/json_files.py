@@ -2,16 +2,16 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Wanted
-from wfsl_ext.data.readers.names import is_label
+from wfsl_ext.data.readers.names import is_label, is_vector
 from wfsl_ext.data.readers.objects import open_object
 from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
 from wfsl_ext.data.readers.tables.arrow_files import from_arrow
@@ -21,25 +21,25 @@ from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
 _ITEM_BYTES, _CONTAINER_BYTES = 32, 80  # As for a pickle.
+_NOT_SPACE = re.compile(r"\S")
 
 
 def _parsed(utf8: bytes) -> Any:
     """The one value in the file, or the list of those on its lines."""
+    text, decode, values, end = utf8.decode(), json.JSONDecoder().raw_decode, [], 0
     try:
-        return json.loads(utf8)
+        while start := _NOT_SPACE.search(text, end):
+            value, end = decode(text, start.start())
+            values.append(value)
     except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise
-    values = []
-    for line, text in enumerate(utf8.splitlines(), 1):
-        try:
-            values += [json.loads(text)] if text.strip() else []
-        except json.JSONDecodeError as error:
-            raise InputError(damaged(f"line {line} is not JSON: {error.msg}")) from None
-    return values
+        raise InputError(
+            f"not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}); it may be "
+            "cut short, or have a comment or a comma too many"
+        ) from None
+    return values if len(values) > 1 else values[0]
 
 
-def _all(items: Any, kind: type) -> bool:
+def _all(items: Any, kind: type | tuple[type, ...]) -> bool:
     return bool(items) and isinstance(items, list) and all(isinstance(i, kind) for i in items)
 
 
@@ -59,6 +59,10 @@ def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
     is_even = _all(values, list) and len(set(map(len, values))) == 1
     if is_even and sum(not _all(cells, list) for cells in values) > 1:
         return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+    vectors = [v for name, v in content.items() if is_vector(name) and isinstance(v, list)]
+    is_flat = not any(isinstance(value, (list, dict)) for value in values)
+    if is_flat or any(_all(vector, (int, float)) for vector in vectors):
+        return [content]  # JSON Lines with one line.
     wrapped = [value for value in values if _all(value, dict)]
     return wrapped[0] if len(wrapped) == 1 else None
 

@@ -14,7 +14,7 @@ from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, is_vector, plain
 from wfsl_ext.data.readers.tables import named_columns
-from wfsl_ext.data.readers.tables.cells import Kind
+from wfsl_ext.data.readers.tables.cells import DATA, Kind
 from wfsl_ext.data.readers.tables.named_columns import find_column, find_columns
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
@@ -40,7 +40,9 @@ class _Roles:
         ]
         ids = [c for c in free if is_identifier(names[c]) and c not in called]
         measured = [c for c in called if self.is_measured(c, may_repeat=given is not None)]
-        if len(measured) < len(called) or not needs_label or table.of_kind(Kind.TEXT, free):
+        groups = (len(set(_grouping(table.cells(c)))) for c in table.of_kind(Kind.TEXT, free))
+        has_rival = bool(measured) and any(1 < count < len(table.arrow) for count in groups)
+        if len(measured) < len(called) or not needs_label or has_rival:
             called = [c for c in called if c not in measured]
         self.label: int | None = None
         if needs_label:
@@ -205,11 +207,13 @@ def _list_column(roles: _Roles, lists: list[int]) -> int:
 
 
 def _settle_flags(table: Table, free: list[int]) -> None:
-    """True and False are numbers in the series, or where no others are, and otherwise text."""
+    """True and False are numbers in the series, or where they make the table, and else text."""
     series = named_columns.longest_series(table, free)
-    is_alone = not (table.of_kind(Kind.NUMBER, free) or table.of_kind(Kind.LIST, free))
+    numbers, lists, flags = (table.of_kind(kind, free) for kind in DATA)
+    is_alone = len(numbers) <= 1 < len(flags) and all(_is_whole(table.values(c)) for c in numbers)
+    are_data = table.is_typed or (is_alone and not lists)
     for column in table.of_kind(Kind.FLAG, range(len(table.names))):
-        is_number = is_alone or (column in series and table.of_kind(Kind.NUMBER, series))
+        is_number = column in series if set(numbers) & set(series) else are_data
         table.kinds[column] = Kind.NUMBER if is_number else Kind.TEXT
 
 
@@ -246,8 +250,9 @@ def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
     roles = _Roles(table, ignored, chosen or [], choices.labelled and not choices.label_file)
     if roles.label in (chosen or ()):
         raise InputError(f"{argument('embedding_columns')} includes the column of labels")
-    _settle_flags(table, [*roles.free, *(chosen or ())])
-    if roles.needs_label and (texts := table.of_kind(Kind.TEXT, roles.free)):
+    _settle_flags(table, roles.free)
+    filled = (c for c in roles.free if table.arrow[c].null_count < len(table.arrow))
+    if roles.needs_label and (texts := table.of_kind(Kind.TEXT, filled)):
         roles.set_label(roles.guess(texts, "label"))
     labels = roles.labels()  # First if their column is known, for the limit on classes.
     embeddings, used = _embeddings(roles, chosen)

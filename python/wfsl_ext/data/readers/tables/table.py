@@ -17,6 +17,7 @@ from wfsl_ext.data.readers.labels import from_array, from_cells, from_objects
 from wfsl_ext.data.readers.names import quote, quote_all
 from wfsl_ext.data.readers.precision import fits_float32, narrowed
 from wfsl_ext.data.readers.tables.cells import (
+    FLAGS,
     Kind,
     decimal_mark,
     fault_of,
@@ -35,6 +36,8 @@ def is_number(dtype: Any) -> bool:
 
 
 def cells_of(column: Any) -> list[Any]:
+    if pa.types.is_temporal(column.type):  # As CSV spells them. Python cannot hold every date.
+        return column.cast(pa.string()).to_pylist()
     if not pa.types.is_dictionary(column.type):
         return column.to_pylist()
     cells: list[Any] = []
@@ -137,8 +140,11 @@ class Table:
                 return cells.cast(pa.float64()).to_numpy()
             if not pc.any(pc.match_substring(cells, ".")).as_py():
                 return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy()
-        is_stated = self.choices.decimal is not None
-        return np.array([number(str(cell), decimal, is_stated) for cell in cells_of(cells)], float)
+        is_stated, texts = self.choices.decimal is not None, list(map(str, cells_of(cells)))
+        values = [number(text, decimal, is_stated) for text in texts]
+        if {None, 0, 1}.issuperset(values):  # Among other numbers, a True is a fault.
+            values = [FLAGS.get(t.casefold(), v) for t, v in zip(texts, values, strict=True)]
+        return np.array(values, float)
 
     def numbers(self, columns: Sequence[int]) -> list[NDArray[Any]]:
         """Each of these columns. A cell that is not a number is an error."""
