@@ -55,7 +55,9 @@ def test_every_format_gives_the_same_report(wfsl, tmp_path, monkeypatch):
         return built[key]
 
     monkeypatch.setattr(summary, "build_report", build_once)
-    for name, write in WRITERS.items():
+    # What pandas holds once it has read the CSV.
+    widened = {"float64": lambda y: files.parquet(X=list(X.astype(str).astype(float)), y=y)}
+    for name, write in (WRITERS | widened).items():
         status, reports[name], _ = wfsl("report", put(tmp_path, write(NUMBERS)), "--json")
         assert status == 0, name
     assert [name for name in reports if reports[name] != reports["npz"]] == []

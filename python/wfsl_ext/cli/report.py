@@ -40,6 +40,7 @@ def _read(
 ) -> _Data:
     from wfsl_ext.cli.sources import read_source
     from wfsl_ext.data.readers.labels import of_one_kind
+    from wfsl_ext.data.readers.precision import narrowed
 
     pool, held = read_source(file, reading, encoder is not None), None
     if held_out is not None:
@@ -48,13 +49,14 @@ def _read(
         held.protect(None, page, "--html")
     found = pool.encoder(encoder)
     pool.protect(found, page, "--html")
+    # As text is narrowed, so that a table's report does not depend on its format.
+    embeddings, labels = narrowed(pool.embeddings(found)), pool.named_labels()
     if held is None:
-        return _Data(pool.embeddings(found), pool.named_labels(), None, pool.guesses)
-    labels = pool.named_labels()
+        return _Data(embeddings, labels, None, pool.guesses)
     held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
     labels, held_labels = of_one_kind(labels, held_labels)
-    guesses = pool.guesses + held.guesses
-    return _Data(pool.embeddings(found), labels, (held.embeddings(found), held_labels), guesses)
+    held_rows = narrowed(held.embeddings(found)), held_labels
+    return _Data(embeddings, labels, held_rows, pool.guesses + held.guesses)
 
 
 @with_reading_options
