@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def test_json_stays_valid_when_the_paper_overflows(wfsl, npz):
         ([0, 0, 1], {"X": np.eye(4)}, [], "4 rows of embeddings need as many labels"),
         ([0, 0, 1, 1], {"X": np.ones(4)}, [], "of shape [points, width]"),
         ([0, 0, 1, 1], {"X": np.diag([1, 1, np.nan, 1])}, [], "in row 2"),
-        (np.array(list("aabb"), object), {}, [], "pickled Python objects"),
+        (np.array([Path(name) for name in "aabb"]), {}, [], "could run code"),
         (["a"] * 4, {}, [], "every label is 'a'"),
         (["a", "a", "b"], {}, [], "class 'b' has 1"),
         ([0, 0, 1, 1], {}, ["--ways", 3], "--ways is 3, but there are only 2"),

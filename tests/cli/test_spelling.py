@@ -19,7 +19,7 @@ from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.report.summary import build_report
 
 PACKAGE = Path(wfsl_ext.__file__).parent
-TWO_LABELS = "label,target,e0\na,b,0.5\n"
+TWO_LABELS = "label,target,e0\na,b,0.5\na,c,1.5\n"
 
 
 def nodes_outside_the_command():
