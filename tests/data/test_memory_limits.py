@@ -157,6 +157,7 @@ GREEDY = {
     "JSON with many keys": (lambda: json.dumps([{f"e{i}": 1} for i in range(4000)]), OVER),
     "xlsx": (lambda: with_sheet("<row/>" * 10**6), OVER),
     "xlsx with one long row": (lambda: with_sheet(f"<row>{'<c/>' * 10**6}</row>"), OVER),
+    "xlsx with one long tag": (lambda: with_sheet(f"<row{' ' * 3 * 2**20}/>"), "Excel allows"),
     "xlsx with far cells": (lambda: with_sheet('<row><c r="XFD1"><v>1</v></c></row>' * 999), OVER),
     "Feather, LZ4": (lambda: zeros("lz4"), OVER),
     "Feather, Zstandard": (lambda: zeros("zstd"), OVER),

@@ -178,6 +178,20 @@ def test_minus_one_in_a_class_label_means_unlabelled(options, tmp_path):
     assert_loads(put(tmp_path, files.parquet(X=list(X), label=PARTLY)), PARTLY)
 
 
+def test_a_class_label_of_any_name_is_the_label(tmp_path):
+    features = {"topic": {"_type": "ClassLabel", "names": ["oak", "ash", "elm"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    arrow = pa.table({"X": list(X), "text": NAMES, "topic": NUMBERS}, metadata=metadata)
+    with pytest.warns(GuessWarning, match="'topic' is read as the label"):
+        assert_loads(put(tmp_path, files.ipc(arrow)), NUMBERS)
+
+
+@pytest.mark.parametrize("note", ["v1", "[]", '{"info": {"features": null}}'])
+def test_other_metadata_does_not_stop_a_table(note, tmp_path):
+    arrow = pa.table({"X": list(X), "y": NUMBERS}, metadata={"huggingface": note})
+    assert_loads(put(tmp_path, files.ipc(arrow)), NUMBERS)
+
+
 def test_the_report_shows_the_names_of_a_class_label(wfsl, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "MOST_EPISODES", 200)
     monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)

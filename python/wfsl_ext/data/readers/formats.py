@@ -209,7 +209,8 @@ def _naming(name: str, choices: Choices) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except MemoryError as error:
-        raise InputError(f"{name}: too large for this machine's memory ({error})") from None
+        detail = f" ({error})" if str(error) else ""
+        raise InputError(f"{name}: too large for this machine's memory{detail}") from None
     choices.guesses[earlier:] = [f"{name}: {g}" for g in dict.fromkeys(choices.guesses[earlier:])]
 
 

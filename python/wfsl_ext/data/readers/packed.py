@@ -63,6 +63,10 @@ def check_zip(archive: zipfile.ZipFile, limits: Limits, is_xml: bool) -> None:
             while piece := file.read(_BYTES_AT_ONCE):
                 room, tags = room - len(piece), tags + (piece.count(b"<") if is_xml else 0)
                 limits.check_unpacked(tags * _TAG_BYTES, "the start of the workbook")
+                # A cell holds 32,767 characters, and expat takes quadratic time on one long tag.
+                is_long = is_xml and len(piece) == _BYTES_AT_ONCE and b"<" not in piece
+                if is_long and re.fullmatch(r"xl/.*\.(xml|rels)", member.filename):
+                    raise InputError(damaged("a tag or a cell is longer than Excel allows"))
         if room != 1:
             raise InputError(damaged("a member does not have the size that it declares"))
 

@@ -1,5 +1,6 @@
 """Parquet, Feather and Arrow's streams, whose columns have types."""
 
+import contextlib
 import json
 from typing import IO, Any
 
@@ -57,14 +58,15 @@ def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
     choices.limits.check_unpacked(len(arrow) * len(names), "the table")
     arrow.validate(full=True)  # Before any other use, which a damaged offset would crash.
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
-    features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
     columns = [column.cast(_stored_type(column.type)) for column in arrow.columns]
     arrow = pa.Table.from_arrays(columns, names)
     table = Table(arrow, _kinds(arrow), choices, is_typed)
     table.indexes = frozenset(i for i, name in enumerate(names) if name in index)
-    for column, feature in enumerate(map(features.get, names)):
-        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-            table.class_names[column] = list(map(str, feature.get("names") or ()))
+    with contextlib.suppress(LookupError, ValueError, TypeError, AttributeError):  # Not theirs.
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        for column, feature in enumerate(map(features.get, names)):
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+                table.class_names[column] = list(map(str, feature.get("names") or ()))
     return table
 
 

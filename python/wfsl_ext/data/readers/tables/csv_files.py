@@ -114,7 +114,7 @@ def _read_in_place(grid: Grid, layout: Layout, decimal: str | None) -> list[Any]
         columns[column] = pc.utf8_trim_whitespace(cells)
     # These begin a blank row, a padded one, a repeated header, or a file joined to this one.
     starts = ["", header.cells[0] if header else ""]
-    is_odd = any(cell in starts or cell[0] == "\ufeff" for cell in columns[0].to_pylist())
+    is_odd = any(cell in starts or cell[0] == "\ufeff" for cell in columns[0].unique().to_pylist())
     return None if is_odd or any(map(_is_filled, columns[len(names) :])) else columns[: len(names)]
 
 

@@ -252,8 +252,9 @@ def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
         raise InputError(f"{argument('embedding_columns')} includes the column of labels")
     _settle_flags(table, roles.free)
     filled = (c for c in roles.free if table.arrow[c].null_count < len(table.arrow))
-    if roles.needs_label and (texts := table.of_kind(Kind.TEXT, filled)):
-        roles.set_label(roles.guess(texts, "label"))
+    marked = [column for column in roles.free if column in table.class_names]
+    if roles.needs_label and (candidates := marked or table.of_kind(Kind.TEXT, filled)):
+        roles.set_label(roles.guess(candidates, "label"))
     labels = roles.labels()  # First if their column is known, for the limit on classes.
     embeddings, used = _embeddings(roles, chosen)
     shown = sorted(set(roles.kept).difference(used, table.of_kind(Kind.LIST, roles.kept)))
