@@ -239,6 +239,13 @@ def test_targets_are_converted_likewise(form):
         certified(LABELS[form](with_gap(POSITIONS.tolist(), None)))
 
 
+def test_a_gap_in_targets_of_text_is_named_by_its_row():
+    with pytest.raises(InputError, match="targets has no value at row 7"):
+        wfsl_ext.certify(X, np.eye(4)[:3], pd.Series(with_gap(NAMES, None), dtype="string"))
+    with pytest.raises(TypeError, match="targets must hold real numbers"):
+        wfsl_ext.certify(X, np.eye(4)[:3], pd.Series(NAMES, dtype="string"))
+
+
 def test_the_conversion_needs_only_torch_and_numpy():
     source = "".join(map(inspect.getsource, (arguments, arrays, labels)))
     imported = set(re.findall(r"^ *(?:from|import) (\w+)", source, re.MULTILINE))

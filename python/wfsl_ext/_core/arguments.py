@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from wfsl_ext._core.arrays import as_tensor, is_dense
+from wfsl_ext._core.arrays import as_tensor, is_dense, is_missing
 from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.errors import InputError
 
@@ -91,7 +91,13 @@ def as_floats(**values: Any) -> list[Tensor]:
 
 
 def as_indices(name: str, value: Any, device: torch.device) -> Tensor:
-    tensor = _converted(name, value)
+    try:
+        tensor = _converted(name, value)
+    except TypeError:  # In a column of text, a gap is named first, as it is among labels.
+        for row, cell in enumerate(value if getattr(value, "ndim", 0) == 1 else ()):
+            if is_missing(cell):
+                raise InputError(f"{name} has no value at row {row}") from None
+        raise
     if tensor.is_floating_point() and not isinstance(value, Tensor) and tensor.isnan().any():
         *_, row = torch.atleast_1d(tensor).isnan().nonzero()[0].tolist()
         raise InputError(f"{name} has no value at row {row}")
