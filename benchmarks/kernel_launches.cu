@@ -43,6 +43,9 @@ void print_every_op(Index episodes, Index classes, Index points, Index queries, 
   print(LogProbabilitiesProblem<float>{asked});
   print(BoundProblem<float>{asked, support});
   print(BallBoundProblem<float>{asked, radii});
+  print(RadiiBackwardProblem<float>{episodes, support});
+  print(BoundBackwardProblem<float>{{asked, support}});
+  print(BallBoundBackwardProblem<float>{{asked, radii}});
   print(PaperBoundProblem<float>{asked, radii, {}, -1, double(width), true});
   print(StabilityProblem<float>{{asked, support}, true, 126});
   if (episodes == 1) return;

@@ -20,6 +20,15 @@ def radii(support: Tensor) -> tuple[Tensor, ...]:
     return centers, w1, lengths.square().mean(-1).sqrt(), lengths.amax(-1)
 
 
+def radii_to_train(support: Tensor) -> tuple[Tensor, ...]:
+    """Autograd needs the offsets that `radii` overwrites."""
+    centers = support.mean(-2)
+    offsets = support - centers[..., None, :]
+    lengths = torch.linalg.vector_norm(offsets, dim=-1)
+    w1 = offsets.abs().sum((-1, -2)) / support.shape[-2]
+    return centers, w1, lengths.square().mean(-1).sqrt(), lengths.amax(-1)
+
+
 def _squared_norms(rows: Tensor) -> Tensor:
     return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square()
 
@@ -56,6 +65,10 @@ def sqeuclidean(a: Tensor, b: Tensor) -> Tensor:
 
 def sqeuclidean_by_cdist(a: Tensor, b: Tensor) -> Tensor:
     return torch.cdist(a, b).square()
+
+
+def sqeuclidean_to_fuse(a: Tensor, b: Tensor) -> Tensor:
+    return (a[:, :, None] - b[:, None]).square().sum(-1)
 
 
 def euclidean(a: Tensor, b: Tensor) -> Tensor:

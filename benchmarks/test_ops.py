@@ -31,6 +31,8 @@ def cases():
             )
             for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss, *onednn]:
                 yield pytest.param(op, shape, contender, marks=marks)
+    for contender in ["wfsl_ext", "eager", "cdist", "compile", "compile direct"]:
+        yield pytest.param("distances", "service", contender, marks=pytest.mark.headline)
 
 
 def faiss_distances(data, threads):
@@ -59,7 +61,9 @@ def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatc
     if contender == "faiss":
         theirs = faiss_distances(data, threads)
     else:
-        if contender.startswith("compile"):
+        if contender == "compile direct":
+            peer = compiled(peers.sqeuclidean_to_fuse)
+        elif contender.startswith("compile"):
             peer = compiled(workload.to_compile or workload.eager)
         else:
             peer = workload.others.get(contender, workload.eager)

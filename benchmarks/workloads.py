@@ -26,6 +26,7 @@ SHAPES = {
     "mini": Shape(300, 5, 5, 75, 1600),
     "wide": Shape(1, 1000, 5, 4000, 384),
 }
+SERVICE = Shape(1, 1000, 5, 1, 384)  # One query at a time, which only `distances` is timed on.
 BATCHED = ("omniglot", "mini")
 GPU_EPISODES_FACTOR = 20
 
@@ -49,7 +50,7 @@ class Data(NamedTuple):
 @functools.lru_cache(maxsize=1)
 def data_for(name: str, device: torch.device) -> Data:
     """Gaussian classes, far enough apart that the bounds are not all 0."""
-    episodes, ways, shots, queries, width = SHAPES[name]
+    episodes, ways, shots, queries, width = SERVICE if name == "service" else SHAPES[name]
     if device.type == "cuda" and name in BATCHED:
         episodes *= GPU_EPISODES_FACTOR
     torch.manual_seed(0)

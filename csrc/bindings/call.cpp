@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/buffer.h"
+
 namespace py = pybind11;
 
 namespace wfsl {
@@ -52,6 +54,12 @@ int Argument::device() const {
 }
 
 bool Argument::empty() const { return std::count(tensor_->shape, tensor_->shape + dims(), 0) > 0; }
+
+size_t Argument::bytes() const {
+  size_t count = size_t(size_of(dtype_));
+  for (int dim = 1; dim <= dims(); ++dim) count *= size_t(size(dim));
+  return count;
+}
 
 Index Argument::stride(int dim) const {
   if (size(dim) == 1 || empty()) return dim == 1 ? size_of(dtype_) : 0;
@@ -216,6 +224,7 @@ char* Call::output_data(const char* name, py::handle array, DType dtype,
     argument.require_size(dim + d, out_.size(trailing_dims_ + d));
   }
   for (const Index size : trailing) argument.require_size(dim--, size);
+  if (device() < 0) cpu::ask_for_huge_pages(argument.data(), argument.bytes());
   return argument.data();
 }
 

@@ -29,6 +29,7 @@ class Argument {
   int dims() const { return tensor_->dims; }
   int device() const;  // The CUDA device's index, or -1 for the CPU.
   bool empty() const;
+  size_t bytes() const;  // If it is contiguous.
 
   // Dimensions count from the end: 1 is the last.
   Index size(int dim) const { return tensor_->shape[dims() - dim]; }

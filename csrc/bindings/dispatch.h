@@ -3,6 +3,7 @@
 
 #include "bindings/call.h"
 #include "cpu/drivers.h"
+#include "cpu/gradient_drivers.h"
 #include "cpu/stability_driver.h"
 #include "cuda/launch.h"
 

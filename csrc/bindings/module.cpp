@@ -1,4 +1,5 @@
 // Defines wfsl_ext._native.
+#include "bindings/gradients.h"
 #include "bindings/ops.h"
 #include "core/ops.h"
 

@@ -107,14 +107,23 @@ Findings log_probabilities(Array embeds, Array protos, Array out, int threads, u
   });
 }
 
+// Without its output.
+template <class T>
+BoundProblem<T> redraws_of(const Call& call, Index count, Array embeds, Array protos, Array support,
+                           Array order, Array starts, Array shots, Array targets) {
+  const Queries queries = call.queries(embeds, protos, count);
+  return {queries, call.support(support, order, starts, queries.classes(), queries.width()),
+          call.shots(shots, queries.classes()), call.optional_indices("targets", targets, count),
+          nullptr};
+}
+
 template <class T>
 BoundProblem<T> redrawn_classes(const Call& call, Array embeds, Array protos, Array support,
                                 Array order, Array starts, Array shots, Array targets, Array out) {
-  const Queries queries = call.queries(embeds, protos, call.out().size(1));
-  return {queries, call.support(support, order, starts, queries.classes(), queries.width()),
-          call.shots(shots, queries.classes()),
-          call.optional_indices("targets", targets, queries.queries()),
-          call.output<T>("out", out, {queries.queries()})};
+  const Index count = call.out().size(1);
+  auto problem = redraws_of<T>(call, count, embeds, protos, support, order, starts, shots, targets);
+  problem.out = call.output<T>("out", out, {count});
+  return problem;
 }
 
 Findings bound(Array embeds, Array protos, Array support, Array order, Array starts, Array shots,
@@ -157,17 +166,25 @@ Findings stability(Array embeds, Array protos, Array support, Array order, Array
   });
 }
 
+// Without its output.
+template <class T>
+BallBoundProblem<T> balls_of(const Call& call, Index count, Array embeds, Array protos, Array radii,
+                             Array shots, Array targets) {
+  const Queries queries = call.queries(embeds, protos, count);
+  return {queries, call.vectors("radii", radii, queries.classes(), Values::kFloats),
+          call.shots(shots, queries.classes()), call.optional_indices("targets", targets, count),
+          nullptr};
+}
+
 Findings ball_bound(Array embeds, Array protos, Array radii, Array shots, Array targets, Array out,
                     int threads, uintptr_t stream) {
   const Call call("out", out, 1);
-  const Queries queries = call.queries(embeds, protos, call.out().size(1));
+  const Index count = call.out().size(1);
   return run(call, {threads, stream}, [&](auto zero) {
     using T = decltype(zero);
-    return BallBoundProblem<T>{queries,
-                               call.vectors("radii", radii, queries.classes(), Values::kFloats),
-                               call.shots(shots, queries.classes()),
-                               call.optional_indices("targets", targets, queries.queries()),
-                               call.output<T>("out", out, {queries.queries()})};
+    auto problem = balls_of<T>(call, count, embeds, protos, radii, shots, targets);
+    problem.out = call.output<T>("out", out, {count});
+    return problem;
   });
 }
 

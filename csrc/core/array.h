@@ -89,6 +89,20 @@ struct Support {
     }
     return matrix;
   }
+
+  // One row: point p, counted through the classes in their order.
+  WFSL_INLINE Matrix point(Matrix matrix, Index p) const {
+    const Index size = matrix.rows;
+    matrix.data += order ? order[p] * matrix.row_stride
+                         : p / size * class_stride + p % size * matrix.row_stride;
+    matrix.rows = 1;
+    return matrix;
+  }
 };
+
+// Any rows, as the points of one class.
+WFSL_INLINE Support as_one_class(const Batch& rows) {
+  return {rows, 1, 0, rows.first.rows, nullptr, nullptr};
+}
 
 }  // namespace wfsl

@@ -54,15 +54,23 @@ WFSL_INLINE BallRounding<T> ball_rounding(const BallBoundProblem<T>& problem) {
           T(underflow_of(radii))};
 }
 
+// What goes into Cantelli's inequality, for one rival.
+template <class V>
+struct BallTerms {
+  V variance, gap;
+
+  WFSL_INLINE V chance() const { return rounded_up_chance(cantelli(variance, gap)); }
+};
+
 // `reach` is sqrt(d_j^2 + v_j) plus class j's blur.
 template <class V, class T>
-WFSL_INLINE V ball_rival_chance(V rival_distance, const Ball<T>& rival, V reach, V own_variance,
-                                V query_norm, const BallRounding<T>& rounding) {
+WFSL_INLINE BallTerms<V> ball_terms(V rival_distance, const Ball<T>& rival, V reach, V own_variance,
+                                    V query_norm, const BallRounding<T>& rounding) {
   const V both = rival_distance + reach;
   const V slack =
       both * rounding.of_distance + (both + query_norm) * rounding.of_prototype + rival.blur;
-  const V gap = greater(rival_distance - reach - slack, V{});
-  return rounded_up_chance(cantelli(own_variance + rival.variance + Math<T>::kTiny, gap));
+  return {own_variance + rival.variance + Math<T>::kTiny,
+          greater(rival_distance - reach - slack, V{})};
 }
 
 }  // namespace wfsl

@@ -143,27 +143,48 @@ template <class V>
 struct RivalBound {
   V by_variance, by_quadratic, exponent;
 
-  WFSL_INLINE V chance() const {
-    return rounded_up_chance(lesser(by_quadratic + Math<V>::exp(exponent), by_variance));
+  WFSL_INLINE V chance() const { return chance_with(Math<V>::exp(exponent)); }
+
+  WFSL_INLINE V chance_with(V tail) const {
+    return rounded_up_chance(lesser(by_quadratic + tail, by_variance));
+  }
+};
+
+// What goes into the three inequalities, for one rival.
+template <class V>
+struct RivalTerms {
+  V variance, gap;     // Cantelli's, on the whole lead.
+  V quadratic, third;  // Cantelli's, on the own class's quadratic part.
+  V linear, step;      // Bernstein's, on the linear part, which has the other two thirds.
+
+  WFSL_INLINE V divisor() const { return 3 * linear + step * (2 * third); }
+
+  WFSL_INLINE RivalBound<V> bound() const {
+    const V t = 2 * third;
+    return {cantelli(variance, gap), cantelli(quadratic, third),
+            ScalarOf<V>(-1.5) * t * t / divisor()};
   }
 };
 
 template <class V>
-WFSL_INLINE RivalBound<V> rival_bound(const Moments<V>& rival, const Moments<V>& own,
+WFSL_INLINE RivalTerms<V> rival_terms(const Moments<V>& rival, const Moments<V>& own,
                                       V own_quadratic, V tie) {
   using T = ScalarOf<V>;
   const V level = rival.mean + own.mean;
   const V slack = level * (kSumRoundings * Math<T>::kEpsilon) + (rival.doubt + own.doubt);
   const V noise = slack * slack + Math<T>::kTiny;
+  return {rival.variance + own.variance + noise,
+          unless_tied(rival.mean - own.mean - slack, tie * level),
+          own_quadratic + noise,
+          unless_tied(rival.square - own.mean - slack, tie * level) * T(1.0 / 3),
+          rival.linear + own.linear + noise,
+          greater(rival.nearer, own.farther)};
+}
 
-  const V gap = unless_tied(rival.mean - own.mean - slack, tie * level);
-  const V by_variance = cantelli(rival.variance + own.variance + noise, gap);
-
-  const V third = unless_tied(rival.square - own.mean - slack, tie * level) * T(1.0 / 3);
-  const V t = 2 * third;
-  const V step = greater(rival.nearer, own.farther);
-  return {by_variance, cantelli(own_quadratic + noise, third),
-          T(-1.5) * t * t / (3 * (rival.linear + own.linear + noise) + step * t)};
+template <class V>
+WFSL_INLINE RivalBound<V> rival_bound(const Moments<V>& rival, const Moments<V>& own,
+                                      V own_quadratic, V tie) {
+  return rival_terms(rival, own, own_quadratic, tie).bound();
 }
 
 }  // namespace wfsl

@@ -6,14 +6,17 @@
 
 #include "core/problems.h"
 
-#define WFSL_FOR_EACH_OP(OP)                       \
-  OP(ball_bound, BallBoundProblem)                 \
-  OP(bound, BoundProblem)                          \
-  OP(distances, DistancesProblem)                  \
-  OP(distances_backward, DistancesBackwardProblem) \
-  OP(episodes, EpisodesProblem)                    \
-  OP(log_probabilities, LogProbabilitiesProblem)   \
-  OP(paper_bound, PaperBoundProblem)               \
-  OP(prototypes, PrototypesProblem)                \
-  OP(radii, RadiiProblem)                          \
+#define WFSL_FOR_EACH_OP(OP)                        \
+  OP(ball_bound, BallBoundProblem)                  \
+  OP(ball_bound_backward, BallBoundBackwardProblem) \
+  OP(bound, BoundProblem)                           \
+  OP(bound_backward, BoundBackwardProblem)          \
+  OP(distances, DistancesProblem)                   \
+  OP(distances_backward, DistancesBackwardProblem)  \
+  OP(episodes, EpisodesProblem)                     \
+  OP(log_probabilities, LogProbabilitiesProblem)    \
+  OP(paper_bound, PaperBoundProblem)                \
+  OP(prototypes, PrototypesProblem)                 \
+  OP(radii, RadiiProblem)                           \
+  OP(radii_backward, RadiiBackwardProblem)          \
   OP(stability, StabilityProblem)

@@ -26,6 +26,16 @@ struct RadiiProblem : PrototypesProblem<T> {
   T *w1, *w2, *winf;  // [N]
 };
 
+// A gradient for the points lists them in the order of their classes, here and below.
+template <class T>
+struct RadiiBackwardProblem {
+  Index episodes;
+  Support support;
+  Batch of_centers;             // [N, D] The gradients of the outputs of `radii`.
+  Batch of_w1, of_w2, of_winf;  // [N]
+  T* for_points;                // [M, D]
+};
+
 // What every op that scores queries against prototypes takes.
 struct Queries {
   Index episodes;
@@ -65,6 +75,26 @@ struct BoundProblem : Queries {
   T* out;         // [Q]
 };
 
+// The two sides of a bound's gradient: the queries, and the points or prototypes that they meet.
+template <class T>
+struct Pairs {
+  Batch embeds;
+  Support points;
+  T *for_embeds, *for_points;
+};
+
+// `out` is null, here and for the other bound's gradient.
+template <class T>
+struct BoundBackwardProblem : BoundProblem<T> {
+  Batch grad;     // [Q]
+  T* for_embeds;  // [Q, D]
+  T* for_points;  // [M, D]
+
+  WFSL_INLINE Pairs<T> pairs() const {
+    return {this->embeds, this->support, for_embeds, for_points};
+  }
+};
+
 // `out` takes the lower end.
 template <class T>
 struct StabilityProblem : BoundProblem<T> {
@@ -82,6 +112,18 @@ struct BallBoundProblem : Queries {
   Batch shots;    // [N], optional
   Batch targets;  // [Q], optional
   T* out;         // [Q]
+};
+
+template <class T>
+struct BallBoundBackwardProblem : BallBoundProblem<T> {
+  Batch grad;     // [Q]
+  T* for_embeds;  // [Q, D]
+  T* for_protos;  // [N, D]
+  T* for_radii;   // [N]
+
+  WFSL_INLINE Pairs<T> pairs() const {
+    return {this->embeds, as_one_class(this->protos), for_embeds, for_protos};
+  }
 };
 
 template <class T>

@@ -1,5 +1,7 @@
 #include "cpu/buffer.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <new>
 
@@ -39,6 +41,16 @@ Block acquire_block(Index rows, Index columns, size_t element_size) {
   void* data = std::aligned_alloc(kCacheLine, bytes);
   if (!data) throw std::bad_alloc();
   return {data, bytes};
+}
+
+void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) noexcept {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const uintptr_t start = (uintptr_t(data) + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (uintptr_t(data) + bytes) / kHugePage * kHugePage;
+  madvise(reinterpret_cast<void*>(start), end - start, MADV_HUGEPAGE);  // A refusal does no harm.
+#endif
 }
 
 void release_block(Block block) noexcept {

@@ -16,6 +16,9 @@ struct Block {
 Block acquire_block(Index rows, Index columns, size_t element_size);
 void release_block(Block block) noexcept;
 
+// For memory that is about to be filled. Faulting in small pages takes longer than most kernels.
+void ask_for_huge_pages(void* data, size_t bytes) noexcept;
+
 // Uninitialised room for rows x columns elements.
 template <class T>
 class Buffer {

@@ -26,6 +26,11 @@ Sharing sharing(const PrototypesProblem<T>& problem, int) {
   return {problem.episodes * problem.support.classes, 1, class_work(problem.support)};
 }
 
+template <class T>
+Sharing sharing(const RadiiBackwardProblem<T>& problem, int) {
+  return {problem.episodes * problem.support.classes, 1, 2 * class_work(problem.support)};
+}
+
 inline Sharing sharing(const Queries& problem, int threads) {
   const Index queries = problem.episodes * problem.queries();
   return {queries, queries >= kQueryStep * threads ? kQueryStep : 1,
@@ -107,26 +112,60 @@ inline bool splits_by_episode(Index episodes, int threads) {
   return episodes >= 4 * Index{threads} || episodes % threads == 0;
 }
 
+// Calls body(begin, end, the threads that share each of those episodes).
+template <class Body>
+Findings share_episodes(const Queries& problem, const Support& points, int threads, Body body) {
+  const bool by_episode = splits_by_episode(problem.episodes, threads);
+  const double work = bound_query_work(points) * double(problem.queries() + 16);
+  return parallel_for(
+      problem.episodes, 1, work, by_episode ? threads : 1,
+      [&](Index begin, Index end) { return body(begin, end, by_episode ? 1 : threads); });
+}
+
+template <template <class> class Problem, class T>
+Findings share_items(const Problem<T>& problem, int threads) {
+  const auto kernel = active_kernels<T>().of(problem).run;
+  const auto [items, step, work_per_item] = sharing(problem, threads);
+  return parallel_for(items, step, work_per_item, threads,
+                      [&](Index begin, Index end) { return kernel(problem, begin, end); });
+}
+
+// Rows that need converting are copied whole by every thread that reads them.
+template <class T>
+bool is_read_in_place(const Matrix& rows) {
+  return rows.dtype == kDTypeOf<T> && rows.column_stride == sizeof(T) &&
+         rows.width % kMostLanes == 0;
+}
+
 }  // namespace detail
 
 // Every op that is one function. Those with stages have a `run` of their own.
 template <template <class> class Problem, class T>
 Findings run(const Problem<T>& problem, int threads) {
-  const auto kernel = active_kernels<T>().of(problem).run;
-  const auto [items, step, work_per_item] = detail::sharing(problem, threads);
-  return parallel_for(items, step, work_per_item, threads,
-                      [&](Index begin, Index end) { return kernel(problem, begin, end); });
+  return detail::share_items(problem, threads);
+}
+
+template <class T>
+Findings run(const DistancesProblem<T>& problem, int threads) {
+  if (problem.episodes * problem.queries() != 1 || !is_by_product(problem) ||
+      !detail::is_read_in_place<T>(problem.protos.first)) {
+    return detail::share_items(problem, threads);
+  }
+  const auto& kernels = active_kernels<T>().distances;
+  parallel_for(
+      problem.classes(), kMostLanes, 4 * double(problem.width()), threads,
+      [&](Index begin, Index end) { return kernels.measure_classes(problem, begin, end); });
+  kernels.finish_row(problem);
+  return 0;
 }
 
 template <class T>
 Findings run(const BoundProblem<T>& problem, int threads) {
   if (problem.queries() == 0) return 0;
-  const bool by_episode = detail::splits_by_episode(problem.episodes, threads);
-  const double work = detail::bound_query_work(problem.support) * double(problem.queries() + 16);
-  return parallel_for(
-      problem.episodes, 1, work, by_episode ? threads : 1, [&](Index begin, Index end) {
-        return detail::bound_episodes(problem, begin, end, by_episode ? 1 : threads);
-      });
+  return detail::share_episodes(problem, problem.support, threads,
+                                [&](Index begin, Index end, int team) {
+                                  return detail::bound_episodes(problem, begin, end, team);
+                                });
 }
 
 }  // namespace wfsl::cpu

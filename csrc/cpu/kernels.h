@@ -9,6 +9,19 @@ namespace wfsl::cpu {
 // Working rows are padded with zeros to whole vectors. No instruction set has longer ones.
 constexpr Index kMostLanes = 16;
 
+// Whether squared distances come from a matrix product, whose packing needs many classes to pay.
+// The number of queries has no say, since a query's result must not depend on how many others there
+// are.
+WFSL_INLINE bool product_pays(const Queries& problem) {
+  return problem.classes() >= 64 && problem.width() >= 32;
+}
+
+template <class T>
+WFSL_INLINE bool is_by_product(const DistancesProblem<T>& problem) {
+  const Metric metric = problem.metric;
+  return metric != Metric::kCosine && metric != Metric::kManhattan && product_pays(problem);
+}
+
 // One episode's classes, measured once for all of its queries.
 template <class T>
 struct ClassTable {
@@ -77,6 +90,14 @@ struct Kernel {
   Findings (*run)(const Problem&, Index begin, Index end);
 };
 
+// With a lone query, threads share the classes, and then one of them finishes its row.
+template <class T>
+struct Kernel<DistancesProblem<T>> {
+  using Stage = Findings (*)(const DistancesProblem<T>&, Index begin, Index end);
+  Stage run, measure_classes;
+  void (*finish_row)(const DistancesProblem<T>&);
+};
+
 // The stages of `bound`, in order. Items are the classes or queries of the table's episode.
 template <class T>
 struct Kernel<BoundProblem<T>> {
@@ -97,6 +118,37 @@ struct Kernel<StabilityProblem<T>> {
   Stage project_queries;  // The batch's queries.
   Stage tally_exact;      // The batch's queries.
   Stage tally_sampled;    // Blocks of draws.
+};
+
+// A batch of one episode's queries, in the backward pass of a bound.
+template <class T>
+struct SlopeTable {
+  Index episode, first, count;
+  Index rows;  // Of each vector of queries: a weight for each point, then those to be totalled.
+  T* slopes;   // [vectors, rows, lanes]
+  T* totals;   // Over the episode's queries so far.
+  T scale;     // The slopes are for queries and points that were multiplied by it.
+};
+
+// What follows once the table is filled. Items are columns, and rows to be totalled.
+template <class T>
+struct PullKernels {
+  using Stage = Findings (*)(const Pairs<T>&, const SlopeTable<T>&, Index begin, Index end);
+  Stage pull_columns, total_rows;
+};
+
+template <class T>
+struct Kernel<BoundBackwardProblem<T>> : PullKernels<T> {
+  using Step = Findings (*)(const BoundBackwardProblem<T>&, const ClassTable<T>&,
+                            const SlopeTable<T>&, Index begin, Index end);
+  Step weigh_queries;   // The batch's queries.
+  Step finish_classes;  // Classes, after the last batch.
+};
+
+template <class T>
+struct Kernel<BallBoundBackwardProblem<T>> : PullKernels<T> {
+  Findings (*weigh_queries)(const BallBoundBackwardProblem<T>&, SlopeTable<T>&, Index begin,
+                            Index end);
 };
 
 template <class T>

@@ -24,8 +24,9 @@ WFSL_DEVICE T ball_bound_of(const BallBoundProblem<T>& problem, const BallRoundi
   const T reach = Math<T>::sqrt(squares[own] + own_ball.variance) + own_ball.blur;
   double product = 1;
   WFSL_FOR_OWN_CLASSES (i, Size, problem.classes()) {
-    const T chance = ball_rival_chance(Math<T>::sqrt(squares[i]), ball(i), reach, own_ball.variance,
-                                       norm, rounding);
+    const T chance =
+        ball_terms(Math<T>::sqrt(squares[i]), ball(i), reach, own_ball.variance, norm, rounding)
+            .chance();
     if (i != own) product *= 1 - double{chance};
   }
   return final_bound<T>(Lanes<Size>::template reduce<Times>(product), survey.verdict(),

@@ -27,9 +27,11 @@ bound_kernel(WFSL_ARGUMENT BoundProblem<T> problem, WFSL_ARGUMENT BoundLaunch<T>
         survey_episode(launch.classes.records + queries.episode * problem.classes(),
                        problem.classes(), memory.reduce, scale);
     __syncthreads();
-    if (thread_id() == 0) *memory.queries = queries, *memory.verdict = verdict;
+    if (thread_id() == 0) {
+      *memory.queries = queries, *memory.verdict = verdict, *memory.share = int(task % shares);
+    }
     __syncthreads();
-    BoundTask<Fused, T>(problem, launch, memory, scale).run(int(task % shares));
+    BoundTask<Fused, T>(problem, launch, memory, scale).run();
   }
 }
 
@@ -84,6 +86,15 @@ class BoundLaunches {
   int tile_rows() const { return shape_.rows(); }
   Index slot_of(Index task) const { return QueryTask::slot_of(problem_, tile_rows(), task); }
 
+  // Launches the kernel that finds each episode's scale.
+  const T* find_scales() const {
+    T* scales = allocate<T>(launcher_, problem_.episodes);
+    const int threads = int(lesser<Index>(round_up(problem_.classes(), kWarp), kMostThreads));
+    launcher_.run(episode_scales_kernel<T>, problem_.episodes, threads, bytes_of<BlockReducer>(),
+                  classes_.records, problem_.episodes, problem_.classes(), scales);
+    return scales;
+  }
+
   void bound(Index first, Index tasks, const KeptSums<T>& kept) const {
     run(is_one_tile() ? Stage::kBoth : Stage::kRivals, shape_, first, tasks, kept);
     if (is_one_tile()) return;
@@ -102,10 +113,7 @@ class BoundLaunches {
   }
 
   void find_nearest() {
-    T* scales = allocate<T>(launcher_, problem_.episodes);
-    const int threads = int(lesser<Index>(round_up(problem_.classes(), kWarp), kMostThreads));
-    launcher_.run(episode_scales_kernel<T>, problem_.episodes, threads, bytes_of<BlockReducer>(),
-                  classes_.records, problem_.episodes, problem_.classes(), scales);
+    const T* scales = find_scales();
     queries_.nearest = allocate<int>(launcher_, all_queries());
     with_squared_table<T>(launcher_, problem_, scales, [&](SquaredTable<T> table) {
       launcher_.run(nearest_kernel<T>, table.blocks(), kMostThreads, 0, table, problem_.classes(),

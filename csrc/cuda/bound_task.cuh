@@ -42,6 +42,7 @@ struct BoundMemory {
   BlockReducer reduce;
   QueryTask* queries;
   Verdict* verdict;
+  int* share;    // Which of the blocks that share the rivals this is.
   int* classes;  // The class in each slot.
   QueryRow<T>* rows;
   TileMemory<T> tile;  // Its columns are the class slots.
@@ -50,6 +51,7 @@ struct BoundMemory {
       : reduce(arena),
         queries(arena.take<QueryTask>(1)),
         verdict(arena.take<Verdict>(1)),
+        share(arena.take<int>(1)),
         classes(arena.take<int>(kMostClassSlots)),
         rows(arena.take<QueryRow<T>>(shape.rows())),
         tile(arena, shape, shape.rows() + kSlotRows * shape.columns()) {}
@@ -82,12 +84,12 @@ class BoundTask {
         projector_(problem, launch.classes, queries_, shape_, tile_.staged, memory.classes, scale) {
   }
 
-  WFSL_DEVICE void run(int share) const {
+  WFSL_DEVICE void run() const {
     const KeptSums<T>& kept = launch_.kept;
     const unsigned slots = shape_.columns(), last = unsigned(problem_.classes() - 1);
     if (!Fused && queries_.has_query()) read_own_class();
     if (queries_.has_query()) mine().product = 1;
-    for (unsigned first = share * slots; first <= last; first += launch_.shares() * slots) {
+    for (unsigned first = share() * slots; first <= last; first += launch_.shares() * slots) {
       __syncthreads();
       if (thread_id() < shape_.columns()) {  // Spare slots repeat the last class.
         memory_.classes[thread_id()] =
@@ -104,13 +106,14 @@ class BoundTask {
       outlast_rivals(sums, first, int(lesser<Index>(slots, last + 1 - first)));
       if (Fused) break;
     }
-    if (queries_.has_query()) write(share);
+    if (queries_.has_query()) write();
   }
 
  private:
   WFSL_DEVICE bool is(Stage stage) const { return (Fused ? Stage::kBoth : launch_.stage) == stage; }
-  WFSL_DEVICE QueryRow<T>& mine() const { return memory_.rows[thread_id()]; }
-  WFSL_DEVICE Index slot() const { return queries_.slot + thread_id(); }
+  WFSL_DEVICE int share() const { return Fused ? 0 : *memory_.share; }
+  WFSL_DEVICE QueryRow<T>& mine() const { return memory_.rows[fresh_thread_id()]; }
+  WFSL_DEVICE Index slot() const { return queries_.slot + fresh_thread_id(); }
 
   // Calls visit(r, row) for each of this thread's rows that holds a query.
   template <class Visit>
@@ -187,7 +190,7 @@ class BoundTask {
     mine().product = product;
   }
 
-  WFSL_DEVICE void write(int share) const {
+  WFSL_DEVICE void write() const {
     if (is(Stage::kOwn)) {
       launch_.queries.own[slot()] = mine().own;
       return;
@@ -199,11 +202,11 @@ class BoundTask {
     if (is(Stage::kBoth)) {
       problem_.out[slot()] = final_bound<T>(product, *memory_.verdict, valid);
     } else {
-      launch_.queries.products[slot() * launch_.shares() + share] =
+      launch_.queries.products[slot() * launch_.shares() + share()] =
           final_bound<double>(product, *memory_.verdict, valid);
     }
     const KeptSums<T>& kept = launch_.kept;
-    if (!kept.projections || share > 0) return;
+    if (!kept.projections || share() > 0) return;
     kept.query_squares[slot() - kept.first_slot] = query_square;
     kept.own_classes[slot() - kept.first_slot] = mine().own.index;
   }

@@ -24,7 +24,8 @@ struct PairSums {
   ProjectionTotals<T> projections;
 };
 
-// What `stability` keeps of the queries from `first_slot` on. Null for the bound alone.
+// What `stability` and the gradient keep of the queries from `first_slot` on. Null for the bound
+// alone.
 template <class T>
 struct KeptSums {
   Index first_slot;
@@ -32,6 +33,12 @@ struct KeptSums {
   T* squares;        // [queries, N] |a|^2
   T* query_squares;  // [queries]
   int* own_classes;  // [queries]
+
+  static KeptSums take(Arena& arena, const BoundProblem<T>& problem, Index queries) {
+    return {0, arena.take<T>(queries * problem.support.total),
+            arena.take<T>(queries * problem.classes()), arena.take<T>(queries),
+            arena.take<int>(queries)};
+  }
 };
 
 // Fused promises that no class has more than kPointChunk points, and also measures the prototypes.
@@ -48,7 +55,6 @@ class Projector {
         workspace_(workspace),
         queries_(queries),
         shape_(shape),
-        points_(problem.support.points[queries.episode]),
         protos_(problem.protos[queries.episode]),
         staged_(staged),
         classes_(classes),
@@ -106,7 +112,7 @@ class Projector {
   WFSL_DEVICE void start_classes(Index first, Index chunk, Pack<T>* stage) const {
     if (staging_row() >= shape_.columns()) return;
     const Index i = classes_[staging_row()], d = chunk + staging_pack() * kPack<T>;
-    const Matrix points = problem_.support.members(points_, i);
+    const Matrix points = problem_.support.members(queries_.episode, i);
     const T* shifts = workspace_.shifts + (queries_.episode * protos_.rows + i) * protos_.width;
     Pack<T>* to = slot_rows(stage, staging_row(), staging_pack());
     const int pitch = slot_pitch();
@@ -205,7 +211,7 @@ class Projector {
   const ClassWorkspace<T>& workspace_;
   const QueryTask& queries_;
   TileShape shape_;
-  Matrix points_, protos_;
+  Matrix protos_;
   Pack<T>* staged_;
   const int* classes_;
   T scale_;

@@ -20,6 +20,24 @@ struct SlopeMemory {
         weights(arena.take<T>(kSlopeRun * (kSlopeRows + 1))) {}
 
   WFSL_DEVICE T& weight(int r, int c) const { return weights[c * (kSlopeRows + 1) + r]; }
+
+  // Adds what `count` staged rows of the other side give to the first `rows` of this thread's own.
+  template <class Term>
+  WFSL_DEVICE void add_run(int count, int rows, const Pack<T> (&own)[kThreadRows],
+                           Pack<T> (&sums)[kThreadRows]) const {
+    const int pack = thread_id() % kSlopePacks, top = thread_id() / kSlopePacks * kThreadRows;
+    for (int c = 0; rows > 0 && c < count; ++c) {
+      const Pack<T> other = others[c * kSlopePacks + pack];
+      WFSL_UNROLL
+      for (int r = 0; r < kThreadRows; ++r) {
+        const T factor = r < rows ? weight(top + r, c) : 0;
+        WFSL_UNROLL
+        for (int k = 0; k < kPack<T>; ++k) {
+          sums[r].at[k] += factor * Term::slope(own[r].at[k], other.at[k]);
+        }
+      }
+    }
+  }
 };
 
 // For the cosine, the inverse norm of every row of both sides.
@@ -89,17 +107,7 @@ WFSL_KERNEL slopes_kernel(WFSL_ARGUMENT DistancesBackwardProblem<T> problem,
       }
       stage_weights(problem, queries, first, count, memory);
       __syncthreads();
-      for (int c = 0; rows > 0 && c < count; ++c) {
-        const Pack<T> other = memory.others[c * kSlopePacks + pack];
-        WFSL_UNROLL
-        for (int r = 0; r < kThreadRows; ++r) {
-          const T weight = r < rows ? memory.weight(top + r, c) : 0;
-          WFSL_UNROLL
-          for (int k = 0; k < kPack<T>; ++k) {
-            sums[r].at[k] += weight * Term::slope(own[r].at[k], other.at[k]);
-          }
-        }
-      }
+      memory.template add_run<Term>(count, rows, own, sums);
     }
     WFSL_UNROLL
     for (int r = 0; r < kThreadRows; ++r) {

@@ -150,6 +150,16 @@ WFSL_DEVICE void store_pack(T* row, Index d, Index width, const Pack<T>& pack) {
   }
 }
 
+// A new row holds nothing yet.
+template <class T>
+WFSL_DEVICE void add_pack(T* row, Index d, Index width, Pack<T> pack, bool is_new = false) {
+  WFSL_UNROLL
+  for (int k = 0; k < kPack<T>; ++k) {
+    if (!is_new && d + k < width) pack.at[k] += row[d + k];
+  }
+  store_pack(row, d, width, pack);
+}
+
 // A view of contiguous rows that a kernel wrote.
 template <class T>
 WFSL_DEVICE Matrix dense_rows(const T* data, Index rows, Index width) {
@@ -162,16 +172,16 @@ WFSL_DEVICE Matrix dense_rows(const T* data, Index rows, Index width) {
           nullptr};
 }
 
-// A scaled row's squared norm, by the lanes of one warp.
+// A scaled row's squared norm, by each group of `lanes` in a warp.
 template <class T>
-WFSL_DEVICE T warp_square(const Matrix& matrix, Index r, T scale) {
+WFSL_DEVICE T warp_square(const Matrix& matrix, Index r, T scale, int lanes = kWarp) {
   T square = 0;
-  for (Index d = lane_id() * kPack<T>; d < matrix.width; d += kWarp * kPack<T>) {
+  for (Index d = thread_id() % lanes * kPack<T>; d < matrix.width; d += lanes * kPack<T>) {
     const Pack<T> x = scaled(load_pack<T>(matrix, r, d), scale);
     WFSL_UNROLL
     for (int k = 0; k < kPack<T>; ++k) square += x.at[k] * x.at[k];
   }
-  return warp_reduce<Sum>(square);
+  return warp_reduce<Sum>(square, lanes);
 }
 
 // A row's norm at any scale.

@@ -21,6 +21,7 @@ template <class T>
 struct SquaredTable {
   T* squares;
   Index first_slot, queries;
+  Index capacity;  // No batch has more queries.
 
   Index blocks() const { return ceil_div(queries, kMostWarps); }
 
@@ -45,7 +46,8 @@ void with_squared_table(Launcher& launcher, const Queries& problem, const T* sca
                 slot = QueryTask::slot_of(problem, rows, first);
     launch_distances<T>(launcher, {problem, Metric::kSquaredEuclidean, squares},
                         {first, last - first, slot, scales});
-    finish(SquaredTable<T>{squares, slot, QueryTask::slot_of(problem, rows, last) - slot});
+    finish(SquaredTable<T>{squares, slot, QueryTask::slot_of(problem, rows, last) - slot,
+                           at_once * rows});
   }
 }
 

@@ -24,9 +24,7 @@ struct TallyWorkspace {
   Outcome* outcomes;        // [queries]
 
   TallyWorkspace(Arena& arena, const StabilityProblem<T>& problem, Index queries)
-      : kept{0, arena.take<T>(queries * problem.support.total),
-             arena.take<T>(queries * problem.classes()), arena.take<T>(queries),
-             arena.take<int>(queries)},
+      : kept(KeptSums<T>::take(arena, problem, queries)),
         approaches(arena.take<Approach<T>>(queries * problem.classes())),
         outcomes(arena.take<Outcome>(queries)) {}
 };

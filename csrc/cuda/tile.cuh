@@ -204,13 +204,13 @@ struct Nearest {
 
 // From one query's squared distances. The lowest index wins a tie.
 template <int Size, class T>
-WFSL_DEVICE Nearest<T> nearest_of(const T* squares, Index classes) {
+WFSL_DEVICE Nearest<T> nearest_of(const T* squares, Index classes, int lanes = Size) {
   Nearest<T> own{0, T(INFINITY)};
-  WFSL_FOR_OWN_CLASSES (i, Size, classes) {
+  for (Index i = thread_id() % lanes; i < classes; i += lanes) {
     if (squares[i] < own.square) own = {i, squares[i]};
   }
-  const T least = -Lanes<Size>::template reduce<Max>(-own.square);
-  return {-Lanes<Size>::template reduce<Max>(own.square == least ? -own.index : -classes), least};
+  const T least = -warp_reduce<Max>(-own.square, lanes);
+  return {-warp_reduce<Max>(own.square == least ? -own.index : -classes, lanes), least};
 }
 
 }  // namespace

@@ -63,8 +63,7 @@ def test_training_through_a_compiled_function(backend):
         protos, radii = wfsl_ext.prototypes(support), wfsl_ext.radii(support)
         scores = wfsl_ext.log_probabilities(embeds, protos)[..., 0]
         bounds = wfsl_ext.bound(embeds, protos, radii)
-        # The bound's gradient is hundreds of torch's own ops, which inductor is slow to compile.
-        return (scores * (bounds.detach() if backend == "inductor" else bounds)).sum()
+        return (scores * bounds).sum()
 
     torch.compiler.reset()
     arrays = [array.requires_grad_() for array in episode()]

@@ -71,7 +71,7 @@ def test_it_matches_the_twin(name, shape, dtype, device):
     assert_matches_twin(name, embeds, support.mean(-2), support)
 
 
-def test_neither_threads_nor_other_queries_change_a_bit(set_threads):
+def test_threads_change_no_bit(set_threads):
     embeds, protos, found = torch.randn(301, 48), torch.randn(200, 48), []
     for threads in (1, 2, 5):
         set_threads(threads)
@@ -80,7 +80,18 @@ def test_neither_threads_nor_other_queries_change_a_bit(set_threads):
         )
         found.append((wfsl_ext.distances(embeds, protos), printed))
     torch.testing.assert_close(found[1:], found[:1] * 2, rtol=0, atol=0)
-    assert torch.equal(wfsl_ext.distances(embeds[7:8], protos), found[0][0][7:8])
+
+
+@every_precision
+@pytest.mark.parametrize(("classes", "width"), [(200, 48), (67, 333), (701, 208)])
+def test_a_few_queries_get_the_bits_that_they_get_among_many(classes, width, dtype, device):
+    embeds, protos = (torch.randn(n, width, dtype=dtype).to(device) + 3 for n in (40, classes))
+    embeds[8] = protos[5] + 1e-3
+    protos[-1] = protos[(embeds[7] - protos).norm(dim=1).argmin()] + 1e-6
+    among_many = wfsl_ext.distances(embeds, protos)
+    for count in range(1, 6):
+        few = slice(7, 7 + count)
+        assert torch.equal(wfsl_ext.distances(embeds[few], protos), among_many[few])
 
 
 @every_precision

@@ -50,7 +50,7 @@ struct ClassSums {
   Projections<Vector<T>> projections;
 };
 
-// Where `stability` wants the projections: a row for each point, for each vector of queries.
+// Where the caller wants the projections: a row for each point, for each vector of queries.
 template <class T>
 struct KeptProjections {
   Vector<T>* rows = nullptr;  // Null if they are not wanted.
@@ -153,6 +153,13 @@ template <class T>
 constexpr Projectors<T> kProjectors =
     list_projectors<T>(std::make_integer_sequence<int, kPanelVectors * kPanelPoints * 4>{});
 
+// What every rival of a vector of queries is set against.
+template <class T>
+struct OwnMoments {
+  Moments<Vector<T>> moments;
+  Vector<T> quadratic, tie;
+};
+
 // A group of queries that passes over the classes together.
 template <class T>
 class QueryGroup {
@@ -177,20 +184,33 @@ class QueryGroup {
 
   Index capacity() const { return capacity_; }
 
-  // Of vector v of the last queries that were bounded.
+  // Of vector v of the last queries that were measured.
   V square(Index i, Index v) const { return sums(i, v).square; }
   V query_square(Index v) const { return query_squares_[v]; }
   Vector<Bits<T>> own_classes(Index v) const { return own_classes_[v]; }
 
+  const Projections<V>& projections(Index i, Index v) const { return sums(i, v).projections; }
+
   // Takes `count` rows of `embeds` from `first` on. `targets` and `out` have an entry for each row.
   Findings bound(const Matrix& embeds, const Matrix& targets, Index first, Index count, T* out,
                  KeptProjections<T> kept = {}) {
+    measure(embeds, first, count, kept);
+    Findings findings = 0;
+    for (Index v = 0; v * kLanes<T> < count; ++v) {
+      const Index q = first + v * kLanes<T>;
+      const OwnClasses<T> own = find_own(embeds, targets, v, q, first + count);
+      own_classes_[v] = own.index;
+      findings |= own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v],
+                                   vector_of(embeds, q, first + count), out + q);
+    }
+    return findings;
+  }
+
+  // The first half of `bound`, which projects the queries on every class.
+  void measure(const Matrix& embeds, Index first, Index count, KeptProjections<T> kept) {
     const Index vectors = ceil_div(count, kLanes<T>);
-    const auto queries_of = [&](Index v) {
-      return embeds.slice(first + v * kLanes<T>, lesser(count - v * kLanes<T>, Index{kLanes<T>}));
-    };
     for (Index v = 0; v < vectors; ++v) {
-      const Matrix queries = queries_of(v);
+      const Matrix queries = vector_of(embeds, first + v * kLanes<T>, first + count);
       query_squares_[v] = pack_queries(reader_.read(queries), queries.rows, reader_.width(),
                                        table_.scale, panel(v) + v % kPanelVectors);
     }
@@ -198,22 +218,46 @@ class QueryGroup {
         problem_.classes() * ceil_div(vectors, kPanelVectors) * ceil_div(embeds.width, kSumRun);
     Upcoming ahead{{embeds, first + count, capacity_, runs}, next_support(first, count, runs)};
     for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead, kept);
+  }
 
-    Findings findings = 0;
-    for (Index v = 0; v < vectors; ++v) {
-      const Matrix queries = queries_of(v);
-      const Index q = first + v * kLanes<T>;
-      const auto own =
-          targets.data ? OwnClasses<T>::from_targets(targets, q, queries.rows, problem_.classes())
-                       : OwnClasses<T>{nearest(v, queries)};
-      own_classes_[v] = own.index;
-      findings |= own.write_bounds(outlast_rivals(v, own), table_.verdict, query_squares_[v],
-                                   queries, out + q);
-    }
-    return findings;
+  // Vector v holds the rows from `first` on, and none from `end` on.
+  OwnClasses<T> find_own(const Matrix& embeds, const Matrix& targets, Index v, Index first,
+                         Index end) const {
+    const Matrix queries = vector_of(embeds, first, end);
+    if (!targets.data) return {nearest(v, queries)};
+    return OwnClasses<T>::from_targets(targets, first, queries.rows, problem_.classes());
+  }
+
+  WFSL_INLINE Moments<V> moments_of(Index i, Index v) const {
+    return moments(sums(i, v).square, sums(i, v).projections, table_.spreads[i]);
+  }
+
+  WFSL_INLINE OwnMoments<T> moments_of(const OwnClasses<T>& own, Index v) const {
+    const auto spread = [&](T ClassSpread<T>::* field) {
+      return from_lanes<T>([&](int lane) { return table_.spreads[own.index[lane]].*field; });
+    };
+    const auto projected = [&](V Projections<V>::* field) {
+      return from_lanes<T>(
+          [&](int lane) { return (sums(own.index[lane], v).projections.*field)[lane]; });
+    };
+    using Spread = ClassSpread<T>;
+    using Sums = Projections<V>;
+    const V own_quadratic = spread(&Spread::quadratic);
+    const Moments<V> found = moments(
+        from_lanes<T>([&](int lane) { return sums(own.index[lane], v).square[lane]; }),
+        Sums{projected(&Sums::squares), projected(&Sums::deviations), projected(&Sums::highest),
+             projected(&Sums::lowest)},
+        ClassSpread<V>{spread(&Spread::weight), spread(&Spread::per_shot), spread(&Spread::drift),
+                       own_quadratic, spread(&Spread::cross), spread(&Spread::blur),
+                       spread(&Spread::rounding), spread(&Spread::outlier)});
+    return {found, own_quadratic, tie_level<V>(query_squares_[v])};
   }
 
  private:
+  static Matrix vector_of(const Matrix& embeds, Index first, Index end) {
+    return embeds.slice(first, lesser(end - first, Index{kLanes<T>}));
+  }
+
   V* panel(Index v) const { return panels_ + (v - v % kPanelVectors) * reader_.width(); }
   ClassSums<T>& sums(Index i, Index v) const { return sums_[i * vectors_ + v]; }
 
@@ -259,7 +303,7 @@ class QueryGroup {
   }
 
   // The same class as the argmin of `distances`. Unless a call is close, |a|^2 already tells which.
-  Vector<Bits<T>> nearest(Index v, const Matrix& queries) {
+  Vector<Bits<T>> nearest(Index v, const Matrix& queries) const {
     Ranking<T> ranking;
     for (Index i = 0; i < problem_.classes(); ++i) ranking.add(i, sums(i, v).square);
     const V runner_up = Math<V>::sqrt(ranking.second);
@@ -269,33 +313,16 @@ class QueryGroup {
                     3 * table_.proto_error;
     if (!any_lane(~(lead > doubt))) return ranking.winner;
 
-    RowReader<T> protos(problem_.classes(), problem_.width());
+    RowReader<T> reader(kLanes<T>, problem_.width()), protos(problem_.classes(), problem_.width());
     DistanceColumns<T> squares(problem_.classes(), problem_.width());
     const T scale = scale_if_extreme(1 / table_.scale);
-    squares.measure(reader_.read(queries, scale), queries.rows,
+    squares.measure(reader.read(queries, scale), queries.rows,
                     protos.read(problem_.protos[table_.episode], scale));
     return squares.nearest(0);
   }
 
   Survival<T> outlast_rivals(Index v, const OwnClasses<T>& own) const {
-    const auto spread = [&](T ClassSpread<T>::* field) {
-      return from_lanes<T>([&](int lane) { return table_.spreads[own.index[lane]].*field; });
-    };
-    const auto projected = [&](V Projections<V>::* field) {
-      return from_lanes<T>(
-          [&](int lane) { return (sums(own.index[lane], v).projections.*field)[lane]; });
-    };
-    using Spread = ClassSpread<T>;
-    using Sums = Projections<V>;
-    const V own_quadratic = spread(&Spread::quadratic);
-    const Moments<V> own_moments = moments(
-        from_lanes<T>([&](int lane) { return sums(own.index[lane], v).square[lane]; }),
-        Sums{projected(&Sums::squares), projected(&Sums::deviations), projected(&Sums::highest),
-             projected(&Sums::lowest)},
-        ClassSpread<V>{spread(&Spread::weight), spread(&Spread::per_shot), spread(&Spread::drift),
-                       own_quadratic, spread(&Spread::cross), spread(&Spread::blur),
-                       spread(&Spread::rounding), spread(&Spread::outlier)});
-    const V tie = tie_level<V>(query_squares_[v]);
+    const auto [own_moments, own_quadratic, tie] = moments_of(own, v);
     Survival<T> survival;
     // Each rival is finished while the next is begun, so that the two long chains overlap.
     const Index last = problem_.classes() - 1;
@@ -306,10 +333,6 @@ class QueryGroup {
     }
     survival.survive(own.unless_own(last, rival.chance()));
     return survival;
-  }
-
-  WFSL_INLINE Moments<V> moments_of(Index i, Index v) const {
-    return moments(sums(i, v).square, sums(i, v).projections, table_.spreads[i]);
   }
 
   const BoundProblem<T>& problem_;

@@ -68,6 +68,8 @@ void take_roots(T* values, Index count) {
   for (Index i = 0; i < count; ++i) values[i] = Math<T>::sqrt(values[i]);
 }
 
+constexpr Index kMostQueriesAlone = 3;
+
 template <class T>
 void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index end) {
   const Index classes = problem.classes();
@@ -75,28 +77,60 @@ void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index
   RowReader<T> embeds(block, problem.width()), protos(classes, problem.width());
   ProductDistances<T> table(block, classes, problem.width());
 
+  const auto finish = [&](Index r, T* values) {
+    table.mend_with_nearest(r, values);
+    if (problem.metric == Metric::kEuclidean) take_roots(values, classes);
+  };
+
   for_each_episode(begin, end, problem.queries(), [&](Index episode, Index first, Index last) {
     const Rows<T> columns = protos.read(problem.protos[episode]);
+    const bool is_few = last - first <= kMostQueriesAlone;
+    const Index step = is_few ? 1 : block;
     table.center_on(columns, classes);
-    table.set_columns(columns, classes);
-    for (Index q = first; q < last; q += block) {
-      const Index count = lesser(block, last - q);
+    if (!is_few) table.set_columns(columns, classes);
+    for (Index q = first; q < last; q += step) {
+      const Index count = lesser(step, last - q);
+      const Rows<T> rows = embeds.read(problem.embeds[episode].slice(q, count));
       T* out = problem.out + (episode * problem.queries() + q) * classes;
-      table.set_rows(embeds.read(problem.embeds[episode].slice(q, count)), count);
-      table.estimate(out, classes, classes, [] {});
-      for (Index r = 0; r < count; ++r, out += classes) {
-        table.mend_with_nearest(r, out);
-        if (problem.metric == Metric::kEuclidean) take_roots(out, classes);
+      if (is_few) {
+        table.estimate_alone(rows, columns, classes, out);
+      } else {
+        table.set_rows(rows, count);
+        table.estimate(out, classes, classes, [] {});
       }
+      for (Index r = 0; r < count; ++r) finish(r, out + r * classes);
     }
   });
 }
 
+// The only query, against the classes from `begin` to `end`.
 template <class T>
-Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
+Findings measure_lone_query(const DistancesProblem<T>& problem, Index begin, Index end) {
+  RowReader<T> embeds(1, problem.width()), protos(problem.classes(), problem.width());
+  ProductDistances<T> table(1, end - begin, problem.width());
+  const Rows<T> columns = protos.read(problem.protos[0]);
+  table.center_on(columns, problem.classes());
+  table.estimate_alone(embeds.read(problem.embeds[0]), columns + begin, end - begin,
+                       problem.out + begin);
+  table.mend(0, problem.out + begin);
+  return 0;
+}
+
+template <class T>
+void finish_lone_query(const DistancesProblem<T>& problem) {
+  const Index classes = problem.classes();
+  RowReader<T> embeds(1, problem.width()), protos(classes, problem.width());
+  ProductDistances<T>(0, 0, problem.width())
+      .settle_nearest(embeds.read(problem.embeds[0]), protos.read(problem.protos[0]), classes,
+                      problem.out);
+  if (problem.metric == Metric::kEuclidean) take_roots(problem.out, classes);
+}
+
+template <class T>
+Findings measure_queries(const DistancesProblem<T>& problem, Index begin, Index end) {
   const Metric metric = problem.metric;
   const bool cosine = metric == Metric::kCosine;
-  if (!cosine && metric != Metric::kManhattan && product_pays(problem)) {
+  if (is_by_product(problem)) {
     distances_by_product(problem, begin, end);
     return 0;
   }
@@ -122,6 +156,10 @@ Findings distances(const DistancesProblem<T>& problem, Index begin, Index end) {
   });
   return 0;
 }
+
+template <class T>
+constexpr Kernel<DistancesProblem<T>> distances = {measure_queries<T>, measure_lone_query<T>,
+                                                   finish_lone_query<T>};
 
 }  // namespace
 }  // namespace wfsl::cpu

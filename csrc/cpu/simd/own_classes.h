@@ -24,9 +24,11 @@ struct OwnClasses {
     return own;
   }
 
+  WFSL_INLINE auto is(Index i) const { return index == splat(Bits<T>(i)); }
+
   // A class is no rival to itself.
   WFSL_INLINE Vector<T> unless_own(Index i, Vector<T> chance) const {
-    return index == splat(Bits<T>(i)) ? Vector<T>{} : chance;
+    return is(i) ? Vector<T>{} : chance;
   }
 
   Findings write_bounds(const Survival<T>& survival, Verdict verdict, Vector<T> query_size,

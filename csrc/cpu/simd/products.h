@@ -9,12 +9,6 @@
 namespace wfsl::cpu {
 namespace {
 
-// With fewer classes, packing costs more than the product saves. It does with few queries too, but
-// a query's result must not depend on how many others there are.
-WFSL_INLINE bool product_pays(const Queries& problem) {
-  return problem.classes() >= 64 && problem.width() >= 32;
-}
-
 // A table of rows x columns. Columns are transposed into panels, one in each lane.
 template <class T>
 class ProductDistances {
@@ -42,7 +36,7 @@ class ProductDistances {
 
   // Each coordinate is the prototypes' value nearest their mean, so whole numbers stay exact.
   void center_on(Rows<T> protos, Index count) {
-    constexpr int kLine = kCacheLine / kVectorBytes;
+    constexpr int kLine = 4;  // Vectors at a time: whole cache lines, and chains that overlap.
     for (Index first = 0; first < width_; first += kLine * kLanes<T>) {
       const auto at = [&](int v) { return lesser(first + v * kLanes<T>, width_ - kLanes<T>); };
       V means[kLine] = {}, nearest[kLine] = {}, least[kLine];
@@ -67,26 +61,32 @@ class ProductDistances {
   void set_rows(Rows<T> rows, Index count) {
     rows_ = rows, row_count_ = count;
     for (Index r = 0; r < round_up(count, kRows); ++r) {
-      const T *row = rows[lesser(r, count - 1)], *center = center_;
       T* out = centered_ + r / kRows * kRows * width_ + r % kRows * kLanes<T>;
-      row_squares_[r] = T(sum_over<T>(width_, [&](Index d) {
-        const V offset = load(row + d) - load(center + d);
-        store(out + d * kRows, -2 * offset);
-        return offset * offset;
-      }));
+      center_row(r, rows[lesser(r, count - 1)], out, kRows);
     }
   }
 
-  // Spare lanes repeat the last column.
   void set_columns(Rows<T> columns, Index count) {
     columns_ = columns, column_count_ = count;
     for (Index c = 0; c < count; c += kLanes<T>) {
-      const T *lanes[kLanes<T>], *ahead[kLanes<T>];
-      for (Index i = 0; i < kLanes<T>; ++i) {
-        lanes[i] = columns[lesser(c + i, count - 1)];
-        ahead[i] = columns[lesser(c + kPanel + i, count - 1)];
-      }
-      store(column_squares_ + c, pack(lanes, ahead, panel(c)));
+      V* out = panel(c);
+      transpose_columns(c, kPanel, [&](Index d, V column) { out[d * kVectors] = column; }, [] {});
+    }
+  }
+
+  // For so few rows that storing the panels would not pay. It gives the bits of `estimate`.
+  void estimate_alone(Rows<T> row, Rows<T> columns, Index count, T* out) {
+    rows_ = row, row_count_ = 1, columns_ = columns, column_count_ = count;
+    center_row(0, row[0], centered_, 1);
+    const T* centered = centered_;
+    for (Index c = 0; c < count; c += kLanes<T>) {
+      V sum{}, *runs = panels_, *end = runs;
+      transpose_columns(
+          c, kLanes<T>, [&](Index d, V column) { add_product(sum, splat(centered[d]), column); },
+          [&] { *end++ = sum, sum = V{}; });
+      V total = column_squares(c) + row_squares_[0];
+      for (; runs < end; ++runs) total += *runs;
+      store_up_to(out + c, total, count - c);
     }
   }
 
@@ -130,13 +130,27 @@ class ProductDistances {
     });
     doubts.measure();
     const T nearest_trusted = -lane_max<T>(-trusted);
-    const T level = lesser(doubts.least, nearest_trusted) * (1 + 8 * error());
-    if (nearest_trusted > level) return;
+    const T level = close_to(lesser(doubts.least, nearest_trusted));
+    if (nearest_trusted <= level) measure_up_to(level, r, values);
+  }
+
+  // The second half of that, for a row whose parts were mended apart.
+  void settle_nearest(Rows<T> row, Rows<T> columns, Index count, T* values) {
+    rows_ = row, columns_ = columns, column_count_ = count;
+    V least = splat(T(INFINITY));
+    for_each_vector(values, [&](Index, V value) { least = lesser(value, least); });
+    measure_up_to(close_to(-lane_max<T>(-least)), 0, values);
+  }
+
+ private:
+  T close_to(T least) const { return least * (1 + 8 * error()); }
+
+  void measure_up_to(T level, Index r, T* values) const {
+    Doubts doubts(*this, r, values);
     for_each_vector(values, [&](Index c, V value) { doubts.note(c, ~(value > level)); });
     doubts.measure();
   }
 
- private:
   V* panel(Index c) const {
     return panels_ + c / kPanel * kVectors * width_ + c / kLanes<T> % kVectors;
   }
@@ -160,9 +174,25 @@ class ProductDistances {
     return (column_squares(c) + row_level) * 4 * T(0.125);
   }
 
-  // Returns the squared norms.
-  WFSL_INLINE V pack(const T* const* lanes, const T* const* ahead, V* out) const {
+  // Its vectors go `step` apart.
+  void center_row(Index r, const T* row, T* out, Index step) {
     const T* center = center_;
+    row_squares_[r] = T(sum_over<T>(width_, [&](Index d) {
+      const V offset = load(row + d) - load(center + d);
+      store(out + d * step, -2 * offset);
+      return offset * offset;
+    }));
+  }
+
+  // Calls use(d, coordinate d of the vector of columns from c on), and end_run() after each run.
+  // It keeps their squared norms, and fetches the columns `lead` on. Spare lanes repeat the last.
+  template <class Use, class EndRun>
+  WFSL_INLINE void transpose_columns(Index c, Index lead, Use use, EndRun end_run) {
+    const T *lanes[kLanes<T>], *ahead[kLanes<T>], *center = center_;
+    for (Index i = 0; i < kLanes<T>; ++i) {
+      lanes[i] = columns_[lesser(c + i, column_count_ - 1)];
+      ahead[i] = columns_[lesser(c + lead + i, column_count_ - 1)];
+    }
     const Index width = width_;
     V total{};
     for (Index d = 0; d < width;) {
@@ -178,13 +208,14 @@ class ProductDistances {
         transpose<T>(block);
         WFSL_UNROLL
         for (int i = 0; i < kLanes<T>; ++i) {
-          out[(d + i) * kVectors] = block[i];
-          squares[i % 4] += block[i] * block[i];
+          use(d + i, block[i]);
+          add_product(squares[i % 4], block[i], block[i]);
         }
       }
       total += (squares[0] + squares[1]) + (squares[2] + squares[3]);
+      end_run();
     }
-    return total;
+    store(column_squares_ + c, total);
   }
 
   // Only `count` of its rows and `room` of its columns are written.

@@ -114,13 +114,21 @@ class RowReader {
 
   // The rows stay valid until the next read.
   WFSL_INLINE Rows<T> read(const Matrix& matrix, T scale = 1) {
-    const bool in_place = matrix.dtype == kDTypeOf<T> && matrix.column_stride == sizeof(T) &&
-                          matrix.width == width_ && scale == 1;
-    if (!in_place) return read_copies(matrix, scale);
+    if (!is_usable(matrix) || scale != 1) return read_copies(matrix, scale);
     const Matrix view = matrix;  // A local cannot alias the stores.
     const T** rows = rows_;
     for (Index r = 0; r < view.rows; ++r) rows[r] = reinterpret_cast<const T*>(view.row(r));
     return rows;
+  }
+
+  // Reads `count` points of any classes. `matrix` is one episode of the support's.
+  Rows<T> read_points(const Support& support, const Matrix& matrix, Index first, Index count) {
+    for (Index r = 0; r < count; ++r) {
+      const Matrix point = support.point(matrix, first + r);
+      if (!is_usable(point)) convert_row(point, 0, T(1), copy(r));
+      rows_[r] = is_usable(point) ? reinterpret_cast<const T*>(point.data) : copy(r);
+    }
+    return rows_;
   }
 
   // Reads rows divided by their norms, which go to `norms`. A zero row stays zero.
@@ -139,6 +147,11 @@ class RowReader {
   }
 
  private:
+  WFSL_INLINE bool is_usable(const Matrix& matrix) const {
+    return matrix.dtype == kDTypeOf<T> && matrix.column_stride == sizeof(T) &&
+           matrix.width == width_;
+  }
+
   Rows<T> read_copies(Matrix matrix, T scale) {
     for (Index r = 0; r < matrix.rows; ++r) {
       convert_row(matrix, r, scale, copy(r));

@@ -14,6 +14,7 @@
 #define gridDim (::wfsl::emulator::position.blocks)
 
 #define __syncthreads() ::wfsl::emulator::barrier(__FILE__, __LINE__)
+#define __syncwarp() static_cast<void>(::wfsl::emulator::exchange_bits(0, 0))
 #define __shfl_xor_sync(lanes, value, mask) ::wfsl::emulator::shuffle_xor(value, mask)
 
 // Only one thread runs at a time.

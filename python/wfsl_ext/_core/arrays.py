@@ -61,7 +61,10 @@ def as_tensor(name: str, value: Any) -> Tensor:
 def on_host(array: Array) -> NDArray[Any]:
     if not isinstance(array, Tensor):
         return array
-    return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
+    try:
+        return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
+    except RuntimeError:  # Within `torch.func.grad` no tensor shows its memory.
+        return np.array(array.tolist())
 
 
 def is_dense(tensor: Tensor) -> bool:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from wfsl_ext._runtime.launch import as_tuple
-from wfsl_ext.reference.chunks import query_chunks
+from wfsl_ext._runtime.torch_internals import may_be_transformed
+from wfsl_ext.reference.chunks import MOST_ELEMENTS, query_chunks
 
 # Takes the op's arguments, its outputs, their gradients, and which arguments need one.
 Backward = Callable[
@@ -85,3 +86,34 @@ def through_twin_by_query(twin: Callable[..., Tensor], targets_at: int | None = 
         return [torch.cat(by_query, -2) if needed[0] else None, *totals]
 
     return backward
+
+
+def twin_gradients(
+    by_twin: Backward, inputs: list[Any], grads: tuple[Tensor, ...], wanted: tuple[int, ...]
+) -> list[Tensor]:
+    """The gradients for the inputs at `wanted`, for the twin of an op that is a backward pass."""
+    with torch.inference_mode(False), torch.no_grad():
+        # Autograd refuses to save a tensor that was made in inference mode.
+        inputs = [v.clone() if isinstance(v, Tensor) and v.is_inference() else v for v in inputs]
+        found = by_twin(inputs, (), grads, tuple(place in wanted for place in range(len(inputs))))
+    return [gradient for gradient in found if gradient is not None]
+
+
+def by_kernel_or_twin(by_kernel: Backward, by_twin: Backward) -> Backward:
+    """A kernel gives the first derivatives, unless they are to be differentiated in turn."""
+
+    def backward(*arguments: Any) -> list[Tensor | None]:
+        needs_twin = torch.is_grad_enabled() or may_be_transformed()
+        return (by_twin if needs_twin else by_kernel)(*arguments)
+
+    return backward
+
+
+def is_too_large_for_a_block(support: Tensor, points: int) -> bool:
+    """A CUDA backward kernel walks each class in one block, where a twin has the whole GPU."""
+    return support.is_cuda and points > 64
+
+
+def is_widely_shared(array: Tensor, broadcast: Tensor) -> bool:
+    """Whether a gradient for each episode, as a kernel writes it, would take far too much room."""
+    return broadcast.numel() > max(array.numel(), 4 * MOST_ELEMENTS)

@@ -5,8 +5,8 @@ from torch import Tensor
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.shapes import query_shape, with_vector
 from wfsl_ext._runtime.fast_path import one_for_each_query
-from wfsl_ext._runtime.gradients import through_twin_by_query
 from wfsl_ext._runtime.registration import Op
+from wfsl_ext.ops.ball_bound_backward import backward
 from wfsl_ext.reference.ball_bound import ball_bound as twin
 
 
@@ -29,6 +29,6 @@ ball_bound_op = Op(
         "nearest": (tiny.embeds, tiny.protos, tiny.radii, None, None),
         "targets": (tiny.embeds, tiny.protos, tiny.radii, tiny.shots, tiny.targets),
     },
-    backward=through_twin_by_query(twin, targets_at=4),
+    backward=backward,
     allocate_fast=one_for_each_query,
 )

@@ -8,9 +8,9 @@ from wfsl_ext._core.arguments import TensorLike, as_floats, as_indices, as_shots
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.shapes import redraw_shape
 from wfsl_ext._runtime.fast_path import one_for_each_query
-from wfsl_ext._runtime.gradients import through_twin_by_query
 from wfsl_ext._runtime.registration import Op
 from wfsl_ext.ops.ball_bound import ball_bound_op
+from wfsl_ext.ops.bound_backward import backward
 from wfsl_ext.ops.radii import Radii
 from wfsl_ext.ops.stability import stability
 from wfsl_ext.reference.bound import bound as twin
@@ -32,7 +32,7 @@ _op = Op(
         "labelled": (tiny.embeds, tiny.protos, *tiny.labelled, tiny.shots, tiny.targets),
     },
     kernel_omits=("sizes",),
-    backward=through_twin_by_query(twin, targets_at=7),
+    backward=backward,
     allocate_fast=one_for_each_query,
 )
 

@@ -12,10 +12,10 @@ from torch.utils import _pytree as pytree
 
 from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext._core.labels import as_labels, group
-from wfsl_ext._runtime.gradients import through_twin
 from wfsl_ext._runtime.registration import Op
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.prototypes import allocate_centers
+from wfsl_ext.ops.radii_backward import backward
 from wfsl_ext.reference.radii import radii as twin
 
 
@@ -40,7 +40,7 @@ _op = Op(
     twin=twin,
     samples=lambda tiny: {"stacked": tiny.stacked, "labelled": tiny.labelled},
     kernel_omits=("sizes",),
-    backward=through_twin(twin),
+    backward=backward,
     allocate_fast=_allocate_fast,
 )
 
