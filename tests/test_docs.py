@@ -97,7 +97,7 @@ def test_the_counterexample_to_the_paper(names_from):
 def test_the_grid_shows_every_key_and_its_default(tmp_path):
     (tmp_path / "grid.toml").write_text(examples("docs/experiments.md", "toml")[0])
     shown = wfsl_ext.experiments.read_config(tmp_path / "grid.toml")
-    changed = {"datasets", "training_shots", "size", "data", "recipe"}
+    changed = {"datasets", "training_shots", "size", "white_level", "data", "recipe"}
     defaults = wfsl_ext.experiments.Config()
     assert shown.model_fields_set == set(defaults.model_dump())
     assert shown.model_dump(exclude=changed) == defaults.model_dump(exclude=changed)

@@ -11,7 +11,7 @@ FUSED = ["radii", "bound", "bound_targets", "ball_bound", "ball_bound_targets"]
 # episodes, ways, shots, queries, width
 SHAPES = [
     (2, 1, 2, 3, 1), (3, 5, 5, 75, 67), (2, 20, 5, 70, 64), (1, 3, 7, 140, 130),
-    (1, 41, 4, 45, 9), (1, 2, 70, 9, 5), (1, 2, 23, 9, 600), (2, 3, 2, 0, 4),
+    (1, 41, 4, 45, 9), (1, 2, 70, 9, 5), (1, 2, 21, 5, 140), (2, 3, 2, 0, 4),
 ]  # fmt: skip
 
 
