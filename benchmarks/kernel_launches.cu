@@ -49,6 +49,8 @@ void print_every_op(Index episodes, Index classes, Index points, Index queries, 
   print(PaperBoundProblem<float>{asked, radii, {}, -1, double(width), true});
   print(StabilityProblem<float>{{asked, support}, true, 126});
   if (episodes == 1) return;
+  const Queries sets{episodes, rows_of(queries / classes, width), rows_of(points, width)};
+  print(WassersteinProblem<float>{{sets, Metric::kManhattan, 1}});
   print(EpisodesProblem<float>{support, 0, episodes, classes, points, queries / classes});
 }
 

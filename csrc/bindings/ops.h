@@ -236,5 +236,24 @@ Findings episodes(Array pool, Array order, Array starts, Index shots, int64_t se
   });
 }
 
+Findings wasserstein(Array a, Array b, double p, const std::string& ground_cost, bool with_plan,
+                     Array out, Array plan, int threads, uintptr_t stream) {
+  const Call call("out", out, 0);
+  const Index rows = Argument("a", a, 2).size(2), columns = Argument("b", b, 2).size(2);
+  const Metric metric = metric_named(ground_cost);
+  require(metric == Metric::kManhattan || metric == Metric::kEuclidean,
+          "ground_cost must be manhattan or euclidean");
+  require(p >= 1 && is_finite(p), "p must be finite and at least 1");
+  int32_t* units = call.output<int32_t>("plan", plan, {with_plan * rows, with_plan * columns});
+  if (!with_plan) units = nullptr;
+  const Transport transport =
+      rows >= columns ? Transport{call.queries(a, b, rows), metric, p, units, columns, 1}
+                      : Transport{call.queries(b, a, columns), metric, p, units, 1, columns};
+  return run(call, {threads, stream}, [&](auto zero) {
+    using T = decltype(zero);
+    return WassersteinProblem<T>{transport, call.output<T>("out", out, {})};
+  });
+}
+
 }  // namespace
 }  // namespace wfsl

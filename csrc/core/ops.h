@@ -19,4 +19,5 @@
   OP(prototypes, PrototypesProblem)                 \
   OP(radii, RadiiProblem)                           \
   OP(radii_backward, RadiiBackwardProblem)          \
-  OP(stability, StabilityProblem)
+  OP(stability, StabilityProblem)                   \
+  OP(wasserstein, WassersteinProblem)

@@ -12,7 +12,8 @@ enum class Metric { kSquaredEuclidean, kEuclidean, kManhattan, kCosine };
 
 // Bad values that a CPU kernel met, as bits. Their results are already NaN, or 0 for kNoSpread.
 using Findings = unsigned;
-constexpr Findings kNoSpread = 1, kNegativeRadius = 2, kBadTarget = 4, kBadShots = 8;
+constexpr Findings kNoSpread = 1, kNegativeRadius = 2, kBadTarget = 4, kBadShots = 8,
+                   kNotFinite = 16;
 
 template <class T>
 struct PrototypesProblem {
@@ -145,6 +146,23 @@ struct EpisodesProblem {
   int32_t* classes;      // [ways] The classes drawn.
   int32_t* hits;         // [ways] How many of each one's queries were right.
   int32_t* predictions;  // [ways, queries] Positions in `classes`.
+};
+
+// Mass moves from the sources, `embeds`, to the sinks, `protos`, which are no more in number.
+struct Transport : Queries {
+  Metric metric;
+  double order;
+  int32_t* plan;                     // The units of mass that each pair moves, or null.
+  Index source_stride, sink_stride;  // Within one episode's plan.
+
+  WFSL_INLINE Index place_of(int source, int sink) const {
+    return source * source_stride + sink * sink_stride;
+  }
+};
+
+template <class T>
+struct WassersteinProblem : Transport {
+  T* out;  // One distance for each episode.
 };
 
 }  // namespace wfsl

@@ -44,6 +44,13 @@ Sharing sharing(const EpisodesProblem<T>& problem, int) {
           rows * (double(problem.ways) + kReadCost) * double(problem.pool.width())};
 }
 
+// The solver's work on a pair of points is like that of a few dozen more coordinates.
+template <class T>
+Sharing sharing(const WassersteinProblem<T>& problem, int) {
+  const double pairs = double(problem.queries()) * double(problem.classes());
+  return {problem.episodes, 1, pairs * 4 * double(problem.width() + 64)};
+}
+
 // Offsets past this size are formed again for each group of queries, and never stored.
 constexpr double kMostOffsetBytes = 1 << 20;
 

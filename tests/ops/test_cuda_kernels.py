@@ -30,6 +30,13 @@ def test_values(name, shape, cuda_kernels):
         torch.testing.assert_close(found.cpu(), expected, rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize(("n", "m", "p"), [(5, 15, 1), (7, 5, 40), (34, 34, 2)])
+def test_transport_with_ties(n, m, p, cuda_kernels):
+    a, b = (torch.randn(2, count, 3, dtype=torch.float64).round() for count in (n, m))
+    found, expected = on_both(cuda_kernels, lambda *sets: wfsl_ext.wasserstein(*sets, p=p), a, b)
+    torch.testing.assert_close(found.cpu(), expected, rtol=1e-12, atol=0)
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", SHAPES[1:9], ids=str)
 def test_gradients(metric, shape, cuda_kernels):

@@ -9,8 +9,8 @@ import torch
 import wfsl_ext
 from wfsl_ext import InputError, class_distances, set_radii, wasserstein
 from wfsl_ext.ops import transport
+from wfsl_ext.ops import wasserstein as op
 
-# These ops have no kernel of their own, and solve with SciPy.
 optimize, stats = pytest.importorskip("scipy.optimize"), pytest.importorskip("scipy.stats")
 cdist = pytest.importorskip("scipy.spatial.distance").cdist
 
@@ -45,7 +45,9 @@ def test_larger_sets_on_a_line(n, m):
 
 
 @pytest.mark.parametrize("p", [2, 30, 2000])
-def test_far_clusters_and_high_orders_lose_no_precision(p):
+@pytest.mark.parametrize("most_pairs", [0, 100], ids=["POT", "kernel"])
+def test_far_clusters_and_high_orders_lose_no_precision(p, most_pairs, monkeypatch):
+    monkeypatch.setattr(op, "_MOST_PAIRS", most_pairs)
     a, b = normal(4, 2), normal(4, 2, seed=1)
     a[2:] += 1e9
     b[2:] += 1e9
@@ -71,9 +73,9 @@ def test_a_set_against_itself_and_its_translate(size, p):
 
 def test_the_iteration_cap_is_an_error(monkeypatch):
     """POT 24."""
-    monkeypatch.setattr(transport, "_MOST_ITERATIONS", 5)
+    monkeypatch.setattr(op, "_MOST_ITERATIONS", 5)
     with pytest.raises(InputError, match="stopped before the optimum"):
-        wasserstein(normal(30, 4), normal(40, 4))
+        wasserstein(normal(300, 4), normal(400, 4))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
@@ -114,6 +116,18 @@ def test_class_distances():
     np.testing.assert_allclose(class_distances(points, labels), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("most_gathered", [20, 10**6])
+def test_classes_of_one_size_are_solved_in_batches(most_gathered, monkeypatch):
+    monkeypatch.setattr(transport, "_MOST_GATHERED", most_gathered)
+    labels = np.random.default_rng(0).permutation(np.repeat(range(7), [3, 2, 3, 3, 1, 3, 2]))
+    points, support, shot_labels = normal(17, 3), normal(10, 3), np.arange(10) % 7
+    classes = [points[labels == label] for label in range(7)]
+    expected = [[wasserstein(a, b).item() for b in classes] for a in classes]
+    np.testing.assert_allclose(class_distances(points, labels), expected, rtol=1e-14)
+    expected = [wasserstein(support[shot_labels == i], classes[i]).item() for i in range(7)]
+    np.testing.assert_allclose(set_radii(support, shot_labels, points, labels), expected, 1e-14)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -122,6 +136,10 @@ def test_class_distances():
         ({"b": np.ones((2, 4))}, "b has width 4, but a has width 3"),
         ({"a": np.ones((2, 1, 3)), "b": np.ones((3, 1, 3))}, "do not broadcast"),
         ({"b": np.diag([1, 1, np.nan])[None]}, r"b\[0\] has a NaN or an infinity in row 2"),
+        ({"a": torch.eye(3), "b": torch.eye(3).log()}, "b has a NaN or an infinity in row 0"),
+        ({"a": np.ones((0, 2, 3)), "b": np.diag([1, np.inf, 1])}, "b has a NaN .* in row 1"),
+        ({"a": np.full((300, 3), np.inf), "b": np.ones((300, 3))}, "a has a NaN .* in row 0"),
+        ({"a": torch.ones(0, 3), "b": torch.eye(3)}, "a must have shape"),
         ({"p": 0.5}, "p must be finite and at least 1"),
         ({"p": np.inf}, "p must be finite"),
         ({"ground_cost": "sqeuclidean"}, "ground_cost must be"),

@@ -2,12 +2,10 @@
 
 import itertools
 import math
-import warnings
+from collections import defaultdict
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import (
@@ -20,68 +18,11 @@ from wfsl_ext._core.arguments import (
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.labels import group
 from wfsl_ext._core.listing import name_some
-from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.errors import InputError
-from wfsl_ext.ops.distances import distances
+from wfsl_ext.ops.wasserstein import set_distances, try_fast
 
-Floats = NDArray[np.float64]
-
-# Up to this size SciPy's assignment solver beats the network simplex.
-_LARGEST_ASSIGNMENT = 128
-_MOST_ITERATIONS = 2**31 - 1
-_OPTIMAL = 1
-# The solvers compare costs to within a rounding of the largest, so it must not dwarf the answer.
-_WIDEST_COST_RATIO = 1e3
-
-
-def _optimal_plan(costs: Floats) -> tuple[tuple[NDArray[np.intp], ...], Floats]:
-    """The pairs that move mass, and each one's share of it."""
-    rows, columns = costs.shape
-    if rows == columns <= _LARGEST_ASSIGNMENT:
-        from scipy.optimize import linear_sum_assignment
-
-        return linear_sum_assignment(costs), np.full(rows, 1 / rows)
-
-    import ot
-
-    # Whole masses keep the flows exact.
-    masses = np.full(rows, float(columns)), np.full(columns, float(rows))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # It becomes the error below.
-        plan, log = ot.emd(*masses, costs, numItermax=_MOST_ITERATIONS, log=True)
-    if log["result_code"] != _OPTIMAL:
-        raise InputError(
-            f"the transport solver stopped before the optimum, on sets of {rows:,} and {columns:,} "
-            f"points, so the distance is unknown; use fewer points ({log['warning']})"
-        )
-    used = plan.nonzero()
-    return used, plan[used] / (rows * columns)
-
-
-def _power_mean(lengths: Floats, shares: Floats, p: float) -> float:
-    longest = lengths.max()
-    return float(longest * (shares @ (lengths / longest) ** p) ** (1 / p)) if longest else 0.0
-
-
-def _transport(lengths: Floats, p: float) -> float:
-    if 1 in lengths.shape:
-        return _power_mean(lengths.ravel(), np.full(lengths.size, 1 / lengths.size), p)
-    distance, cap = math.inf, float(lengths.max())
-    while cap > 0:
-        used, shares = _optimal_plan((np.minimum(lengths, cap) / cap) ** p)
-        distance = min(distance, _power_mean(lengths[used], shares, p))
-        # A pair in use carries at least 1 / lcm of the mass, so no optimal plan has one this long.
-        useless = distance * (2 * math.lcm(*lengths.shape)) ** (1 / p)
-        if useless * _WIDEST_COST_RATIO ** (1 / p) >= cap:
-            return distance
-        cap = useless
-    return 0.0
-
-
-def _set_distance(a: Tensor, b: Tensor, p: float, ground_cost: str) -> float:
-    unit = unit_of(max(finite_magnitude("a", a), finite_magnitude("b", b)))
-    lengths = distances(in_units(a, unit), in_units(b, unit), ground_cost)
-    return _transport(lengths.numpy(), p) * unit
+# How many coordinates of one side's sets are gathered at a time.
+_MOST_GATHERED = 2**22
 
 
 def _as_order(value: Any) -> float:
@@ -92,7 +33,7 @@ def _as_order(value: Any) -> float:
 
 
 def _as_sets(*, batched: bool, **sets: TensorLike) -> list[Tensor]:
-    tensors = [points.detach() for points in as_floats(**sets)]
+    tensors = as_floats(**sets)
     for name, points in zip(sets, tensors, strict=True):
         if points.dim() < 2 or (points.dim() > 2 and not batched) or 0 in points.shape[-2:]:
             raise InputError(
@@ -104,12 +45,21 @@ def _as_sets(*, batched: bool, **sets: TensorLike) -> list[Tensor]:
                 f"{name} has width {points.shape[-1]}, but {next(iter(sets))} has width "
                 f"{tensors[0].shape[-1]}"
             )
+    return tensors
+
+
+def _as_finite_sets(**sets: TensorLike) -> list[Tensor]:
+    tensors = [points.detach() for points in _as_sets(batched=False, **sets)]
+    for name, points in zip(sets, tensors, strict=True):
         finite_magnitude(name, points)
     return tensors
 
 
-def _as_result(values: Any, *inputs: Tensor) -> Tensor:
-    return torch.tensor(values, dtype=result_dtype(*inputs), device=inputs[0].device)
+def _can_read(values: Tensor) -> bool:
+    """Whether looking at values is possible, and breaks no compiled or captured graph."""
+    if torch.compiler.is_compiling() or values.is_meta:
+        return False
+    return not (values.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _by_class(
@@ -119,21 +69,45 @@ def _by_class(
     return dict(zip(classes.tolist(), order.split(sizes), strict=True))
 
 
+def _batches(sizes: list[Any], coordinates: list[int]) -> list[list[int]]:
+    """Positions, in lists that have one size and are small enough to gather."""
+    by_size = defaultdict(list)
+    for position, size in enumerate(sizes):
+        by_size[size].append(position)
+    batches = []
+    for positions in by_size.values():
+        step = max(_MOST_GATHERED // coordinates[positions[0]], 1)
+        batches += [positions[start : start + step] for start in range(0, len(positions), step)]
+    return batches
+
+
+def _gathered(points: Tensor, rows: list[Tensor], batch: list[int]) -> Tensor:
+    return points[torch.stack([rows[position] for position in batch])]
+
+
 def wasserstein(
-    a: TensorLike, b: TensorLike, *, p: float = 1, ground_cost: str = "manhattan"
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    p: float = 1,
+    ground_cost: str = "manhattan",
+    differentiable: bool = False,
 ) -> Tensor:
     """The exact Wasserstein distance between two sets, each of equally weighted points.
 
         W_p(a, b) = ( min over couplings of E cost(x, y)^p )^(1/p)
 
-    It is solved in float64 on the CPU, and has no gradient. A solver that stops short of the
-    optimum raises an `InputError`.
+    It is solved in float64, and a batch is shared among threads. Small sets on a CUDA device are
+    solved there. A point that is not finite, or a solver that stops short of the optimum, raises
+    an `InputError`.
 
     Args:
         a: `[..., n, D]`, a set of n points.
         b: `[..., m, D]`, a set of m points. The leading dimensions broadcast.
         p: the order, finite and at least 1.
         ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
+        differentiable: whether the result has a gradient, which is that of the optimal plan's
+            cost. Where several plans are optimal it takes one, and at distance 0 it is 0.
 
     Returns:
         `[...]`, the distances, on the inputs' device.
@@ -145,17 +119,23 @@ def wasserstein(
         1.333
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
+    if (values := try_fast(a, b, order, cost)) is not None:
+        return values
     first, second = _as_sets(batched=True, a=a, b=b)
-    try:
-        batch = np.broadcast_shapes(first.shape[:-2], second.shape[:-2])
-    except ValueError:
+    leading = zip(reversed(first.shape[:-2]), reversed(second.shape[:-2]), strict=False)
+    if any(left != right and left != 1 and right != 1 for left, right in leading):
         raise InputError(
             f"the leading dimensions of a, {list(first.shape[:-2])}, and of b, "
             f"{list(second.shape[:-2])}, do not broadcast"
-        ) from None
-    left, right = (points.cpu().expand(*batch, -1, -1) for points in (first, second))
-    values = [_set_distance(left[index], right[index], order, cost) for index in np.ndindex(batch)]
-    return _as_result(values, first, second).reshape(batch)
+        )
+    if not differentiable:
+        first, second = first.detach(), second.detach()
+    values = set_distances(first, second, order, cost)
+    # Any point that is not finite gives NaN, so finite sets are read only once.
+    if _can_read(values) and (values.numel() == 0 or values.isnan().any()):
+        finite_magnitude("a", first)
+        finite_magnitude("b", second)
+    return values
 
 
 def set_radii(
@@ -190,7 +170,7 @@ def set_radii(
         [1.0, 3.0]
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
-    shots, members = _as_sets(batched=False, support=support, points=points)
+    shots, members = _as_finite_sets(support=support, points=points)
     centers = _by_class(shots, support_labels, "support", "support_labels")
     classes = _by_class(members, labels, "points")
     unmatched = [name for name in centers | classes if (name in centers) != (name in classes)]
@@ -199,8 +179,13 @@ def set_radii(
             "support_labels and labels must have the same classes, but only one has "
             + name_some(unmatched)
         )
-    values = [_set_distance(shots[centers[n]], members[classes[n]], order, cost) for n in centers]
-    return _as_result(values, shots, members)
+    left, right = list(centers.values()), [classes[name] for name in centers]
+    sizes = [(len(one), len(other)) for one, other in zip(left, right, strict=True)]
+    radii = shots.new_empty(len(sizes), dtype=result_dtype(shots, members))
+    for batch in _batches(sizes, [max(size) * shots.shape[1] for size in sizes]):
+        sets = _gathered(shots, left, batch), _gathered(members, right, batch)
+        radii[batch] = set_distances(*sets, order, cost)
+    return radii
 
 
 def class_distances(
@@ -224,9 +209,15 @@ def class_distances(
         [[0.0, 12.0], [12.0, 0.0]]
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
-    (points,) = _as_sets(batched=False, embeddings=embeddings)
-    classes = [points[rows].cpu() for rows in _by_class(points, labels, "embeddings").values()]
-    table = np.zeros((len(classes), len(classes)))
-    for i, j in itertools.combinations(range(len(classes)), 2):
-        table[i, j] = table[j, i] = _set_distance(classes[i], classes[j], order, cost)
-    return _as_result(table, points)
+    (points,) = _as_finite_sets(embeddings=embeddings)
+    rows = list(_by_class(points, labels, "embeddings").values())
+    sizes = [len(members) for members in rows]
+    batches = _batches(sizes, [size * points.shape[1] for size in sizes])
+    stacks = [(torch.tensor(batch), _gathered(points, rows, batch)) for batch in batches]
+    table = points.new_zeros((len(rows), len(rows)), dtype=result_dtype(points))
+    for classes, sets in stacks:
+        for i in range(1, len(sets)):
+            table[classes[i], classes[:i]] = set_distances(sets[i], sets[:i], order, cost)
+    for (classes, sets), (others, other_sets) in itertools.combinations(stacks, 2):
+        table[classes[:, None], others] = set_distances(sets[:, None], other_sets, order, cost)
+    return table + table.T
