@@ -1,6 +1,8 @@
 // Runs each op on the CPU with up to `threads` threads. Results do not depend on their number.
 #pragma once
 
+#include <atomic>
+
 #include "cpu/buffer.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
@@ -10,6 +12,8 @@ namespace detail {
 
 // Threads split queries at multiples of this, which keeps vectors of queries full.
 constexpr Index kQueryStep = kMostLanes / 2;
+
+constexpr Index kPiecesPerThread = 32;
 
 inline double class_work(const Support& support) {
   return double(support.total) / double(support.classes) * double(support.width()) * kReadCost;
@@ -164,6 +168,21 @@ Findings run(const DistancesProblem<T>& problem, int threads) {
       [&](Index begin, Index end) { return kernels.measure_classes(problem, begin, end); });
   kernels.finish_row(problem);
   return 0;
+}
+
+// Any episode may read any row, so a thread on a faster core may as well take more of them.
+template <class T>
+Findings run(const EpisodesProblem<T>& problem, int threads) {
+  const auto kernel = active_kernels<T>().of(problem).run;
+  const auto [episodes, step, work] = detail::sharing(problem, threads);
+  const Index piece = ceil_div(episodes, threads > 1 ? detail::kPiecesPerThread * threads : 1);
+  std::atomic<Index> next{0};
+  return parallel_for(episodes, step, work, threads, [&, all = episodes](Index, Index) {
+    for (Index first; (first = next.fetch_add(piece)) < all;) {
+      kernel(problem, first, lesser(all, first + piece));
+    }
+    return Findings{0};
+  });
 }
 
 template <class T>

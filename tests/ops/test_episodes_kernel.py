@@ -31,6 +31,25 @@ def test_the_kernel_matches_its_twin(ways, shots, queries, width, dtype, device)
     torch.testing.assert_close(episodes_op(*arguments), twin(*arguments))
 
 
+@pytest.mark.parametrize(("ways", "queries"), [(2, 60), (17, 3), (23, 7)])
+def test_the_draws_are_the_twins_for_many_ways_and_for_many_points(ways, queries, device):
+    embeddings, labels = gaussian_pool(range(62, 86), 5, 0.3)
+    pool = torch.from_numpy(embeddings).to(device, torch.float64)
+    arguments = pool, *group(labels, pool)[1:3], ways, 2, queries, 3, 0, 4
+    torch.testing.assert_close(episodes_op(*arguments), twin(*arguments))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("offset", [0, 2**22])
+@pytest.mark.parametrize("ways", [2, 5, 6, 21])
+def test_ties_go_to_the_first_way_however_far_the_origin(ways, offset, dtype, device):
+    # Whole numbers and single shots make direct differences exact, where a product would round.
+    points = torch.randint(3, (22 * 6, 7), generator=torch.Generator().manual_seed(0))
+    pool, labels = points.to(device, dtype), np.arange(22).repeat(6)
+    task = *group(labels, pool)[1:3], ways, 1, 5, 0, 0, 8
+    torch.testing.assert_close(episodes_op(pool + offset, *task), twin(pool, *task))
+
+
 def overlapping_pool(device):
     points, labels = gaussian_pool([12] * WAYS, separation=0.5)
     return torch.from_numpy(points).to(device), labels
