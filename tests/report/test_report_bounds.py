@@ -1,5 +1,6 @@
 """The report's tight bound and its floor for new classes."""
 
+import itertools
 import json
 
 import numpy as np
@@ -10,6 +11,7 @@ import wfsl_ext
 from truth import listed_probability
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.report import bounds, plan, wording
+from wfsl_ext.report.folds import draw_folds
 from wfsl_ext.report.splits import draw_splits
 from wfsl_ext.report.summary import build_report
 
@@ -39,6 +41,33 @@ def test_the_tight_bound_is_the_chance_on_the_reports_own_splits(sizes, slack):
         chances.append(np.mean([found[split.targets == own].mean() for own in range(3)]))
     assert report.tight_bound_tasks == len(chances)
     assert report.bound < np.mean(chances) - slack <= report.tight_bound <= np.mean(chances)
+
+
+def test_a_round_of_folds_asks_each_row_at_most_once_and_never_as_its_own_shot():
+    points, labels = pool([24, 27, 41])
+    folds = list(itertools.islice(draw_folds(as_pool(points, labels), 0), 8))
+    for fold in folds:
+        for own, queries in enumerate(fold.query_rows):
+            rows = sorted([*queries, *fold.point_rows[own]])
+            assert rows == np.flatnonzero(labels == np.unique(labels)[own]).tolist()
+    asked = [np.concatenate(fold.query_rows).tolist() for fold in folds]
+    assert len(set(itertools.chain(*asked[:4]))) == len(set(itertools.chain(*asked[4:]))) == 88
+    assert asked[0] != asked[4]
+
+
+@pytest.mark.parametrize(("separation", "width", "most_splits"), [(1.0, 4, 8), (0.0, 256, 24)])
+def test_folds_stop_early_only_if_the_rows_make_most_of_the_noise(
+    separation, width, most_splits, monkeypatch
+):
+    monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 24)
+    monkeypatch.setattr(plan, "LEAST_BOUND_QUERIES", 100)
+    whole = as_pool(*pool([48] * 3, separation=separation, width=width))
+    task = plan.make_plan(whole, None, 1)
+    loose = bounds.held_out_bounds(whole, task, 0)
+    found = bounds.tight_bound(whole, task, loose, 0)
+    assert (task.bound_tasks, found.tasks, found.queries) == (24, most_splits, 36 * most_splits)
+    monkeypatch.setattr(bounds, "_folds_pay", lambda *_: False)
+    assert found.mean == pytest.approx(bounds.tight_bound(whole, task, loose, 0).mean, abs=0.02)
 
 
 def test_a_small_class_is_not_judged_by_one_or_two_of_its_rows(monkeypatch):

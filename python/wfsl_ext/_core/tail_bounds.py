@@ -22,6 +22,16 @@ def clopper_pearson(right: int, samples: int, risk: float) -> float:
     return float(betaincinv(right, samples - right + 1, risk))
 
 
+def binomial_quantile(share: float, trials: int, chance: float) -> int:
+    """As `scipy.stats.binom.ppf`, whose module takes a second to import."""
+    from scipy.special import betainc
+
+    def at_most(count: int) -> float:
+        return float(betainc(trials - count, count + 1, 1 - chance))
+
+    return bisect.bisect_left(range(trials), share, key=at_most)
+
+
 def hoeffding_bentkus(
     losses: NDArray[np.float64], samples: NDArray[np.float64] | int, risk: float
 ) -> NDArray[np.float64]:

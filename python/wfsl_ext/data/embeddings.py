@@ -1,5 +1,7 @@
 """Reads labelled embeddings from a file."""
 
+import importlib.util
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -110,6 +112,13 @@ def load_embeddings(
 
 def load_digits() -> Labelled:
     """The 1,797 handwritten digits that scikit-learn bundles, as 64 raw pixels each."""
+    # Importing scikit-learn takes longer than the whole report on them.
+    package = importlib.util.find_spec("sklearn")
+    for folder in (package and package.submodule_search_locations) or ():
+        if (path := Path(folder, "datasets", "data", "digits.csv.gz")).is_file():
+            table = np.loadtxt(path, delimiter=",")
+            return table[:, :-1].astype(np.float32), table[:, -1].astype(np.int64)
+
     from sklearn import datasets
 
     pixels, labels = datasets.load_digits(return_X_y=True)

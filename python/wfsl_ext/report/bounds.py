@@ -17,7 +17,8 @@ from wfsl_ext.ops.bound import bound
 from wfsl_ext.ops.stability import USUAL_DRAWS, most_redraws, stability
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS
 from wfsl_ext.report import plan as planning
-from wfsl_ext.report.plan import Plan
+from wfsl_ext.report.folds import draw_folds, match_independent
+from wfsl_ext.report.plan import FOLDS, Plan
 from wfsl_ext.report.splits import Split, draw_splits
 
 # Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
@@ -25,6 +26,8 @@ _POINTS_FOR_EACH_SHOT, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 40
 _LEAST_DRAWS, _MOST_SHUFFLED_ROWS = 256, 2e7
 # The least queries may cost this many budgets before draws are given up.
 _OVERRUN = 4
+# With fewer rows in a class, the points that a fold leaves are most of its noise.
+_LEAST_ROWS_FOR_FOLDS = 24
 
 # Work is counted in additions for one query, shot and draw. These are other steps in that unit.
 _TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
@@ -101,6 +104,17 @@ def _effort(split: Split, plan: Plan, width: int, share: float) -> _Effort:
     return _Effort(tasks, per_class, max(int(USUAL_DRAWS / max(excess, 1)), _LEAST_DRAWS))
 
 
+def _folds_pay(pool: Pool, plan: Plan, effort: _Effort, points: int) -> bool:
+    """They do where every split uses every row."""
+    smallest, largest = min(pool.grouping.sizes), max(pool.grouping.sizes)
+    return (
+        plan.ways == len(pool.grouping.sizes)
+        and smallest >= _LEAST_ROWS_FOR_FOLDS
+        and largest // FOLDS <= min(plan.bound_queries_per_class, effort.queries_per_class)
+        and largest - largest // FOLDS <= points
+    )
+
+
 def tight_bound(
     pool: Pool, plan: Plan, loose: HeldOutBounds, seed: int, share: float = 1
 ) -> TightBound:
@@ -122,8 +136,10 @@ def tight_bound(
     effort = _effort(
         first.at_most(plan.bound_queries_per_class, points), plan, pool.embeddings.shape[1], share
     )
-    task_means, queries, is_exact = [], 0, True
-    for task, whole in enumerate(itertools.islice(itertools.chain([first], splits), effort.tasks)):
+    by_folds = _folds_pay(pool, plan, effort, points)
+    splits = draw_folds(pool, seed) if by_folds else itertools.chain([first], splits)
+    task_means, rows, values, is_exact = [], [], [], True
+    for task, whole in enumerate(itertools.islice(splits, effort.tasks)):
         split = whole.at_most(effort.queries_per_class, points)
         measured = split.radii(pool)
         with warnings.catch_warnings():
@@ -138,7 +154,11 @@ def tight_bound(
                 seed=seed + task,
             )
         task_means.append(split.mean(found.lower))
-        queries, is_exact = queries + len(found.lower), is_exact and found.exact
+        rows.append(np.concatenate(split.query_rows))
+        values.append(found.lower.double().numpy())
+        is_exact = is_exact and found.exact
+        if by_folds and match_independent(pool, rows, values, effort.tasks):
+            break
 
     mean = float(np.mean(task_means))
     if mean < loose.mean:
@@ -147,4 +167,4 @@ def tight_bound(
         f"The bound's redraws are capped at {effort.draws:,} by the work budget, which lowers it."
     )
     is_capped = effort.draws < USUAL_DRAWS and not is_exact
-    return TightBound(mean, queries, effort.tasks, [note] if is_capped else [])
+    return TightBound(mean, sum(map(len, rows)), len(rows), [note] if is_capped else [])

@@ -13,6 +13,7 @@ USUAL_QUERIES = 15
 MOST_EPISODES, LEAST_EPISODES = 10_000, 20
 MOST_BOUND_QUERIES, LEAST_BOUND_QUERIES = 20_000, 2_000
 MOST_BOUND_TASKS, LEAST_TASKS_ALLOWED = 500, 10
+FOLDS = 4  # A split holds out at most one in so many of a class's points.
 
 # Multiply-adds for the episodes, and again for the bound: a few seconds of one core each.
 WORK_BUDGET = 1e11
@@ -34,7 +35,7 @@ class Plan:
 
 
 def _held_out(size: int, most_queries: int) -> int:
-    return max(1, min(size // 4, most_queries))
+    return max(1, min(size // FOLDS, most_queries))
 
 
 def _bound_effort(sizes: tuple[int, ...], ways: int, width: int) -> tuple[int, int]:

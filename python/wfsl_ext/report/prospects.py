@@ -8,7 +8,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
 from wfsl_ext._core.search import least_enough
-from wfsl_ext._core.tail_bounds import clopper_pearson
+from wfsl_ext._core.tail_bounds import binomial_quantile, clopper_pearson
 from wfsl_ext.report.outlook import LabelsNeeded
 from wfsl_ext.report.phrases import counted
 
@@ -59,15 +59,13 @@ def falls_short_of_forecast(report: "Report") -> bool:
 
 def _points_to_certify(report: "Report", target: float) -> int | None:
     """How many held-out points would probably certify `target`, if the best estimate is right."""
-    from scipy.stats import binom
-
     held = report.certificate
     accuracy = held.observed if held.measures_whole_file else report.forecast.accuracy
     if report.ways < report.classes or accuracy <= target:
         return None
 
     def certifies(points: int) -> bool:
-        right = int(binom.ppf(_BAD_LUCK, points, accuracy))
+        right = binomial_quantile(_BAD_LUCK, points, accuracy)
         too_few = held.measures_whole_file and points <= held.samples
         return not too_few and clopper_pearson(right, points, 1 - held.confidence) >= target
 
