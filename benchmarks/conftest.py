@@ -18,13 +18,15 @@ _tables: dict[str, list[str]] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--full", action="store_true", help="every op and shape, at one thread too")
+    parser.addoption(
+        "--full", action="store_true", help="every op, shape and study, at one thread too"
+    )
     parser.addoption("--device", default="cpu", help="cpu, or a CUDA device")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "full: runs only under --full")
-    config.addinivalue_line("markers", "headline: runs at one thread too, even without --full")
+    config.addinivalue_line("markers", "long: on the CPU, runs only under --full")
     config.addinivalue_line("markers", "target: measures the speed-up that a GPU should give")
 
 
@@ -39,7 +41,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def _needs_full(item: Any) -> bool:
     threads = item.callspec.params.get("threads") if hasattr(item, "callspec") else None
-    if threads not in (None, torch.get_num_threads()) and not item.get_closest_marker("headline"):
+    if threads not in (None, torch.get_num_threads()):
+        return True
+    if item.get_closest_marker("long") and item.config.getoption("--device", "cpu") == "cpu":
         return True
     return item.get_closest_marker("full") is not None
 

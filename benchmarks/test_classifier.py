@@ -40,6 +40,7 @@ def test_time_beside_predict(classes, shots, tables):
     assert (classes, shots) != (77, 5) or ratios["predict_set"] <= 30
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("method", "bytes_per_row"), [("predict", 8), ("predict_set", 20)])
 def test_memory_beyond_the_input_and_the_output(method, bytes_per_row, tables):
     extra = {}

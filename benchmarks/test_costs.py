@@ -23,8 +23,6 @@ from workloads import (
     pool_for,
 )
 
-pytestmark = pytest.mark.headline
-
 _TITLE = "share of the peak, gain over one thread (and a matrix product's), peak memory, error"
 
 

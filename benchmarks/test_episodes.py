@@ -7,13 +7,15 @@ import peers
 import wfsl_ext
 from workloads import POOL_EPISODES, POOL_QUERIES, POOLS, pool_for
 
-pytestmark = [pytest.mark.benchmark(max_time=1, min_rounds=3), pytest.mark.headline]
+pytestmark = pytest.mark.benchmark(max_time=0.5, min_rounds=1)
 
 # Episodes at a time. On the CPU a batch should stay in cache: 25 is the fastest from 10 to 400.
 BATCH = {"cpu": 25, "cuda": POOL_EPISODES}
 
 
-@pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile", "loop"])
+@pytest.mark.parametrize(
+    "contender", ["wfsl_ext", "eager", "compile", pytest.param("loop", marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("shape", POOLS)
 def test_evaluate(shape, contender, measure, compiled, device):
     classes, size, _ = POOLS[shape]

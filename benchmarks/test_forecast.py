@@ -14,6 +14,8 @@ from sklearn.datasets import load_digits
 import wfsl_ext
 from forecast_baselines import BASELINES
 
+pytestmark = pytest.mark.full
+
 WAYS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}
 TASKS, LABELS, MORE_SHOTS = 300, 5, 20
 HARD_TASKS, CEILING = 100, 2**16

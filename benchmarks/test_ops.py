@@ -19,12 +19,11 @@ PRODUCTS = ("distances", "prototypes, radii and bound", "paper.bound, centered")
 def cases():
     for shape in SHAPES:
         for op, workload in WORKLOADS.items():
-            is_batched = shape in BATCHED
-            marks = () if is_batched else pytest.mark.full
-            if op in MAIN_OPS or (is_batched and op == "distances and backward"):
-                marks = pytest.mark.headline
+            marks = []
+            if op not in MAIN_OPS:
+                marks.append(pytest.mark.long if shape in BATCHED else pytest.mark.full)
             if op == TARGET_OP and shape in GPU_TARGETS:
-                marks = pytest.mark.headline, pytest.mark.target
+                marks.append(pytest.mark.target)
             faiss = ["faiss"] if (op, shape) == ("distances", "wide") else []
             onednn = (
                 ["eager oneDNN", "compile oneDNN"] if shape == "wide" and op in PRODUCTS else []

@@ -7,10 +7,9 @@ from machine import ceilings
 from profiled_calls import CASES, work_of
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("op", "shape"), CASES)
-def test_profile(op, shape, tables, device, pytestconfig):
-    if device.type == "cpu" and not pytestconfig.getoption("--full"):
-        pytest.skip("on the CPU it runs only under --full")
+def test_profile(op, shape, tables, device):
     call, size, operations = work_of(op, shape, device)
     kernels, limits = profile_call(call, device), ceilings(device)
     assert any("wfsl" in kernel.name for kernel in kernels), "the profiler saw none of our kernels"

@@ -47,6 +47,7 @@ def least_costs(threads, tiny, path):
     return np.min(turns, axis=0)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("quoting", ["none", "needed"], ids=["bare labels", "quoted labels"])
 def test_csv(quoting, threads, tables, tmp_path):
     tiny, path, costs = write_csv(tmp_path / "tiny.csv", 10, quoting), tmp_path / "pool.csv", {}

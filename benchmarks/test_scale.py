@@ -1,7 +1,8 @@
-"""The time and the peak memory of `wfsl report` on large files, and how they grow."""
+"""The time and the peak memory of `wfsl report`, on the digits and as files grow."""
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 from typing import NamedTuple
@@ -50,6 +51,21 @@ def write_pool(path, rows, classes):
     return embeddings.nbytes
 
 
+def test_report_on_the_digits(threads, device, tables):
+    if device.type != "cpu":
+        pytest.skip("the report runs on the CPU")
+    commands = ("-c", IMPORTS), ("-m", "wfsl_ext", "report", "--json")
+    turns = [[python(threads, *command) for command in commands] for _ in range(3)]
+    imports, whole = (
+        statistics.median(run.seconds for run in runs) for runs in zip(*turns, strict=True)
+    )
+    tables.setdefault("wfsl report on the digits", []).append(
+        f"threads={threads}: {whole:.1f} s, {whole / imports:.2f}x the imports ({imports:.1f} s)"
+    )
+    assert json.loads(turns[-1][1].output)["samples"] == 1797
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("pool", POOLS)
 def test_report(pool, benchmark, threads, device, tmp_path, capsys):
     if device.type != "cpu":

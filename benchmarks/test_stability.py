@@ -53,7 +53,7 @@ def overlapping(shape, device):
     "contender",
     ["wfsl_ext", "weighting", "compile", pytest.param("averaging", marks=pytest.mark.full)],
 )
-@pytest.mark.parametrize("shape", ["gaussian", "banking77"])
+@pytest.mark.parametrize("shape", ["gaussian", pytest.param("banking77", marks=pytest.mark.long)])
 def test_sampled(shape, contender, measure, compiled, device):
     embeds, support, targets = many_classes(shape, device)
     radii = wfsl_ext.radii(support)

@@ -163,7 +163,7 @@ WORKLOADS = {
 }
 
 # The ops that meet every shape, and the least floating-point operations of one episode of each.
-# Compiling a peer takes seconds, so the others meet the unbatched shapes only under --full.
+# Compiling a peer takes seconds, so on the CPU the others run only under --full.
 MAIN_OPS: dict[str, Callable[[Shape], int]] = {
     "distances": lambda s: 2 * s.queries * s.ways * s.width,
     "radii": lambda s: 5 * s.ways * s.shots * s.width,
