@@ -22,7 +22,8 @@ WAYS, SHOTS, QUERIES, EPISODES = 6, 2, 9, 40
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16], ids=str)
 @pytest.mark.parametrize(
-    ("ways", "shots", "queries", "width"), [(2, 1, 1, 3), (5, 5, 15, 64), (11, 19, 14, 33)]
+    ("ways", "shots", "queries", "width"),
+    [(2, 1, 1, 3), (5, 5, 15, 64), (3, 2, 4, 260), (11, 19, 14, 33)],
 )
 def test_the_kernel_matches_its_twin(ways, shots, queries, width, dtype, device):
     embeddings, labels = gaussian_pool(range(33, 45), width, 0.3)

@@ -10,6 +10,7 @@ namespace {
 
 // How far the fetching of rows runs ahead of their use.
 constexpr Index kLeadBytes = 8 << 10;
+constexpr Index kLongRowBytes = 1 << 10;
 
 template <class T>
 Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
@@ -28,10 +29,13 @@ Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
 
   // This episode's rows and the next one's, in the order of use.
   const Buffer<Index> picks(2, rows);
-  const Index lead = lesser(ways * queries, kLeadBytes / (pool.width() * element_size) + 4);
+  const Index row_bytes = pool.width() * element_size;
+  const Index lead = lesser(ways * queries, kLeadBytes / row_bytes + 4);
+  // Long shots are left to the processor, which fetches them while they are averaged.
+  const Index skipped = row_bytes >= kLongRowBytes ? ways * shots : 0, fetches = rows - skipped;
   const Index tiles = nearest.tiles(ways * queries);
-  const Index advance = lesser(ceil_div(rows, tiles), ComingRows::kCount);
-  const Index room = greater(rows, tiles * advance + ComingRows::kCount);
+  const Index advance = lesser(ceil_div(fetches, tiles), ComingRows::kCount);
+  const Index room = greater(fetches, tiles * advance + ComingRows::kCount);
   const Buffer<const char*> addresses(room);
   for (Index r = 0; r < room; ++r) addresses[r] = pool.points.first.data;
   const auto picked = [&](Index first, Index count) {
@@ -53,8 +57,10 @@ Findings episodes(const EpisodesProblem<T>& problem, Index begin, Index end) {
     }
     nearest.refresh();
 
-    const Matrix coming = picked(ways * shots + lead, rows);
-    for (Index r = 0; r < rows; ++r) addresses[r] = coming.row(r);
+    const Matrix both = picked(0, 2 * rows);
+    for (Index r = 0, place = ways * shots + lead; r < fetches; ++r, ++place) {
+      addresses[r] = both.row(place < rows ? place : place + skipped);
+    }
     ComingRows ahead{addresses, advance, element_size};
     int32_t* predictions = problem.predictions + e * ways * queries;
     for (Index start = 0; start < ways * queries; start += nearest.capacity()) {
