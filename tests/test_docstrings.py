@@ -6,11 +6,11 @@ import inspect
 import pytest
 
 import wfsl_ext
-from wfsl_ext import experiments, paper, progress, protonet
+from wfsl_ext import experiments, heads, paper, progress, protonet
 
 PUBLIC = {"wfsl_ext": wfsl_ext, "wfsl_ext.progress.Progress": progress.Progress} | {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (wfsl_ext, paper, protonet, experiments)
+    for module in (wfsl_ext, heads, paper, protonet, experiments)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }

@@ -12,7 +12,7 @@ import typer.main
 from pydantic import BaseModel
 
 import wfsl_ext
-from wfsl_ext import experiments, paper, protonet
+from wfsl_ext import experiments, heads, paper, protonet
 from wfsl_ext.cli.main import app
 from wfsl_ext.experiments import results
 from wfsl_ext.protonet import run
@@ -51,7 +51,7 @@ def describe_class(name, kind):
 
 
 def describe():
-    for module in (wfsl_ext, paper, protonet, experiments):
+    for module in (wfsl_ext, heads, paper, protonet, experiments):
         for key in module.__all__:
             name, value = f"{module.__name__}.{key}", getattr(module, key)
             if inspect.isclass(value):

@@ -1,4 +1,5 @@
 from . import experiments as experiments
+from . import heads as heads
 from . import paper as paper
 from . import protonet as protonet
 from ._runtime.build import build_info as build_info
@@ -9,6 +10,8 @@ from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare as compare
 from .analysis.evaluation import Evaluation as Evaluation
 from .analysis.evaluation import evaluate as evaluate
+from .analysis.evaluation.sampling import Episodes as Episodes
+from .analysis.evaluation.sampling import sample_episodes as sample_episodes
 from .analysis.forecasting import Forecast as Forecast
 from .analysis.forecasting import forecast as forecast
 from .analysis.threshold import Threshold as Threshold

@@ -52,7 +52,7 @@ def test_a_seed_fixes_the_episodes(set_threads, monkeypatch):
 
     expected = run()
     assert not np.array_equal(run(2**64 - 1), expected)
-    monkeypatch.setattr(evaluation, "_WORK_PER_CALL", 1e6)
+    monkeypatch.setattr(evaluation.answers, "_WORK_PER_CALL", 1e6)
     for count in (1, 3):
         set_threads(count)
         assert np.array_equal(run(), expected)

@@ -153,6 +153,13 @@ def as_shots(shots: Any, protos: Tensor) -> Tensor | None:
     return counts.expand(classes) if counts.dim() == 0 else counts
 
 
+def as_positive(name: str, value: Any) -> float:
+    number = as_real(name, value)
+    if not 0 < number < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, got {value!r}")
+    return number
+
+
 def as_fraction(name: str, value: Any) -> float:
     fraction = as_real(name, value)
     if not 0 <= fraction <= 1:

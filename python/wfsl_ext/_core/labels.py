@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arrays import as_array, has_arrow_nulls, is_missing, on_host
+from wfsl_ext._core.listing import first_few
 from wfsl_ext.errors import InputError
 
 
@@ -17,6 +18,17 @@ class Grouping(NamedTuple):
     order: Tensor  # [M] The rows, class by class.
     starts: Tensor  # [N + 1] Where each class starts in `order`.
     sizes: tuple[int, ...]
+
+    def require_points(self, needed: int, purpose: str, advice: str = "") -> None:
+        """Names the classes with fewer than `needed` points."""
+        if min(self.sizes) >= needed:
+            return
+        pairs = zip(self.classes.tolist(), self.sizes, strict=True)
+        small = [f"class {label!r} has {size}" for label, size in pairs if size < needed]
+        raise InputError(
+            f"each class needs {needed} points ({purpose}), but {first_few(small, len(small))}"
+            + advice
+        )
 
 
 def label_array(labels: Any, name: str = "labels") -> NDArray[Any]:

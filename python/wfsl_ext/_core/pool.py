@@ -8,7 +8,6 @@ from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike, as_floats, finite_magnitude
 from wfsl_ext._core.labels import Grouping, group
-from wfsl_ext._core.listing import first_few
 from wfsl_ext.errors import InputError
 
 
@@ -25,14 +24,7 @@ class Pool(NamedTuple):
         return positions
 
     def require_points(self, needed: int, purpose: str) -> None:
-        """Names the classes with fewer than `needed` points."""
-        if min(self.grouping.sizes) >= needed:
-            return
-        pairs = zip(self.grouping.classes.tolist(), self.grouping.sizes, strict=True)
-        small = [f"class {label!r} has {size}" for label, size in pairs if size < needed]
-        raise InputError(
-            f"each class needs {needed} points ({purpose}), but {first_few(small, len(small))}"
-        )
+        self.grouping.require_points(needed, purpose)
 
 
 def as_pool(embeddings: TensorLike, labels: Any, name: str = "embeddings") -> Pool:

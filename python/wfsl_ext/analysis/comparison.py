@@ -1,4 +1,4 @@
-"""Which of two embeddings of the same rows is better at few-shot tasks."""
+"""Which of two embeddings of the same rows, or which of two heads, is better at few-shot tasks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +7,14 @@ from wfsl_ext._core.arguments import TensorLike
 from wfsl_ext._core.duplicates import repeat_warnings
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import data_name
-from wfsl_ext.analysis.evaluation import episode_settings, evaluate_pool
+from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.analysis.evaluation.answers import Head, as_head
 from wfsl_ext.analysis.evaluation.intervals import (
     Interval,
     episode_interval,
     paired_class_interval,
 )
+from wfsl_ext.analysis.evaluation.sampling import as_imbalance, episode_settings
 from wfsl_ext.errors import EvidenceWarning, warn_caller
 
 
@@ -54,6 +56,8 @@ def compare(
     queries: int = 15,
     episodes: int = 10_000,
     seed: int = 0,
+    heads: tuple[Head | None, Head | None] = (None, None),
+    imbalance: float | None = None,
 ) -> Comparison:
     """Measures how much better one embedding is than another, on the same random episodes.
 
@@ -69,6 +73,9 @@ def compare(
         queries: the number of points per class that are classified.
         episodes: how many episodes to draw.
         seed: gives the same episodes for any thread count and device.
+        heads: a head for `a` and one for `b`, as `evaluate` takes it. To compare two heads, pass
+            the same embedding twice.
+        imbalance: unbalances the queries, as in `evaluate`.
 
     Returns:
         A `Comparison`, whose `difference` is the accuracy of `a` less that of `b`.
@@ -82,8 +89,16 @@ def compare(
         (0.1, [0.01, 0.18])
     """
     settings = episode_settings(ways, shots, queries, episodes, seed)
+    if not isinstance(heads, (tuple, list)) or len(heads) != 2:
+        raise TypeError(
+            f"heads must be a pair, with a head or None for each of a and b, got {heads!r}"
+        )
+    chosen, imbalance = [as_head("each of heads", head) for head in heads], as_imbalance(imbalance)
     pools = {"a": as_pool(a, labels, "a"), "b": as_pool(b, labels, "b")}
-    first, second = (evaluate_pool(pool, *settings) for pool in pools.values())
+    first, second = (
+        evaluate_pool(pool, *settings, head, imbalance)
+        for pool, head in zip(pools.values(), chosen, strict=True)
+    )
     for name, pool in pools.items():
         harm = f"leak from shots to queries and flatter the accuracy of {data_name(name)}"
         for sentence in repeat_warnings(pool, harm):

@@ -120,7 +120,13 @@ def compare(
     ways, shots, queries = _task(first.labels, ways, shots, queries)
     encoders = [first.encoder(name) for name in encoder] if encoder else [None, None]
     a, b = first.embeddings(encoders[0]), second.embeddings(encoders[1])
-    task = {"ways": ways, "shots": shots, "queries": queries, "episodes": episodes, "seed": seed}
+    task: dict[str, Any] = {
+        "ways": ways,
+        "shots": shots,
+        "queries": queries,
+        "episodes": episodes,
+        "seed": seed,
+    }
     names = encoder or [str(file) for file in files]
     with data_named(a=names[0], b=names[1]):
         result = comparison.compare(a, b, first.labels, **task)

@@ -53,8 +53,16 @@ def score_split(
     embeddings: Tensor, split: ImageSplit, shots: int, episodes: int, seed: int = 0
 ) -> Evaluation:
     """With one seed every model meets the same episodes, so their differences are paired."""
-    task = {"ways": scored_ways(split), "shots": shots, "queries": queries_left(split, shots)}
-    return evaluate(embeddings, split.targets, **task, episodes=episodes, seed=seed)
+    ways, queries = scored_ways(split), queries_left(split, shots)
+    return evaluate(
+        embeddings,
+        split.targets,
+        ways=ways,
+        shots=shots,
+        queries=queries,
+        episodes=episodes,
+        seed=seed,
+    )
 
 
 def _distorted(images: Tensor, amount: float, random: np.random.Generator) -> Tensor:

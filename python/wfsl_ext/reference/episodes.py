@@ -35,13 +35,18 @@ def _shuffled(keys: NDArray[np.uint64], sizes: Indices | int, count: int) -> Ind
     return items
 
 
+def shuffle_keys(seed: int, first_episode: int, count: int, shuffles: int) -> NDArray[np.uint64]:
+    """`[count, shuffles]`. An episode's first draws its classes, and the next ones their points."""
+    root = random_bits(np.array([seed % 2**64], dtype=np.uint64), np.zeros(1, dtype=np.int64))
+    episode_keys = random_bits(root, np.arange(first_episode, first_episode + count))
+    return random_bits(episode_keys[:, None], np.arange(shuffles))
+
+
 def sample(
     starts: Indices, ways: int, points: int, seed: int, first_episode: int, count: int
 ) -> tuple[Indices, Indices]:
     """The classes `[count, ways]`, and their points `[count, ways, points]` within `order`."""
-    root = random_bits(np.array([seed % 2**64], dtype=np.uint64), np.zeros(1, dtype=np.int64))
-    episode_keys = random_bits(root, np.arange(first_episode, first_episode + count))
-    keys = random_bits(episode_keys[:, None], np.arange(1 + ways))
+    keys = shuffle_keys(seed, first_episode, count, 1 + ways)
     classes = _shuffled(keys[:, 0], len(starts) - 1, ways)
     members = _shuffled(keys[:, 1:], np.diff(starts)[classes], points)
     return classes, starts[classes][..., None] + members

@@ -1,27 +1,27 @@
-"""The accuracy of the nearest-prototype classifier over random episodes."""
+"""The accuracy of the nearest prototype, or of another head, over random episodes."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext._core.arguments import TensorLike, as_count, as_integer, as_seed, as_share
-from wfsl_ext._core.dtypes import widen
+from wfsl_ext._core.arguments import TensorLike, as_count, as_share
 from wfsl_ext._core.duplicates import describe_repeats
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.tail_bounds import binomial_hinge
-from wfsl_ext.analysis.evaluation.counts import count_answers
+from wfsl_ext.analysis.evaluation.answers import Head, as_head, by_head, by_kernel
 from wfsl_ext.analysis.evaluation.intervals import Interval, class_interval, episode_interval
-from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
-from wfsl_ext.ops.episodes import episodes_op
+from wfsl_ext.analysis.evaluation.sampling import (
+    Settings,
+    as_imbalance,
+    episode_settings,
+    require_episodes,
+)
+from wfsl_ext.errors import EvidenceWarning, warn_caller
 
-# Multiply-adds in one kernel call: short enough for Ctrl-C to be heard.
-_WORK_PER_CALL = 2e10
 # The share of the new-class floor's risk that pays for sampling the episodes.
 _EPISODES_SHARE = 0.1
 
@@ -36,7 +36,7 @@ class Evaluation:
         class_interval: a 95% interval for the accuracy on the population that the pool's classes
             came from. It is None when every episode uses every class.
         episode_accuracy: `[episodes]`, the accuracy of each episode.
-        class_accuracy: the accuracy of each label's queries. NaN for a class never drawn.
+        class_accuracy: the accuracy of each label's queries. NaN for a class that had none.
         class_queries: how many queries each label had.
         classes: `[C]`, the pool's labels, in `numpy.unique` order.
 
@@ -64,6 +64,8 @@ class Evaluation:
     # [episodes, ways, queries]. It stays on the pool's device until it is needed.
     _predictions: NDArray[np.int32] | Tensor = field(repr=False)
     _repeats: tuple[str, ...] = field(default=(), repr=False)  # Sentences on duplicate rows.
+    # Each query's true way, in the shape of `_predictions`. None where the queries are balanced.
+    _targets: NDArray[np.int32] | None = field(default=None, repr=False)
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -90,8 +92,9 @@ class Evaluation:
 
         It holds for any number of classes and episodes. The pool's classes must be independent
         draws from the population that the new ones come from, their points must be independent
-        too, and neither may have had a part in training or choosing the embedding. A pool of C
-        classes counts as only `C // ways` independent tasks, so few classes prove little.
+        too, and neither may have had a part in training or choosing the embedding or the head. A
+        head must score each episode from that episode alone. A pool of C classes counts as only
+        `C // ways` independent tasks, so few classes prove little.
 
         Args:
             confidence: the chance, over the pool and the episodes, that the bound is true.
@@ -132,57 +135,30 @@ class Evaluation:
 
     def _confusion_cells(self) -> NDArray[np.int64]:
         given = np.take_along_axis(self._drawn[:, None, :], self._fetch_predictions(), -1)
-        return (self._drawn.astype(np.int64)[..., None] * len(self.classes) + given).ravel()
-
-
-def _safe_to_square(pool: Pool) -> Tensor:
-    """The embeddings, in float64 if float32 could not hold their squares, and scaled if need be."""
-    if pool.magnitude == 0 or 2.0**-30 < pool.magnitude < 2.0**45:
-        return pool.embeddings
-    points = widen(pool.embeddings)
-    # The largest value goes high in the range, which leaves the most room for the others.
-    top = math.frexp(torch.finfo(points.dtype).max)[1] // 2 - 16
-    half_scale = 2.0 ** ((top - math.frexp(pool.magnitude)[1]) // 2)
-    return (points * half_scale).mul_(half_scale)
-
-
-def episode_settings(
-    ways: Any, shots: Any, queries: Any, episodes: Any, seed: Any
-) -> tuple[int, int, int, int, int]:
-    return (
-        as_count("ways", ways, least=2),
-        as_count("shots", shots),
-        as_count("queries", queries),
-        as_count("episodes", episodes),
-        as_integer("seed", seed),
-    )
+        true = self._drawn[..., None]
+        if self._targets is not None:
+            true = np.take_along_axis(self._drawn[:, None, :], self._targets, -1)
+        return (true.astype(np.int64) * len(self.classes) + given).ravel()
 
 
 def evaluate_pool(
-    pool: Pool, ways: int, shots: int, queries: int, episodes: int, seed: int
+    pool: Pool,
+    ways: int,
+    shots: int,
+    queries: int,
+    episodes: int,
+    seed: int,
+    head: Head | None = None,
+    imbalance: float | None = None,
 ) -> Evaluation:
-    classes, order, starts, _ = pool.grouping
-    if ways > len(classes):
-        raise InputError(f"ways is {ways}, but labels has only {len(classes)} classes")
-    pool.require_points(shots + queries, f"shots={shots} plus queries={queries}")
-
-    points = _safe_to_square(pool)
-    work = ways * (shots + ways * queries) * (points.shape[1] + 32)
-    at_once = max(torch.get_num_threads(), int(_WORK_PER_CALL // work))
-    task = points, order, starts, ways, shots, queries, as_seed(seed)
-    parts = [
-        episodes_op(*task, first, min(at_once, episodes - first))
-        for first in range(0, episodes, at_once)
-    ]
-    chosen, hits, predictions = (
-        torch.cat(pieces) if len(pieces) > 1 else pieces[0] for pieces in zip(*parts, strict=True)
+    settings, classes = Settings(ways, shots, queries, episodes, seed), pool.grouping.classes
+    require_episodes(pool.grouping, settings, imbalance)
+    drawn, counts, asked, predictions, targets = (
+        by_kernel(pool, settings)
+        if head is None and imbalance is None
+        else by_head(pool, settings, head, imbalance)
     )
-    counts = count_answers(chosen, hits, len(classes))
-    # The class interval adds floats, which only the host does in a fixed order.
-    drawn = chosen.cpu().numpy()
-
-    accuracies = counts.right_by_episode / (ways * queries)
-    right, asked = counts.right_by_class, queries * counts.episodes_by_class
+    accuracies, right = counts.right_by_episode / (ways * queries), counts.right_by_class
     by_class = np.divide(right, asked, out=np.full(len(classes), np.nan), where=asked > 0)
     return Evaluation(
         float(accuracies.mean()),
@@ -194,6 +170,7 @@ def evaluate_pool(
         classes,
         drawn,
         predictions,
+        _targets=targets,
     )
 
 
@@ -206,6 +183,8 @@ def evaluate(
     queries: int = 15,
     episodes: int = 10_000,
     seed: int = 0,
+    head: Head | None = None,
+    imbalance: float | None = None,
 ) -> Evaluation:
     """Measures few-shot accuracy on random episodes from a pool of labelled embeddings.
 
@@ -222,6 +201,11 @@ def evaluate(
         queries: the number of points per class that are classified.
         episodes: how many episodes to draw.
         seed: gives the same episodes for any thread count and device.
+        head: a classifier in place of the nearest prototype, such as those of `wfsl_ext.heads`. It
+            takes tensors of shots `[B, ways, shots, D]` and queries `[B, ways * queries, D]`, for B
+            episodes at a time, and returns scores `[B, ways * queries, ways]`. The highest wins.
+        imbalance: the alpha of a Dirichlet distribution, which shares each episode's queries among
+            its classes; 2 is usual. Every class then needs `shots + ways * queries` points.
 
     Returns:
         An `Evaluation`, with the accuracy, its 95% intervals and the results for each class.
@@ -235,8 +219,9 @@ def evaluate(
         (0.74, [0.73, 0.76])
     """
     settings = episode_settings(ways, shots, queries, episodes, seed)
+    head, imbalance = as_head("head", head), as_imbalance(imbalance)
     pool = as_pool(embeddings, labels)
-    result = evaluate_pool(pool, *settings)
+    result = evaluate_pool(pool, *settings, head, imbalance)
     within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")
     for sentence in within:
         warn_caller(sentence, EvidenceWarning)
