@@ -31,7 +31,7 @@ def cases():
             for contender in ["wfsl_ext", "eager", *workload.others, "compile", *faiss, *onednn]:
                 yield pytest.param(op, shape, contender, marks=marks)
     for contender in ["wfsl_ext", "eager", "cdist", "compile", "compile direct"]:
-        yield pytest.param("distances", "service", contender, marks=pytest.mark.headline)
+        yield pytest.param("distances", "service", contender)
 
 
 def faiss_distances(data, threads):
