@@ -1,7 +1,9 @@
 """What to say about a file that did not arrive whole."""
 
 import codecs
+import contextlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,31 @@ def damaged(cause: object) -> str:
         f"the file is damaged or cut short ({words or type(cause).__name__}); if it was "
         "downloaded, the download failed: delete it and fetch it again"
     )
+
+
+@contextlib.contextmanager
+def library_errors() -> Iterator[None]:
+    """Goes around another library's parser: none of them says what a damaged file may raise."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(damaged(error)) from None
+
+
+@contextlib.contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Any failure to read inside the block becomes an `InputError` with the file's name."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+    except MemoryError as error:
+        detail = f" ({error})" if str(error) else ""
+        raise InputError(f"{name}: too large for this machine's memory{detail}") from None
 
 
 def checked_text(array: NDArray[Any]) -> NDArray[Any]:

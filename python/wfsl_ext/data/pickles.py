@@ -8,8 +8,8 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from wfsl_ext._core.storage import PathLike, file_errors
-from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
+from wfsl_ext._core.storage import PathLike
+from wfsl_ext.data.damage import WEB_PAGE, is_web_page, library_errors, naming
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, counted
 from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
@@ -127,16 +127,10 @@ def _with_text_keys(content: Any) -> Any:
 
 def unpickle(file: IO[bytes], limits: Limits, size: float = math.inf) -> Any:
     """As `read_pickle`, but its errors do not name the file."""
-    try:
+    with library_errors():
         if hasattr(file, "peek") and is_web_page(file.peek(512)):
             raise InputError(WEB_PAGE)
         return _with_text_keys(_Unpickler(file, size, limits).load())
-    except InputError:
-        raise
-    except MemoryError:
-        raise InputError("the file is damaged, or too large for this machine's memory") from None
-    except Exception as error:  # The pickle module promises no narrower class.
-        raise InputError(damaged(error)) from None
 
 
 def read_pickle(
@@ -147,14 +141,12 @@ def read_pickle(
     Python 2's strings become `str`, as do the keys of the outermost dict. Every kind of dict
     becomes a plain one. Arrays may be read-only, since they are not copied.
     """
-    try:
+    with naming(name):
         return unpickle(file, limits, size)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def load_pickle(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Any:
     """As `read_pickle`, from a path."""
     limits.check_file(path)
-    with file_errors(path), open(path, "rb") as file:
-        return read_pickle(file, path, limits, os.fstat(file.fileno()).st_size)
+    with naming(path), open(path, "rb") as file:
+        return unpickle(file, limits, os.fstat(file.fileno()).st_size)

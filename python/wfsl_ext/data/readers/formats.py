@@ -11,7 +11,7 @@ from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page
+from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page, library_errors, naming
 from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers import matlab_files, packed
 from wfsl_ext.data.readers.choices import Choices
@@ -19,7 +19,7 @@ from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import shard_names
 from wfsl_ext.data.readers.numpy_files import open_npy, open_npz
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -202,15 +202,8 @@ def _open_path(path: str, choices: Choices) -> Iterator[Content]:
 def _naming(name: str, choices: Choices) -> Iterator[None]:
     """Errors and guesses inside the block get the file's name."""
     earlier = len(choices.guesses)
-    try:
+    with naming(name):
         yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
-    except MemoryError as error:
-        detail = f" ({error})" if str(error) else ""
-        raise InputError(f"{name}: too large for this machine's memory{detail}") from None
     choices.guesses[earlier:] = [f"{name}: {g}" for g in dict.fromkeys(choices.guesses[earlier:])]
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import h5py
 from numpy.typing import NDArray
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.hdf5_values import is_written, read_dataset
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _CACHE_BYTES = 2**25  # Strings are read a few at a time, and their chunk should be unpacked once.

@@ -11,12 +11,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.arrays import label_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import quote
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _HEADER_BYTES, _PACKED_BYTES_AT_ONCE = 128, 4096

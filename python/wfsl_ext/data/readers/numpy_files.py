@@ -9,12 +9,12 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from wfsl_ext.data.damage import checked_text, damaged
+from wfsl_ext.data.damage import checked_text, damaged, library_errors
 from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.objects import open_object, stored_object
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 

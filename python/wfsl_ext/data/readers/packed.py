@@ -11,9 +11,8 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
-from wfsl_ext.data.readers.stored import library_errors
 from wfsl_ext.errors import InputError
 
 _BYTES_AT_ONCE = 2**20

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
+from wfsl_ext.data.damage import library_errors
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.objects import stored_object, tensor_values
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 
 _VALUES_AT_ONCE = 2**23
 

@@ -13,12 +13,12 @@ from typing import IO, Any
 
 import torch
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import STAND_INS, refusal_of
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.data.readers.torch_survey import Survey
 from wfsl_ext.errors import InputError
 

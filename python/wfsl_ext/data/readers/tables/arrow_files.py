@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import is_identifier, is_label, is_vector, quote_all
-from wfsl_ext.data.readers.stored import library_errors
 from wfsl_ext.data.readers.tables.cells import DATA, Kind, column_kind
 from wfsl_ext.data.readers.tables.table import SAMPLE_ROWS, Table, cells_of, is_number
 from wfsl_ext.errors import InputError

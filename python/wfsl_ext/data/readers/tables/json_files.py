@@ -9,11 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from wfsl_ext.data.damage import library_errors
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_label, is_vector
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored, library_errors
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.data.readers.tables.arrow_files import from_arrow
 from wfsl_ext.data.readers.tables.csv_files import read_grid
 from wfsl_ext.data.readers.tables.grids import Sheet

@@ -8,10 +8,9 @@ from typing import IO, Any
 import openpyxl
 
 from wfsl_ext._core.spelling import argument, keyword
-from wfsl_ext.data.damage import damaged
+from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import is_label, quote, quote_all
-from wfsl_ext.data.readers.stored import library_errors
 from wfsl_ext.data.readers.tables.cells import DATA, kind_of
 from wfsl_ext.data.readers.tables.grids import Sheet, sheet_rows
 from wfsl_ext.errors import InputError
