@@ -228,6 +228,12 @@ def test_a_class_may_be_called_train(keys, tmp_path):
     assert_loads(path, [keys[0]] * 8 + [keys[1]] * 16)
 
 
+@pytest.mark.parametrize("save", SAVERS)
+def test_a_class_may_be_called_embeddings(save, tmp_path):
+    path = put(tmp_path, SAVERS[save]({"embeddings": X[:8], "proofs": X[8:]}))
+    assert_loads(path, ["embeddings"] * 8 + ["proofs"] * 16, keys_as_classes=True)
+
+
 def test_hdf5_links_are_followed_only_inside_the_file(tmp_path):
     other = put(tmp_path, files.hdf5(X=X), "other")
     links = {"embeddings": "/latest/vectors", "latest": "run", "loop": "loop", "out": "/far/X"}

@@ -19,7 +19,7 @@ from wfsl_ext.data.readers.names import (
     tells_rows_apart,
 )
 from wfsl_ext.data.readers.objects import by_class
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import UNNAMED, Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _LABEL_BYTES = 40  # Sorting them into classes takes five arrays of 8 bytes.
@@ -33,31 +33,31 @@ def usual_keys(keyed: Collection[str], usual: tuple[tuple[str, ...], ...]) -> li
     return found
 
 
-def label_keys(keyed: Keyed, choices: Choices) -> list[str]:
-    return [choices.labels_key] if choices.labels_key else usual_keys(keyed, LABEL_KEYS)
-
-
-def _key(keyed: Keyed, chosen: str | None, role: str) -> str:
+def _array(keyed: Keyed, chosen: str | None, role: str, choices: Choices) -> Stored:
+    """The one that the option names, the only one, or the one with a usual name for its role."""
     option, found = f"{role}_key", f"found the keys {quote_all(keyed)}"
+    if UNNAMED in keyed:
+        choices.refuse(option, because="the file holds one array")
     if chosen is not None:
         if chosen not in keyed:
             raise InputError(f"{argument(option)} is {quote(chosen)}, but {found}")
-        return chosen
+        return keyed[chosen]()
     usual = LABEL_KEYS if role == "labels" else EMBEDDING_KEYS
-    matches = usual_keys(keyed, usual)
+    is_alone = len(keyed) == 1 and not usual_keys(keyed, LABEL_KEYS)
+    matches = list(keyed) if is_alone else usual_keys(keyed, usual)
     if len(matches) != 1:
+        other = "give " + keyword("label_file")
+        other = other if role == "labels" else "pass " + keyword("keys_as_classes", True)
         raise InputError(
             f"expected the {role} under exactly one of the keys {', '.join(usual[0])}, and {found}"
-            f"; name one with {keyword(option)}"
-            + (f", or give {keyword('label_file')}" if role == "labels" else "")
-            + (f", or pass {keyword('keys_as_classes', True)}" if role != "labels" else "")
+            f"; name one with {keyword(option)}, or {other}"
         )
-    return matches[0]
+    return keyed[matches[0]]()
 
 
-def _without_padding(array: NDArray[Any], keyed: Stored | Keyed, choices: Choices) -> NDArray[Any]:
+def _without_padding(array: NDArray[Any], keyed: Keyed, choices: Choices) -> NDArray[Any]:
     """CloserLookFewShot fills its last batch with zeros, and stores the true length."""
-    if isinstance(keyed, Stored) or not {"all_feats", "count"} <= keyed.keys() or not array.ndim:
+    if not {"all_feats", "count"} <= keyed.keys() or not array.ndim:
         return array
     stored = keyed["count"]()
     is_one = math.prod(stored.shape) == 1
@@ -69,33 +69,23 @@ def _without_padding(array: NDArray[Any], keyed: Stored | Keyed, choices: Choice
     return array[: int(count[0])]
 
 
-def _embeddings(content: Stored | Keyed, choices: Choices) -> Stored:
-    choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
-    if isinstance(content, Stored):
-        choices.refuse("embeddings_key", "keys_as_classes", because="the file holds one array")
-        return content
-    if len(content) == 1 and choices.embeddings_key is None and not usual_keys(content, LABEL_KEYS):
-        return next(iter(content.values()))()
-    return content[_key(content, choices.embeddings_key, "embeddings")]()
-
-
-def _own_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any] | None:
+def _own_labels(content: Keyed, choices: Choices) -> NDArray[Any] | None:
     if choices.label_file or not choices.labelled:
         return None
-    if isinstance(content, Stored) or len(content) == 1:
+    if len(content) == 1:
         choices.refuse("labels_key", "label_column", because="the file holds one array")
         return None
     return read_labels(content, choices)
 
 
-def read_arrays(
-    content: Stored | Keyed, choices: Choices
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def read_arrays(content: Keyed, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """`[points, width]` or `[classes, points, width]`, and any labels that the file has."""
-    # A dict's classes are joined as it is opened, while its keys still have their types.
-    if choices.keys_as_classes and isinstance(content, dict) and "embeddings" not in content:
-        content = by_class({key: array() for key, array in content.items()}, choices)
-    stored = _embeddings(content, choices)
+    choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
+    if UNNAMED in content:
+        choices.refuse("keys_as_classes", because="the file holds one array")
+    if choices.keys_as_classes:
+        content = by_class(content, choices)
+    stored = _array(content, choices.embeddings_key, "embeddings", choices)
     # A network's pooling layer leaves [points, width, 1, 1].
     shape = stored.shape[:2] if stored.shape[2:] == (1, 1) else stored.shape
     if len(shape) not in (2, 3) or min(shape) <= 0:
@@ -118,10 +108,8 @@ def read_arrays(
     return _without_padding(array.reshape(shape), content, choices), labels
 
 
-def read_row_names(content: Stored | Keyed, rows: int, choices: Choices) -> Beside:
+def read_row_names(content: Keyed, rows: int, choices: Choices) -> Beside:
     """The arrays of ids, texts or file names. One that cannot be read costs only itself."""
-    if isinstance(content, Stored):
-        return []
     beside: Beside = []
     for key in filter(tells_rows_apart, content):
         try:
@@ -133,16 +121,10 @@ def read_row_names(content: Stored | Keyed, rows: int, choices: Choices) -> Besi
     return beside
 
 
-def read_labels(content: Stored | Keyed, choices: Choices) -> NDArray[Any]:
+def read_labels(content: Keyed, choices: Choices) -> NDArray[Any]:
     """Labels, in the shape that the file gives them."""
     choices.refuse("label_column", because="the file is not a table")
-    if isinstance(content, Stored):
-        choices.refuse("labels_key", because="the file holds one array")
-        stored = content
-    else:
-        is_alone = len(content) == 1 and choices.labels_key is None
-        key = next(iter(content)) if is_alone else _key(content, choices.labels_key, "labels")
-        stored = content[key]()
+    stored = _array(content, choices.labels_key, "labels", choices)
     choices.limits.check_unpacked(math.prod(stored.shape) * _LABEL_BYTES, "the labels")
     array = _without_padding(stored.read("the labels", choices.limits), content, choices)
     return np.reshape(from_array(array.ravel(), choices.limits), array.shape)

@@ -19,14 +19,14 @@ from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import shard_names
 from wfsl_ext.data.readers.numpy_files import open_npy, open_npz
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import Keyed
 from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
     from wfsl_ext.data.readers.tables.table import Table
 
 # A table is read once it is known what is wanted of it, since that shows where its header is.
-Content = Stored | Keyed | Callable[[Wanted], "Table"]
+Content = Keyed | Callable[[Wanted], "Table"]
 
 _HEAD_BYTES = 4096
 _FORMATS = "not an npz, npy, safetensors, torch, pickle, HDF5 or MATLAB file, nor a table"

@@ -24,7 +24,8 @@ _JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet"
 def read_label_file(choices: Choices) -> Inputs[None] | None:
     if not choices.label_file:
         return None
-    with opened(choices.label_file, dataclasses.replace(choices, skip_lines=0)) as content:
+    own = dataclasses.replace(choices, skip_lines=0, keys_as_classes=None)
+    with opened(choices.label_file, own) as content:
         if callable(content):
             from wfsl_ext.data.readers.tables.roles import read_label_table
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
-from wfsl_ext.data.readers.arrays import label_keys
+from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.names import quote
+from wfsl_ext.data.readers.names import LABEL_KEYS, quote
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
@@ -101,7 +101,7 @@ def _flat(stored: Stored) -> NDArray[Any]:
 
 def with_points_in_rows(keyed: Keyed, choices: Choices, is_hdf5: bool) -> Keyed:
     """MATLAB's users keep points in rows or in columns, and the number of labels tells which."""
-    labels = [key for key in label_keys(keyed, choices) if key in keyed]
+    labels = [choices.labels_key] if choices.labels_key in keyed else usual_keys(keyed, LABEL_KEYS)
     shape = keyed[labels[0]]().shape if len(labels) == 1 and not choices.label_file else ()
     count = math.prod(shape) if shape else None
 

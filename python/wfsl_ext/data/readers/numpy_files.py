@@ -14,7 +14,7 @@ from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.data.readers.objects import open_object, stored_object
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import UNNAMED, Keyed, Stored
 from wfsl_ext.errors import InputError
 
 
@@ -24,18 +24,18 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, Any]:
     return (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
 
 
-def open_npy(file: IO[bytes], size: int, choices: Choices, key: str | None = None) -> Any:
-    """`Stored`, unless the whole file is one pickled dict."""
-    name = "the array" if key is None else quote(key)
+def open_npy(file: IO[bytes], size: int, choices: Choices, key: str = UNNAMED) -> Keyed:
+    """The array under `key`, unless the whole file is one pickled dict."""
+    name = "the array" if key == UNNAMED else quote(key)
     with library_errors(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A damaged header can look like deprecated syntax.
         shape, _, dtype = read_header(file)
         present = size - file.tell()
         if dtype.hasobject:
             content = unpickle(file, choices.limits, present)
-            if key is None and not shape:
+            if key == UNNAMED and not shape:
                 return open_object(content.item(), choices)
-            return stored_object(content, name, choices.limits)
+            return {key: partial(stored_object, content, name, choices.limits)}
 
     def fetch() -> NDArray[Any]:
         needed = math.prod(shape) * dtype.itemsize
@@ -49,7 +49,7 @@ def open_npy(file: IO[bytes], size: int, choices: Choices, key: str | None = Non
         file.seek(0)
         return checked_text(npy.read_array(file, allow_pickle=False))
 
-    return Stored(shape, dtype.itemsize, fetch)
+    return {key: partial(Stored, shape, dtype.itemsize, fetch)}
 
 
 def open_npz(archive: zipfile.ZipFile, choices: Choices) -> Keyed:
@@ -57,7 +57,7 @@ def open_npz(archive: zipfile.ZipFile, choices: Choices) -> Keyed:
         size = archive.getinfo(f"{key}.npy").file_size
         choices.limits.check_unpacked(size, quote(key))  # Its header alone could be that long.
         with library_errors():
-            return open_npy(archive.open(f"{key}.npy"), size, choices, key)
+            return open_npy(archive.open(f"{key}.npy"), size, choices, key)[key]()
 
     keys = (name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy"))
     return {key: partial(member, key) for key in keys}

@@ -16,7 +16,7 @@ from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import from_objects
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, names_a_split, quote, quote_all
 from wfsl_ext.data.readers.precision import narrowed
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import UNNAMED, Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _MOST_DIMENSIONS = 5
@@ -126,8 +126,9 @@ def _real(array: NDArray[Any], label: Any) -> NDArray[Any]:
     return array
 
 
-def by_class(arrays: dict[Any, Stored], choices: Choices) -> Keyed:
+def by_class(keyed: Keyed, choices: Choices) -> Keyed:
     choices.refuse("embeddings_key", "labels_key", "label_file", because="the keys are the classes")
+    arrays = {label: array() for label, array in keyed.items()}
     if not arrays:
         raise InputError("holds no classes")
     first = next(iter(arrays))
@@ -153,8 +154,6 @@ def by_class(arrays: dict[Any, Stored], choices: Choices) -> Keyed:
 
 
 def _holds_classes(content: dict[Any, Any], choices: Choices) -> bool:
-    if choices.keys_as_classes:
-        return True
     if choices.embeddings_key or choices.labels_key or choices.label_file:
         return False
     if set(content) <= {"X", "y"} or any(str(key).casefold() in _TELLING_KEYS for key in content):
@@ -192,18 +191,19 @@ def _is_name(key: Any) -> bool:
     return isinstance(key, (str, bytes, float, np.generic))
 
 
-def open_object(content: Any, choices: Choices) -> Stored | Keyed:
+def open_object(content: Any, choices: Choices) -> Keyed:
     if isinstance(content, dict):
         if not all(map(_is_name, content)):
             raise InputError("has a dict whose keys are neither text nor numbers of 64 bits")
-        if not _holds_classes(content, choices):
+        if not (choices.keys_as_classes or _holds_classes(content, choices)):
             return _keyed(content, choices)
-        limits = choices.limits
-        arrays = {
-            k: stored_object(rows, f"class {quote(k)}", limits) for k, rows in content.items()
+        classes: Keyed = {  # These keys keep their types, as labels.
+            label: partial(stored_object, rows, f"class {quote(label)}", choices.limits)
+            for label, rows in content.items()
         }
-        return by_class(arrays, choices)
+        # The option has them joined later, as it has for any other format.
+        return classes if choices.keys_as_classes else by_class(classes, choices)
     is_pair = isinstance(content, (list, tuple)) and len(content) == 2
     if is_pair and [len(_shape(item)) for item in content] == [2, 1]:
         return _keyed(dict(zip(("embeddings", "labels"), content, strict=True)), choices)
-    return stored_object(content, "the content", choices.limits)
+    return {UNNAMED: partial(stored_object, content, "the content", choices.limits)}

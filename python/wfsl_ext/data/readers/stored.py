@@ -23,3 +23,4 @@ class Stored(NamedTuple):
 
 # Each key's array is looked at only when it is asked for, so an unused one cannot be at fault.
 Keyed = dict[str, Callable[[], Stored]]
+UNNAMED = "\0"  # The key of a file that is one array.

@@ -75,7 +75,7 @@ def _load(file: IO[bytes] | str) -> Any:
             ) from None
 
 
-def open_old_torch(file: IO[bytes], size: int, choices: Choices) -> Stored | Keyed:
+def open_old_torch(file: IO[bytes], size: int, choices: Choices) -> Keyed:
     """Five pickles, of which the last lists the data that follows."""
     choices.limits.check_unpacked(size, "the tensors")
     with library_errors():
@@ -88,21 +88,21 @@ def open_old_torch(file: IO[bytes], size: int, choices: Choices) -> Stored | Key
     return open_object(_load(file), choices)
 
 
-def _unmapped(mapped: Callable[[], Stored], loaded: Callable[[], Stored], size: int) -> Stored:
+def _unmapped(mapped: Keyed, loaded: Callable[[], Keyed], key: str, size: int) -> Stored:
     """The result must outlive the file, and copying a large array would hold it twice."""
-    stored = mapped()
+    stored = mapped[key]()
     if 4 * math.prod(stored.shape) * stored.itemsize < size:
         return stored._replace(fetch=lambda: stored.fetch().copy())
-    return stored._replace(fetch=lambda: loaded().fetch())
+    return stored._replace(fetch=lambda: loaded()[key]().fetch())
 
 
 def open_torch(
     path: str | None, file: IO[bytes], archive: zipfile.ZipFile, choices: Choices
-) -> Stored | Keyed:
+) -> Keyed:
     """Maps the tensors where it can, so that shapes and labels are known before the rest loads."""
     with library_errors():
         _check_archive(archive, choices.limits)
-    loaded: Callable[[], Any] = cache(lambda: open_object(_load(file), choices))
+    loaded = cache(lambda: open_object(_load(file), choices))
     members = archive.infolist()
     size = sum(member.file_size for member in members)
     pickled = sum(member.file_size for member in members if member.filename.endswith(".pkl"))
@@ -114,9 +114,4 @@ def open_torch(
     except InputError:  # Not every file system can map. A real fault is raised again.
         return loaded()
     mapped = open_object(content, choices)
-    if isinstance(mapped, Stored):
-        return _unmapped(lambda: mapped, loaded, size)
-    return {
-        key: partial(_unmapped, array, partial(lambda key: loaded()[key](), key), size)
-        for key, array in mapped.items()
-    }
+    return {key: partial(_unmapped, mapped, loaded, key, size) for key in mapped}

@@ -14,7 +14,7 @@ from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_label, is_vector
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import Keyed
 from wfsl_ext.data.readers.tables.arrow_files import from_arrow
 from wfsl_ext.data.readers.tables.csv_files import read_grid
 from wfsl_ext.data.readers.tables.grids import Sheet
@@ -77,7 +77,7 @@ def _column(cells: list[Any]) -> Any:
     return pa.array([None if cell is None else str(cell) for cell in cells])
 
 
-def open_json(utf8: bytes, choices: Choices) -> Stored | Keyed | Callable[[Wanted], Table]:
+def open_json(utf8: bytes, choices: Choices) -> Keyed | Callable[[Wanted], Table]:
     """A table if it has rows. Anything else is read as a pickle of the same objects would be."""
     containers = utf8.count(b"[") + 3 * utf8.count(b"{")
     nbytes = _ITEM_BYTES * (utf8.count(b",") + utf8.count(b"\n")) + _CONTAINER_BYTES * containers
