@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.hdf5_values import is_written, read_dataset
+from wfsl_ext.data.readers.hdf5_values import read_dataset
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
@@ -50,7 +50,10 @@ class _CheckedFile(io.BufferedReader):
 
 def _fetch(dataset: Any, name: str, choices: Choices) -> NDArray[Any]:
     array = read_dataset(dataset, name, choices.limits)
-    if not is_written(dataset) and "count" not in dataset.file:  # With a count, it is padding.
+    is_written = (
+        not dataset.size or dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
+    )
+    if not is_written and "count" not in dataset.file:  # With a count, it is padding.
         choices.guesses.append(
             f"part of {name} was never written, and is read as its fill value; "
             "was the program that wrote it cut short?"

@@ -63,18 +63,6 @@ def _strings(dataset: Any, name: str, limits: Limits) -> NDArray[Any]:
     return array
 
 
-def is_written(dataset: Any) -> bool:
-    """Whether every part has storage. One that a killed writer never reached has none."""
-    if not dataset.chunks:
-        return bool(dataset.size == 0 or dataset.id.get_storage_size())
-    chunks = (
-        -(-size // length) for size, length in zip(dataset.shape, dataset.chunks, strict=True)
-    )
-    return not hasattr(dataset.id, "get_num_chunks") or dataset.id.get_num_chunks() >= math.prod(
-        chunks
-    )
-
-
 def read_dataset(dataset: Any, name: str, limits: Limits) -> NDArray[Any]:
     if dataset.chunks:
         chunk_bytes = math.prod(dataset.chunks) * dataset.dtype.itemsize

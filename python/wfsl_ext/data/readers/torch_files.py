@@ -1,6 +1,5 @@
 """Files from `torch.save`."""
 
-import copy
 import io
 import math
 import pickle
@@ -18,6 +17,7 @@ from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import STAND_INS, refusal_of
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.objects import open_object
+from wfsl_ext.data.readers.packed import check_zip
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.data.readers.torch_survey import Survey
 from wfsl_ext.errors import InputError
@@ -28,7 +28,6 @@ _NO_DATA = damaged("a tensor's data is not all there")
 def _check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
     """torch unpacks every member, and verifies no checksum."""
     members = archive.infolist()
-    limits.check_unpacked(sum(member.file_size for member in members), "the tensors")
     if any(member.filename.endswith("/constants.pkl") for member in members):
         raise InputError("a TorchScript model, which could run code, and not embeddings")
     # torch ignores letter case, and must find the same members as are checked here.
@@ -37,15 +36,12 @@ def _check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
     if len(sizes) < len(members) or not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise InputError(damaged("torch did not pack this archive"))
     for member in members:
-        name = member.filename.lower()
-        if member.CRC:  # torch can be told to write none.
-            with archive.open(member) as file:
-                while file.read(2**20):
-                    pass
-        if name.endswith("/data.pkl"):
-            unchecked = copy.copy(member)
-            del unchecked.CRC  # Or zipfile would refuse a member that has none.
-            with io.BufferedReader(archive.open(unchecked)) as file:  # type: ignore[type-var]
+        if not member.CRC:  # torch can be told to write none, and zipfile then must not look.
+            del member.CRC
+    check_zip(archive, limits, is_xml=False)
+    for member in members:
+        if (name := member.filename.lower()).endswith("/data.pkl"):
+            with io.BufferedReader(archive.open(member)) as file:  # type: ignore[type-var]
                 survey = Survey(file, member.file_size, limits)
                 survey.load()
             folder = name.removesuffix(".pkl")
