@@ -178,6 +178,14 @@ def test_fractions_are_never_dropped_for_their_name(names, options, save, tmp_pa
     assert_right(load_embeddings(tmp_path / "pool", **options))
 
 
+@pytest.mark.parametrize("ending", ["\n", "\n;;;;\n"], ids=["plain", "blank rows"])
+@pytest.mark.parametrize("names", [["id", "NO", "heat_index", "z"], ["w", "heat_index", "d", "z"]])
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_fractions_with_commas_are_never_dropped_either(options, names, ending, tmp_path):
+    text = table(NAMES, ["label", *names], files.comma, delimiter=";", lineterminator=ending)
+    assert_right(load_embeddings(put(tmp_path, text), **options))
+
+
 @pytest.mark.parametrize("names", [["label", "label_text"], ["category_id", "category"]])
 def test_a_label_beside_its_name(names, tmp_path):
     header = [names[1], *HEADER[1:], names[0]]

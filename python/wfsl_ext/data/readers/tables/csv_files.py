@@ -198,8 +198,7 @@ def read_grid(grid: Grid, wanted: Wanted) -> Table:
     kinds = layout.kinds or [Kind.TEXT] * len(names)
     table = Table(read(decimal), kinds, grid.choices, False, has_header, place=place)
     table.as_written, table.delimiter = cache(partial(read, None)), layout.delimiter
-    if any(pa.types.is_floating(dtype) for dtype in table.arrow.schema.types):
-        table.decimal = decimal
+    table.decimal = decimal
     if grid.ends_mid_line and layout.kinds:
         _check_ending(table, layout)
     table.indexes = _index_columns(table, layout)

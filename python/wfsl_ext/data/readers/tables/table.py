@@ -63,7 +63,7 @@ class Table:
     indexes: frozenset[int] = frozenset()  # Columns that the file itself marks as row names.
     class_names: dict[int, list[str]] = field(default_factory=dict)  # Of each `ClassLabel` column.
     place: Callable[[int], str] = "row {}".format
-    decimal: str | None = None  # If it is known for the whole table.
+    decimal: str | None = None  # What the first rows of all the columns of numbers show.
     delimiter: str = ","
     as_written: Callable[[], Any] | None = None  # `arrow`, with its numbers as they were spelled.
 
@@ -153,7 +153,9 @@ class Table:
         )
         texts = [column for column in columns if not is_number(self.arrow[column].type)]
         sample = zip(*(cells_of(self.arrow[c][:SAMPLE_ROWS]) for c in texts), strict=True)
-        decimal = self.choices.decimal or self.decimal
+        # A column that is left out can mislead, so the table's mark counts once it has parsed one.
+        is_proven = pa.float64() in self.arrow.schema.types
+        decimal = self.choices.decimal or (self.decimal if is_proven else None)
         decimal = decimal or decimal_mark(sample, self.place, self.delimiter)
         self._check_filled(*columns)
         found = _in_threads(lambda column: self._parsed(self.arrow[column], decimal), columns)
