@@ -1,13 +1,14 @@
 """Tells a file's format by its content, and opens it. Each library loads when it is needed."""
 
-import contextlib
 import io
 import os
 import re
 import stat
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import keyword
@@ -31,6 +32,7 @@ Content = Keyed | Callable[[Wanted], "Table"]
 _HEAD_BYTES = 4096
 _FORMATS = "not an npz, npy, safetensors, torch, pickle, HDF5 or MATLAB file, nor a table"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_WORKBOOK = {"xl/workbook.xml", "[Content_Types].xml"}
 _OLD_TORCH = re.compile(rb"\x80.(\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", re.DOTALL)
 _SAFETENSORS = re.compile(rb".{4}\0{4}\s*\{", re.DOTALL)
 # Protocols 0 and 1 have no mark, so they are known by how a dict, a list or a name begins.
@@ -94,13 +96,13 @@ def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
     return partial(csv_files.read_grid, grids.Grid(utf8, choices))
 
 
-def _open_shards(names: list[str], opener: Callable[[str], Any], choices: Choices) -> Content:
+def _open_shards(names: list[str], opener: Callable[..., Content], choices: Choices) -> Content:
     from wfsl_ext.data.readers.tables.shards import joined
 
     def tables(wanted: Wanted) -> Iterator[tuple[str, "Table"]]:
         for name in names:
-            with _naming(name, choices), opener(name) as content:
-                if not callable(content):
+            with _naming(name, choices), ExitStack() as stack:
+                if not callable(content := opener(name, stack)):
                     raise InputError("is not a table, and only tables are joined; give one file")
                 table = content(wanted)
             yield name, table
@@ -110,42 +112,37 @@ def _open_shards(names: list[str], opener: Callable[[str], Any], choices: Choice
     return lambda wanted: joined(tables(wanted))
 
 
-@contextlib.contextmanager
-def _open_zip(file: IO[bytes], path: str | None, choices: Choices, depth: int) -> Iterator[Content]:
+def _open_zip(
+    file: IO[bytes], path: str | None, choices: Choices, stack: ExitStack, depth: int
+) -> Content:
     with library_errors():
         archive = zipfile.ZipFile(file)
     members = archive.namelist()
 
-    def member(name: str) -> Any:
-        return _open_file(io.BytesIO(archive.read(name)), None, choices, depth + 1)
+    def member(name: str, stack: ExitStack) -> Content:
+        return _open_file(io.BytesIO(archive.read(name)), None, choices, stack, depth + 1)
 
     if any(name.endswith("/data.pkl") for name in members):
         from wfsl_ext.data.readers.torch_files import open_torch
 
-        yield open_torch(path, file, archive, choices)
-        return
+        return open_torch(path, file, archive, choices)
     if any(name.endswith(".npy") for name in members):
-        yield open_npz(archive, choices)
-        return
-    is_workbook = {"xl/workbook.xml", "[Content_Types].xml"}.issubset(members)
+        return open_npz(archive, choices)
+    is_workbook = _WORKBOOK.issubset(members)
     packed.check_zip(archive, choices.limits, is_xml=is_workbook)
     if is_workbook:
         from wfsl_ext.data.readers.tables import csv_files, xlsx_files
 
-        yield lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)
-    elif depth or {"mimetype", "xl/workbook.xml", "[Content_Types].xml"}.intersection(members):
+        return lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)
+    if depth or {"mimetype", *_WORKBOOK}.intersection(members):
         raise InputError("an archive or a document that is not read; unpack it, or save it as CSV")
-    elif len(names := shard_names(members)) == 1:
-        with member(names[0]) as content:
-            yield content
-    else:
-        yield _open_shards(names, member, choices)
+    names = shard_names(members)
+    return member(names[0], stack) if len(names) == 1 else _open_shards(names, member, choices)
 
 
-@contextlib.contextmanager
 def _open_file(
-    file: IO[bytes], path: str | None, choices: Choices, depth: int = 0
-) -> Iterator[Content]:
+    file: IO[bytes], path: str | None, choices: Choices, stack: ExitStack, depth: int = 0
+) -> Content:
     """`path` is None for bytes in memory, and `depth` counts the archives around them."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
@@ -155,50 +152,43 @@ def _open_file(
     if _SAFETENSORS.match(head):
         from wfsl_ext.data.readers.safetensors_files import open_safetensors
 
-        yield open_safetensors(path or file.read(), choices)
-    elif head.startswith((b"PK\3\4", b"PK\5\6")):
-        with _open_zip(file, path, choices, depth) as content:
-            yield content
-    elif head.startswith(b"\x93NUMPY"):
-        yield open_npy(file, size, choices)
-    elif head.startswith((b"PAR1\x15", b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        return open_safetensors(path or file.read(), choices)
+    if head.startswith((b"PK\3\4", b"PK\5\6")):
+        return _open_zip(file, path, choices, stack, depth)
+    if head.startswith(b"\x93NUMPY"):
+        return open_npy(file, size, choices)
+    if head.startswith((b"PAR1\x15", b"ARROW1\0\0", b"\xff\xff\xff\xff")):
         from wfsl_ext.data.readers.tables.arrow_files import read_ipc, read_parquet
 
-        yield lambda _: (read_parquet if head.startswith(b"PAR1") else read_ipc)(file, choices)
-    elif any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
+        return lambda _: (read_parquet if head.startswith(b"PAR1") else read_ipc)(file, choices)
+    if any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
         from wfsl_ext.data.readers.hdf5_files import open_hdf5
 
-        with open_hdf5(file, choices) as keyed:
-            is_matlab = head.startswith(b"MATLAB")
-            yield matlab_files.with_points_in_rows(keyed, choices, True) if is_matlab else keyed
-    elif head.startswith(b"MATLAB 5.0 MAT-file"):
-        yield matlab_files.open_matlab(file, choices)
-    elif _OLD_TORCH.match(head):
+        keyed, is_matlab = open_hdf5(file, choices, stack), head.startswith(b"MATLAB")
+        return matlab_files.with_points_in_rows(keyed, choices, True) if is_matlab else keyed
+    if head.startswith(b"MATLAB 5.0 MAT-file"):
+        return matlab_files.open_matlab(file, choices)
+    if _OLD_TORCH.match(head):
         from wfsl_ext.data.readers.torch_files import open_old_torch
 
-        yield open_old_torch(file, size, choices)
-    elif _PICKLE.match(head):
-        yield open_object(unpickle(file, choices.limits, size), choices)
-    elif (data := packed.unpacked(file, head, choices.limits)) is None:
-        yield _open_text(file, head, choices)
-    elif depth > 1:  # Such a file can hold itself.
+        return open_old_torch(file, size, choices)
+    if _PICKLE.match(head):
+        return open_object(unpickle(file, choices.limits, size), choices)
+    if (data := packed.unpacked(file, head, choices.limits)) is None:
+        return _open_text(file, head, choices)
+    if depth > 1:  # Such a file can hold itself.
         raise InputError("the file is compressed again and again; unpack it first")
-    else:
-        with _open_file(io.BytesIO(data), None, choices, depth + 1) as content:
-            yield content
+    return _open_file(io.BytesIO(data), None, choices, stack, depth + 1)
 
 
-@contextlib.contextmanager
-def _open_path(path: str, choices: Choices) -> Iterator[Content]:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
+def _open_path(path: Path, choices: Choices, stack: ExitStack) -> Content:
+    if not stat.S_ISREG((status := path.stat()).st_mode):
         raise InputError("is a folder, a pipe or a device, not a file; '-' reads standard input")
     choices.limits.check_size(status.st_size, "the file")
-    with open(path, "rb") as file, _open_file(file, path, choices) as content:
-        yield content
+    return _open_file(stack.enter_context(path.open("rb")), str(path), choices, stack)
 
 
-@contextlib.contextmanager
+@contextmanager
 def _naming(name: str, choices: Choices) -> Iterator[None]:
     """Errors and guesses inside the block get the file's name."""
     earlier = len(choices.guesses)
@@ -207,21 +197,22 @@ def _naming(name: str, choices: Choices) -> Iterator[None]:
     choices.guesses[earlier:] = [f"{name}: {g}" for g in dict.fromkeys(choices.guesses[earlier:])]
 
 
-@contextlib.contextmanager
+@contextmanager
 def opened(source: Any, choices: Choices) -> Iterator[Content]:
     """The content of a file, a folder of tables, standard input as `-`, or a data frame."""
     is_frame = hasattr(source, "columns")
     path = "the data frame" if is_frame else os.fsdecode(source)
-    with _naming(path, choices), contextlib.ExitStack() as stack:
+    with _naming(path, choices), ExitStack() as stack:
         if is_frame:
             from wfsl_ext.data.readers.tables.arrow_files import read_frame
 
             yield lambda _: read_frame(source, choices)
         elif os.path.isdir(path):
             names = shard_names(os.listdir(path))
-            yield _open_shards(names, lambda n: _open_path(os.path.join(path, n), choices), choices)
+            yield _open_shards(names, lambda n, s: _open_path(Path(path, n), choices, s), choices)
         elif path == "-" and not os.path.exists(path):
-            file = io.BytesIO(packed.standard_input(choices.limits))
-            yield stack.enter_context(_open_file(file, None, choices))
+            yield _open_file(
+                io.BytesIO(packed.standard_input(choices.limits)), None, choices, stack
+            )
         else:
-            yield stack.enter_context(_open_path(path, choices))
+            yield _open_path(Path(path), choices, stack)

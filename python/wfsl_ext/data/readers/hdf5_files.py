@@ -101,21 +101,18 @@ def _stored(file: Any, key: str | bytes, choices: Choices) -> Stored:
         return Stored(dataset.shape, dataset.dtype.itemsize, fetch)
 
 
-@contextlib.contextmanager
-def open_hdf5(raw: Any, choices: Choices) -> Iterator[Keyed]:
+def open_hdf5(raw: Any, choices: Choices, stack: contextlib.ExitStack) -> Keyed:
     keyed: Keyed = {}
 
     def add(key: str | bytes, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             keyed[str(key)] = partial(_stored, file, key, choices)
 
-    with _CheckedFile(raw) as source:
-        with library_errors():
-            file = h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES)
-        with file:
-            with library_errors():
-                source.length_bytes = file.id.get_create_plist().get_sizes()[1]
-                file.visititems(add)  # It follows no link to another file.
-                for key in list(_linked_keys(file, keyed, choices)):
-                    add(key, _followed(file, key))
-            yield keyed
+    with library_errors():
+        source = stack.enter_context(_CheckedFile(raw))
+        file = stack.enter_context(h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES))
+        source.length_bytes = file.id.get_create_plist().get_sizes()[1]
+        file.visititems(add)  # It follows no link to another file.
+        for key in list(_linked_keys(file, keyed, choices)):
+            add(key, _followed(file, key))
+    return keyed
