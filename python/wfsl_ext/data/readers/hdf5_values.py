@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.limits import Limits, unpacked_bytes
+from wfsl_ext.data.readers.packed import inflated_sizes
 from wfsl_ext.errors import InputError
 
 _CHUNKS_AT_ONCE = 1024  # libhdf5 takes 4 kB for each chunk of a read, however small.
@@ -39,12 +40,9 @@ def _check_gzip(dataset: Any, limits: Limits) -> None:
         if chunk.size * _GZIP_RATIO <= unpacked_bytes(limits):
             return
         packed = dataset.id.read_direct_chunk(chunk.chunk_offset)[1]
-        stream, size = zlib.decompressobj(), 0
         with contextlib.suppress(zlib.error):  # libhdf5 knows if this chunk was left unpacked.
-            while not stream.eof and (piece := stream.decompress(packed, _BYTES_AT_ONCE)):
-                packed, size = stream.unconsumed_tail, size + len(piece)
-                if size > room:
-                    raise InputError(damaged("a chunk holds more than its shape allows"))
+            if any(size > room for size in inflated_sizes(packed)):
+                raise InputError(damaged("a chunk holds more than its shape allows"))
 
     # Builds on an old libhdf5 cannot list the chunks.
     if dataset.compression == "gzip" and hasattr(dataset.id, "chunk_iter"):

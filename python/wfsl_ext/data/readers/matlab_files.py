@@ -16,10 +16,11 @@ from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import LABEL_KEYS, quote
+from wfsl_ext.data.readers.packed import inflated_sizes
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
-_HEADER_BYTES, _PACKED_BYTES_AT_ONCE = 128, 4096
+_HEADER_BYTES = 128
 # The format's codes for the types of its elements, and for the classes of its arrays.
 _PLAIN_TYPES, _MATRIX, _COMPRESSED = {*range(1, 8), 9, 12, 13, 16, 17, 18}, 14, 15
 _CELL, _CHAR, _SPARSE, _LAST_NUMERIC, _IS_COMPLEX = 1, 4, 5, 15, 0x800
@@ -34,15 +35,6 @@ def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
             raise InputError(damaged("an array ends before its data does"))
         yield kind, data[start : start + size]
         data = data[start + size + (0 if kind == _COMPRESSED else -(start + size) % 8) :]
-
-
-def _unpacked(content: memoryview, order: str, limits: Limits) -> memoryview:
-    """It declares no size, so a first pass only counts."""
-    stream, size = zlib.decompressobj(), 0
-    for start in range(0, len(content), _PACKED_BYTES_AT_ONCE):
-        size += len(stream.decompress(content[start : start + _PACKED_BYTES_AT_ONCE]))
-        limits.check_unpacked(size, "the start of an array")
-    return next(_elements(memoryview(zlib.decompress(content)), order))[1]
 
 
 def _checked_count(array: memoryview, order: str) -> int:
@@ -67,7 +59,10 @@ def _variable(data: bytes, index: int, found: Any, limits: Limits) -> Stored:
 
     def fetch() -> NDArray[Any]:
         code, content = list(_elements(memoryview(data)[_HEADER_BYTES:], order))[index]
-        content = _unpacked(content, order, limits) if code == _COMPRESSED else content
+        if code == _COMPRESSED:
+            for size in inflated_sizes(content):
+                limits.check_unpacked(size, "the start of an array")
+            _, content = next(_elements(memoryview(zlib.decompress(content)), order))
         limits.check_unpacked(4 * _checked_count(content, order), quote(name))
         tag = struct.pack(f"{order}II", _MATRIX, len(content))
         array = io.loadmat(BytesIO(data[:_HEADER_BYTES] + tag + content))[name]

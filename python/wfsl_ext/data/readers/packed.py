@@ -8,14 +8,15 @@ import lzma
 import re
 import sys
 import zipfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 
-_BYTES_AT_ONCE = 2**20
+_BYTES_AT_ONCE, _PACKED_BYTES_AT_ONCE = 2**20, 4096
 _TAG_BYTES = 64  # The least that an XML parser takes for one.
 _IS_ENCRYPTED = 1
 
@@ -46,6 +47,15 @@ def unpacked(file: IO[bytes], head: bytes, limits: Limits) -> bytes | None:
             limits.check_unpacked(size, "the start of the file")
         file.seek(0)
         return opener(file).read(size)
+
+
+def inflated_sizes(data: bytes | memoryview) -> Iterator[int]:
+    """How much a zlib stream, which declares no size, has given after each small piece of it."""
+    stream, size, start = zlib.decompressobj(), 0, 0
+    while start < len(data) and not stream.eof:  # Past its end, each call would copy all the rest.
+        size += len(stream.decompress(data[start : start + _PACKED_BYTES_AT_ONCE]))
+        start += _PACKED_BYTES_AT_ONCE
+        yield size
 
 
 def check_zip(archive: zipfile.ZipFile, limits: Limits, is_xml: bool) -> None:
