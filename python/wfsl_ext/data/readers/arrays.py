@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.inputs import Beside
+from wfsl_ext.data.readers.inputs import Beside, Inputs
 from wfsl_ext.data.readers.labels import check_class_count, from_array
 from wfsl_ext.data.readers.names import (
     EMBEDDING_KEYS,
@@ -78,7 +78,7 @@ def _own_labels(content: Keyed, choices: Choices) -> NDArray[Any] | None:
     return read_labels(content, choices)
 
 
-def read_arrays(content: Keyed, choices: Choices) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def read_arrays(content: Keyed, choices: Choices) -> Inputs[NDArray[Any]]:
     """`[points, width]` or `[classes, points, width]`, and any labels that the file has."""
     choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
     if UNNAMED in content:
@@ -105,10 +105,12 @@ def read_arrays(content: Keyed, choices: Choices) -> tuple[NDArray[Any], NDArray
         raise InputError(
             f"the embeddings must be real numbers of shape [points, width], got {array.dtype}"
         )
-    return _without_padding(array.reshape(shape), content, choices), labels
+    array = _without_padding(array.reshape(shape), content, choices)
+    has_names = array.ndim == 2 and not choices.labelled
+    return Inputs(array, labels, _row_names(content, len(array), choices) if has_names else [])
 
 
-def read_row_names(content: Keyed, rows: int, choices: Choices) -> Beside:
+def _row_names(content: Keyed, rows: int, choices: Choices) -> Beside:
     """The arrays of ids, texts or file names. One that cannot be read costs only itself."""
     beside: Beside = []
     for key in filter(tells_rows_apart, content):

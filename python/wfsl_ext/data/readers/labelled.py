@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
-from wfsl_ext.data.readers.arrays import read_arrays, read_labels, read_row_names
+from wfsl_ext.data.readers.arrays import read_arrays, read_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.formats import Content, opened
 from wfsl_ext.data.readers.inputs import Inputs
@@ -51,13 +51,11 @@ def labelled_rows(labels: NDArray[Any], names: list[str] | None, choices: Choice
 
 
 def _contents(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
-    if callable(content):
-        from wfsl_ext.data.readers.tables.roles import read_embedding_table
+    if not callable(content):
+        return read_arrays(content, choices)
+    from wfsl_ext.data.readers.tables.roles import read_embedding_table
 
-        return read_embedding_table(content("embeddings"))
-    embeddings, labels = read_arrays(content, choices)
-    beside = [] if choices.labelled else read_row_names(content, len(embeddings), choices)
-    return Inputs(embeddings, labels, beside if embeddings.ndim == 2 else [])
+    return read_embedding_table(content("embeddings"))
 
 
 def _one_row_per_point(

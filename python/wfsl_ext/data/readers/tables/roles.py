@@ -51,7 +51,7 @@ class _Roles:
         if given is not None and (needs_label or plain(str(given)) in map(plain, names)):
             self.set_label(find_column(names, given, "label_column"))
         elif needs_label and called:
-            self.set_label(self.one_of(called))
+            self.set_label(self.one_of(called, "label"))
         ids = [c for c in ids if not self.is_measured(c, may_repeat=True)]
         self.free = sorted(set(free).difference([self.label], table.indexes, called, ids))
 
@@ -63,12 +63,13 @@ class _Roles:
         is_varied = may_repeat or 2 * len(np.unique(values)) > max(len(values), _FEW_ROWS)
         return is_varied and not _is_whole(values[np.isfinite(values)])
 
-    def one_of(self, called: list[int]) -> int:
-        """Columns that group the rows alike, such as a number and its name, are one label."""
-        if len(called) > 1 and len({_grouping(self.table.cells(c)) for c in called}) > 1:
+    def one_of(self, called: list[int], role: str) -> int:
+        """Labels that group the rows alike, such as a number and its name, are one label."""
+        groupings = (_grouping(self.table.cells(column)) for column in called)
+        if len(called) > 1 and (role == "text" or len(set(groupings)) > 1):
             raise InputError(
-                f"any of the columns {self.table.quoted(called)} could be the label; name one "
-                f"with {keyword('label_column')}"
+                f"any of the columns {self.table.quoted(called)} could be the {role}; name one "
+                f"with {keyword(f'{role}_column')}"
             )
         marked = [column for column in called if column in self.table.class_names]
         return (marked or self.table.of_kind(Kind.TEXT, called) or called)[0]
@@ -270,21 +271,13 @@ def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
 def read_text_table(table: Table) -> Inputs[list[str]]:
     choices, names = table.choices, table.names
     ignored = find_columns(names, choices.ignore_columns, "ignore_columns")
-    given = (
-        []
-        if choices.text_column is None
-        else [find_column(names, choices.text_column, "text_column")]
-    )
+    named = choices.text_column
+    given = [] if named is None else [find_column(names, named, "text_column")]
     roles = _Roles(table, ignored, given, choices.labelled and not choices.label_file)
     if roles.label in given:
         raise InputError(f"column {table.quoted(given)} cannot be both text and label")
     called = given or [column for column in roles.free if is_text(names[column])]
-    if len(called) > 1:
-        raise InputError(
-            f"any of the columns {table.quoted(called)} could be the text; name one with "
-            f"{keyword('text_column')}"
-        )
-    column = called[0] if called else roles.guess(roles.free, "text")
+    column = roles.one_of(called, "text") if called else roles.guess(roles.free, "text")
     if roles.needs_label:
         if not (left := [other for other in roles.free if other != column]):
             raise InputError(
@@ -302,6 +295,5 @@ def read_label_table(table: Table) -> Inputs[None]:
     if (column := roles.label) is None:
         others = [column for column in roles.kept if column not in table.indexes]
         column = roles.guess(others, "label", is_noted=False)
-    return Inputs(
-        None, table.labels(column, is_alone=True), class_names=table.class_names.get(column)
-    )
+    labels = table.labels(column, is_alone=True)
+    return Inputs(None, labels, class_names=table.class_names.get(column))

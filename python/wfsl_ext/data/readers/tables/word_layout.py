@@ -93,12 +93,9 @@ def label_layout(grid: Grid, choices: Choices) -> Layout:
     is_numbered = chosen.isdecimal() and 1 <= int(chosen) <= len(first)
     if choices.label_column is not None and not is_numbered:
         return _layout(delimiter, rows, has_header=True)
-    has_header = (
-        not first[0]
-        or any(  # pandas gives its index no name.
-            is_label(first[i]) and all(row.cells[i : i + 1] != [first[i]] for row in rows[1:])
-            for i in ([int(chosen) - 1] if is_numbered else range(len(first)))
-        )
-    )
+    columns = [int(chosen) - 1] if is_numbered else range(len(first))
+    named = (i for i in columns if is_label(first[i]))
+    is_named = any(all(row.cells[i : i + 1] != [first[i]] for row in rows[1:]) for i in named)
+    has_header = is_named or not first[0]  # pandas gives its index no name.
     layout = _layout(delimiter, rows, has_header)
     return layout._replace(names=[""] * len(first)) if is_numbered else layout
