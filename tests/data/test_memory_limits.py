@@ -24,7 +24,7 @@ from test_pickles import Call
 import embedding_files as files
 from embedding_files import NAMES, NUMBERS, X, put, saved
 from wfsl_ext import InputError, Limits, load_embeddings
-from wfsl_ext.data.readers import hdf5_values
+from wfsl_ext.data.readers import hdf5_values, packed
 
 LIMIT, CLAIM = 5 * 10**6, 6 * 10**7
 OVER = "Limits(unpacked_gb=...)"
@@ -300,3 +300,7 @@ def test_hdf5_in_pieces(chunks, compression, tmp_path, monkeypatch):
         store.create_dataset("X", data=X, chunks=chunks, fletcher32=True, **packing)
         store.create_dataset("y", data=NAMES.astype(object), chunks=chunks[:1], **packing)
     assert_right(tmp_path / "pool", labels=NAMES, limits=Limits(unpacked_gb=1e-5))
+
+
+def test_what_follows_a_zlib_stream_is_not_counted_through():
+    assert list(packed.inflated_sizes(zlib.compress(b"ab") + bytes(10**5))) == [2]

@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import keyword
@@ -181,11 +180,12 @@ def _open_file(
     return _open_file(io.BytesIO(data), None, choices, stack, depth + 1)
 
 
-def _open_path(path: Path, choices: Choices, stack: ExitStack) -> Content:
-    if not stat.S_ISREG((status := path.stat()).st_mode):
+def _open_path(path: str, choices: Choices, stack: ExitStack) -> Content:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
         raise InputError("is a folder, a pipe or a device, not a file; '-' reads standard input")
     choices.limits.check_size(status.st_size, "the file")
-    return _open_file(stack.enter_context(path.open("rb")), str(path), choices, stack)
+    return _open_file(stack.enter_context(open(path, "rb")), path, choices, stack)
 
 
 @contextmanager
@@ -202,17 +202,19 @@ def opened(source: Any, choices: Choices) -> Iterator[Content]:
     """The content of a file, a folder of tables, standard input as `-`, or a data frame."""
     is_frame = hasattr(source, "columns")
     path = "the data frame" if is_frame else os.fsdecode(source)
+
+    def shard(name: str, stack: ExitStack) -> Content:
+        return _open_path(os.path.join(path, name), choices, stack)
+
     with _naming(path, choices), ExitStack() as stack:
         if is_frame:
             from wfsl_ext.data.readers.tables.arrow_files import read_frame
 
             yield lambda _: read_frame(source, choices)
         elif os.path.isdir(path):
-            names = shard_names(os.listdir(path))
-            yield _open_shards(names, lambda n, s: _open_path(Path(path, n), choices, s), choices)
+            yield _open_shards(shard_names(os.listdir(path)), shard, choices)
         elif path == "-" and not os.path.exists(path):
-            yield _open_file(
-                io.BytesIO(packed.standard_input(choices.limits)), None, choices, stack
-            )
+            file = io.BytesIO(packed.standard_input(choices.limits))
+            yield _open_file(file, None, choices, stack)
         else:
-            yield _open_path(Path(path), choices, stack)
+            yield _open_path(path, choices, stack)
