@@ -123,6 +123,7 @@ FAULTS = {
     "a comment, JSON": ('// Birds\n[{"label": 1, "v": [1, 2]}]', "not valid JSON at line 1"),
     "a missing key, JSON": ('[{"y": 1, "e0": 0.5}, {"y": 2}]', "row 1 has no value in column 'e0'"),
     "a word, JSON": ('[{"y": 1, "x": [0.5, 1]}, {"y": 2, "x": [1, null]}]', "row 1, column 'x'"),
+    "a name twice, JSON": ('{"columns": ["y", "e", "e"], "data": [[1, 2, 3]]}', "have one name"),
     "a picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not an npz, npy"),
 }
 

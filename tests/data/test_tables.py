@@ -186,6 +186,12 @@ def test_fractions_with_commas_are_never_dropped_either(options, names, ending, 
     assert_right(load_embeddings(put(tmp_path, text), **options))
 
 
+def test_a_stated_comma_shows_the_fractions_in_json(tmp_path):
+    columns = pd.DataFrame(X, columns=["id", "w", "d", "z"]).map(files.comma).assign(label=NAMES)
+    embeddings, _ = load_embeddings(put(tmp_path, columns.to_json()), decimal=",")
+    np.testing.assert_allclose(embeddings, X, rtol=1e-6)
+
+
 @pytest.mark.parametrize("names", [["label", "label_text"], ["category_id", "category"]])
 def test_a_label_beside_its_name(names, tmp_path):
     header = [names[1], *HEADER[1:], names[0]]

@@ -45,14 +45,14 @@ def _kinds(arrow: Any) -> list[Kind]:
     return kinds
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(names: list[str]) -> list[str]:
     if len(set(names)) < len(names):
         raise InputError(f"two columns have one name, among {quote_all(names)}")
     return names
 
 
 def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
-    names, metadata = _distinct(arrow.column_names), arrow.schema.metadata or {}
+    names, metadata = distinct_names(arrow.column_names), arrow.schema.metadata or {}
     # A column of nulls can claim any length, and take no room.
     choices.limits.check_unpacked(len(arrow) * len(names), "the table")
     arrow.validate(full=True)  # Before any other use, which a damaged offset would crash.
@@ -96,7 +96,9 @@ def read_parquet(source: IO[bytes], choices: Choices) -> Table:
     with library_errors():
         metadata = pq.read_metadata(source)
         schema = metadata.schema.to_arrow_schema()
-        types = dict(zip(_distinct(schema.names), map(_stored_type, schema.types), strict=True))
+        types = dict(
+            zip(distinct_names(schema.names), map(_stored_type, schema.types), strict=True)
+        )
         # Such as the pictures themselves, which can have no role and may be most of the file.
         bulky = {n for n, t in types.items() if pa.types.is_nested(t) and _kind(t) != Kind.LIST}
         names = [name for name in types if name not in bulky]

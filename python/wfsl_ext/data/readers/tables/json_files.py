@@ -15,7 +15,7 @@ from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_label, is_vector
 from wfsl_ext.data.readers.objects import open_object
 from wfsl_ext.data.readers.stored import Keyed
-from wfsl_ext.data.readers.tables.arrow_files import from_arrow
+from wfsl_ext.data.readers.tables.arrow_files import distinct_names, from_arrow
 from wfsl_ext.data.readers.tables.csv_files import read_grid
 from wfsl_ext.data.readers.tables.grids import Sheet
 from wfsl_ext.data.readers.tables.table import Table
@@ -50,7 +50,8 @@ def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
         return content if _all(content, dict) else None
     values = list(content.values())
     if _all(content.get("data"), list) and isinstance(content.get("columns"), list):
-        return [dict(zip(content["columns"], row, strict=True)) for row in content["data"]]
+        names = distinct_names(content["columns"])
+        return [dict(zip(names, row, strict=True)) for row in content["data"]]
     if _all(values, dict):
         if all(map(str.isdecimal, content)) or any(map(is_label, values[0])):
             return values

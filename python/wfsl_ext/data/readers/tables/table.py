@@ -128,7 +128,7 @@ class Table:
 
     def values(self, column: int) -> NDArray[Any]:
         """The column's numbers, with NaN for each cell that is not one."""
-        return self._parsed(self.arrow[column], self.decimal or ".")
+        return self._parsed(self.arrow[column], self.choices.decimal or self.decimal or ".")
 
     def _parsed(self, cells: Any, decimal: str) -> NDArray[Any]:
         if is_number(cells.type):
