@@ -186,10 +186,13 @@ def test_fractions_with_commas_are_never_dropped_either(options, names, ending, 
     assert_right(load_embeddings(put(tmp_path, text), **options))
 
 
-def test_a_stated_comma_shows_the_fractions_in_json(tmp_path):
-    columns = pd.DataFrame(X, columns=["id", "w", "d", "z"]).map(files.comma).assign(label=NAMES)
-    embeddings, _ = load_embeddings(put(tmp_path, columns.to_json()), decimal=",")
-    np.testing.assert_allclose(embeddings, X, rtol=1e-6)
+@pytest.mark.parametrize("save", ["to_json", "to_parquet"])
+@pytest.mark.parametrize(("spell", "options"), [(str, {}), (files.comma, {"decimal": ","})])
+def test_fractions_kept_as_text_are_never_dropped_either(spell, options, save, tmp_path):
+    columns = pd.DataFrame([list(map(spell, row)) for row in X], columns=["id", "w", "target", "z"])
+    getattr(columns.assign(label=NAMES, row_id=list(map(str, ROWS))), save)(tmp_path / "pool")
+    embeddings, labels = load_embeddings(tmp_path / "pool", **options)
+    assert_right((embeddings.astype(X.dtype), labels))
 
 
 @pytest.mark.parametrize("names", [["label", "label_text"], ["category_id", "category"]])

@@ -33,10 +33,11 @@ def _kinds(arrow: Any) -> list[Kind]:
     names, kinds = arrow.column_names, list(map(_kind, arrow.schema.types))
     candidates = [i for i, name in enumerate(names) if not (is_label(name) or is_identifier(name))]
     numbers = sum(kinds[i] == Kind.NUMBER for i in candidates)
-    for i in candidates if Kind.LIST not in kinds else ():
+    for i in range(len(names)) if Kind.LIST not in kinds else ():
         if kinds[i] == Kind.TEXT and (numbers < 2 or is_vector(names[i])):
             kind = column_kind(str(cell).strip() for cell in cells_of(arrow[i][:SAMPLE_ROWS]))
-            kinds[i] = kind if kind == Kind.LIST or (kind in DATA and not numbers) else Kind.TEXT
+            is_data = i in candidates if kind == Kind.LIST else kind in DATA and not numbers
+            kinds[i] = kind if is_data else Kind.TEXT
     for i, column in enumerate(arrow.columns):
         if kinds[i] == Kind.NUMBER and column.null_count == len(column):
             kinds[i] = Kind.EMPTY
