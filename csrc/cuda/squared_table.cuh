@@ -21,7 +21,7 @@ template <class T>
 struct SquaredTable {
   T* squares;
   Index first_slot, queries;
-  Index capacity;  // No batch has more queries.
+  Index capacity = queries;  // No batch has more queries.
 
   Index blocks() const { return ceil_div(queries, kMostWarps); }
 

@@ -7,6 +7,8 @@
 namespace wfsl::cpu {
 namespace {
 
+constexpr Index kKeptSlopes = 16;
+
 // A class's offsets, scaled so that their squares stay in range.
 template <class T>
 struct ClassOffsets {
@@ -27,6 +29,7 @@ Findings radii_backward(const RadiiBackwardProblem<T>& problem, Index begin, Ind
   Index most = support.count(0);
   for (Index i = 1; support.order && i < support.classes; ++i)
     most = greater(support.count(i), most);
+  const Index next_class = support.order ? 0 : support.class_stride;
   Averager<T> averager(width);
   RowReader<T> reader(most, width), center_reader(1, width);
   const Buffer<T> high(reader.width()), low(reader.width()), factors(most);
@@ -67,11 +70,16 @@ Findings radii_backward(const RadiiBackwardProblem<T>& problem, Index begin, Ind
           const V offset = offsets.at(p, d);
           return slopes.sign * AbsoluteDifference::slope(offset, V{}) + factors[p] * offset;
         };
-        V sum{};
-        for (Index p = 0; p < count; ++p) sum += slope(p);
+        V sum{}, kept[kKeptSlopes];
+        for (Index p = 0; p < count; ++p) {
+          sum += kept[lesser(p, kKeptSlopes - 1)] = slope(p);
+          prefetch(offsets.points[p] + d, next_class);
+        }
         const V shared = (load(of_center + d) - sum) * per_point;
-        for (Index p = 0; p < count; ++p)
-          store_up_to(out + p * width + d, slope(p) + shared, width - d);
+        for (Index p = 0; p < count; ++p) {
+          const V own = count <= kKeptSlopes ? kept[p] : slope(p);
+          store_up_to(out + p * width + d, own + shared, width - d);
+        }
       }
     }
   });
