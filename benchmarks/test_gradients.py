@@ -58,7 +58,9 @@ def with_backward(forward, leaves):
 
 
 @pytest.mark.parametrize("contender", ["wfsl_ext", "eager", "compile"])
-@pytest.mark.parametrize("op", WORKLOADS)
+@pytest.mark.parametrize(
+    "op", ["radii", "bound", pytest.param("bound, tensor radii", marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("shape", BATCHED)
 def test_gradients(shape, op, contender, measure, compiled, threads, device, tables):
     workload, name = WORKLOADS[op], f"{op} and backward"

@@ -96,7 +96,7 @@ void distances_by_product(const DistancesProblem<T>& problem, Index begin, Index
         table.estimate_alone(rows, columns, classes, out);
       } else {
         table.set_rows(rows, count);
-        table.estimate(out, classes, classes, [] {});
+        table.estimate(out, classes, classes);
       }
       for (Index r = 0; r < count; ++r) finish(r, out + r * classes);
     }

@@ -47,7 +47,7 @@ Findings paper_bound(const PaperBoundProblem<T>& problem, Index begin, Index end
       const Rows<T> rows = embeds.read(problem.embeds[episode].slice(start, count), balls.scale);
       if (by_product) {
         table.set_columns(rows, count);
-        table.estimate(squares.of_class(0), squares.capacity(), padded<T>(count), [] {});
+        table.estimate(squares.of_class(0), squares.capacity(), padded<T>(count));
         for (Index i = 0; i < classes; ++i) table.mend(i, squares.of_class(i));
       } else if (problem.centered) {
         squares.measure(rows, count, balls.protos);

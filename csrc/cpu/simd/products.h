@@ -25,15 +25,6 @@ class ProductDistances {
         column_squares_(padded<T>(most_columns)),
         panels_(round_up(most_columns, kPanel) / kLanes<T>, width_) {}
 
-  // An estimate is within this share of |a|^2 + |b|^2, and a direct sum within it of itself.
-  T error() const { return T(kRun + 16 + width_ / 4) * Math<T>::kEpsilon; }
-
-  static Index tiles(Index rows, Index columns) {
-    return ceil_div(rows, kRows) * ceil_div(columns, kPanel);
-  }
-
-  V column_squares(Index c) const { return load(column_squares_ + c); }
-
   // Each coordinate is the prototypes' value nearest their mean, so whole numbers stay exact.
   void center_on(Rows<T> protos, Index count) {
     constexpr int kLine = 4;  // Vectors at a time: whole cache lines, and chains that overlap.
@@ -91,16 +82,13 @@ class ProductDistances {
   }
 
   // Writes `columns` values of each row: the columns that were set, or those padded to a vector.
-  // `meanwhile` is called once for each tile.
-  template <class Meanwhile>
-  void estimate(T* out, Index stride, Index columns, Meanwhile meanwhile) const {
+  void estimate(T* out, Index stride, Index columns) const {
     const Index block = rows_that_fit<T>(kOuterCacheBytes, width_, kRows);
     for (Index first = 0; first < row_count_; first += block) {
       const Index last = lesser(row_count_, first + block);
       for (Index c = 0; c < columns; c += kPanel) {
         with_constant<kVectors>(ceil_div(columns - c, kLanes<T>), [&](auto vectors) {
           for (Index r = first; r < last; r += kRows) {
-            meanwhile();
             tile<decltype(vectors)::value>(r, last - r, panel(c), column_squares_ + c, columns - c,
                                            out + r * stride + c, stride);
           }
@@ -143,6 +131,11 @@ class ProductDistances {
   }
 
  private:
+  // An estimate is within this share of |a|^2 + |b|^2, and a direct sum within it of itself.
+  T error() const { return T(kRun + 16 + width_ / 4) * Math<T>::kEpsilon; }
+
+  V column_squares(Index c) const { return load(column_squares_ + c); }
+
   T close_to(T least) const { return least * (1 + 8 * error()); }
 
   void measure_up_to(T level, Index r, T* values) const {
