@@ -55,6 +55,16 @@ def test_strided_and_shared_inputs(name, device):
     assert_matches_twin(name, arrays, device, 1e-9)
 
 
+@pytest.mark.parametrize("name", FUSED)
+def test_a_vectorized_jacobian_equals_the_loops(name, device):
+    arrays = tuple(array.to(device) for array in problem((2, 2, 3, 2, 3)))
+    found, expected = (
+        torch.autograd.functional.jacobian(OPS[name][0], arrays, vectorize=vectorize)
+        for vectorize in (True, False)
+    )
+    torch.testing.assert_close(found, expected)
+
+
 def labelled_results(labels):
     def results(embeds, support):
         radii = wfsl_ext.radii(support, labels)

@@ -23,6 +23,7 @@ def to_class_order(values: Tensor, order: Tensor | None) -> Tensor:
 def from_class_order(values: Tensor, support: Tensor, order: Tensor | None) -> Tensor:
     """A gradient for `support`. Episodes that share it add up, and rows in no class get 0."""
     if order is None:
-        return values.unflatten(-2, support.shape[-3:-1]).sum_to_size(support.shape)
+        # `unflatten` has no rule for the batched gradients of `jacobian(vectorize=True)`.
+        return values.reshape(*values.shape[:-2], *support.shape[-3:]).sum_to_size(support.shape)
     values = values.sum_to_size(*support.shape[:-2], *values.shape[-2:])
     return values.new_zeros(support.shape).index_copy_(-2, order, values)
