@@ -48,6 +48,12 @@ def test_the_nearest_mean_as_a_head_gives_evaluates_own_figures(ways, dtype, dev
     assert found.new_class_floor() == usual.new_class_floor()
 
 
+@pytest.mark.parametrize("scale", [2.0**-100, 2.0**100])
+def test_the_nearest_mean_as_a_head_takes_values_whose_squares_do_not_fit(scale):
+    points = np.float32(POINTS * scale)
+    assert evaluate(points, head=heads.nearest_mean).accuracy == evaluate(points).accuracy
+
+
 @pytest.mark.parametrize("imbalance", [None, 2, 0.05])
 def test_a_loop_over_the_sampled_episodes_gives_evaluates_own_figures(imbalance):
     result = pickle.loads(pickle.dumps(evaluate(imbalance=imbalance)))

@@ -96,7 +96,8 @@ def _winners(head: Head, support: Tensor, queries: Tensor, first_episode: int) -
 
 def by_head(pool: Pool, settings: Settings, head: Head | None, imbalance: float | None) -> Answers:
     ways, shots, queries, episodes, _ = settings
-    points = _safe_to_square(pool) if head is None else pool.embeddings
+    head = nearest_mean if head is None else head
+    points = _safe_to_square(pool) if head is nearest_mean else pool.embeddings
     size = ways * (shots + queries) * (points.shape[1] + ways)
     at_once = max(1, (_VALUES_ON_CPU if points.is_cpu else _VALUES_ON_DEVICE) // size)
     drawn, hits, asked = np.empty((3, episodes, ways), np.int32)
@@ -107,7 +108,7 @@ def by_head(pool: Pool, settings: Settings, head: Head | None, imbalance: float 
         batches = (torch.from_numpy(r).to(points.device).split(at_once) for r in rows[:2])
         for batch in zip(*batches, strict=True):
             support, embeds = (torch.nn.functional.embedding(r, points) for r in batch)
-            winners = _winners(nearest_mean if head is None else head, support, embeds, done)
+            winners = _winners(head, support, embeds, done)
             predictions[done : done + len(winners)] = winners.numpy()
             done += len(winners)
         cells = rows.targets + ways * np.arange(len(classes))[:, None]
