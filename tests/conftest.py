@@ -108,9 +108,19 @@ def word_counts(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def pretrained():
+def pretrained(monkeypatch):
+    """Real models, at the commit of their config.json. A mirror's `main` may name one it lacks."""
     if not os.environ.get("WFSL_MODELS"):
         pytest.skip("set WFSL_MODELS=1 to download and test pretrained models")
+    from huggingface_hub import hf_hub_download
+
+    from wfsl_ext.encoders import finding
+
+    def at_its_commit(name, revision, progress, fetch=finding._fetch):
+        commit = revision or Path(hf_hub_download(name, "config.json")).parent.name
+        return fetch(name, commit, progress)
+
+    monkeypatch.setattr(finding, "_fetch", at_its_commit)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ RECORD_VARIABLE = "WFSL_CHECK_OUTCOMES"
 
 
 def _record(test: str, outcome: str, reason: str = "") -> None:
-    if "PYTEST_XDIST_WORKER" not in os.environ:  # The workers' reports reach their controller.
+    if not os.environ.get("PYTEST_XDIST_WORKER"):  # The workers' reports reach their controller.
         with open(os.environ[RECORD_VARIABLE], "a", encoding="utf-8") as record:
             print(json.dumps([test, outcome, reason]), file=record)
 

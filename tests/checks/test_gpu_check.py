@@ -17,6 +17,7 @@ from wfsl_ext import _native
 VARIABLES = {
     "PYTHONPATH": os.pathsep.join([str(ROOT / "scripts"), os.environ.get("PYTHONPATH", "")]),
     "PYTEST_ADDOPTS": "",
+    "PYTEST_XDIST_WORKER": "",
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
 }
 PYTEST = "-q", "-p", "no:cacheprovider", "-p", "gpu_check.outcomes"

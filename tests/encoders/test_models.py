@@ -130,9 +130,9 @@ def test_dinov2_tells_a_temple_from_a_flower(wfsl, tmp_path):
             pixels = load_sample_image(f"{name}.jpg")[shift:, shift:]
             Image.fromarray(pixels).save(tmp_path / part / name / f"{shift}.jpg")
     model = tmp_path / "model"
-    assert (
-        wfsl("fit", tmp_path / "fit", "--encoder", "facebook/dinov2-small", "--out", model)[0] == 0
-    )
+    encoder = "--encoder", "facebook/dinov2-small"
+    status, _, errors = wfsl("fit", tmp_path / "fit", *encoder, "--out", model)
+    assert status == 0, errors
     rows = [
         line.split(",")[:2] for line in wfsl("predict", model, tmp_path / "new")[1].splitlines()
     ]
