@@ -75,7 +75,7 @@ if(WFSL_EMULATOR)
                          -fsanitize=address,undefined -fno-sanitize-recover=all)
   # Sanitised code is slow to optimise, so only the code that the tests spend their time in is.
   set_source_files_properties(csrc/cuda/emulator/emulator.cpp csrc/cuda/emulator/launch.cpp
-    PROPERTIES COMPILE_OPTIONS -O1)
+    PROPERTIES COMPILE_OPTIONS -Og)
   # As one file, the bindings compile pybind11 once.
   set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/call.cpp

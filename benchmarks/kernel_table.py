@@ -49,7 +49,7 @@ def main(program: Path, log: Path) -> None:
     compiled = output_of("c++filt", text=log.read_text())
     entries = re.findall(r"entry function '(.*?)'.*?Used (\d+) registers", compiled, re.DOTALL)
     registers = {short_name(name): int(count) for name, count in entries}
-    symbols = re.findall(r"^(\w+) t (.*)", output_of("nm", "--demangle", program), re.MULTILINE)
+    symbols = re.findall(r"^(\w+) [tT] (.*)", output_of("nm", "--demangle", program), re.MULTILINE)
     names = {int(address, 16): short_name(name) for address, name in symbols}
 
     cells: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
