@@ -67,7 +67,7 @@ def main(program: Path, log: Path) -> None:
 
     print("| kernel | registers |", " | ".join(TABLE_SHAPES), "|")
     print("| --- " * (2 + len(TABLE_SHAPES)) + "|")
-    for name, row in cells.items():
+    for name, row in sorted(cells.items()):
         launches = ("; ".join(row[title]) for title in TABLE_SHAPES)
         print(f"| `{name}` | {registers[name]} |", " | ".join(launches), "|")
 
