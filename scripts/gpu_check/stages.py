@@ -15,6 +15,7 @@ EMULATOR_STAGES = ("tests", "training")
 # The self-checks come first, since each names one op.
 OP_TESTS = ("tests/_runtime/test_devices.py", "tests/ops", "tests/test_reported_faults.py")
 TRAINING_TESTS = "tests/ops/test_training_steps.py"
+_PROTONET_TESTS = "tests/protonet/test_gpu_training.py"
 GPU_TESTS = "tests/ops/test_gpu.py"
 _KERNEL_TESTS = ("tests/ops/test_cuda_kernels.py", "tests/ops/test_episodes_kernel.py")
 # scripts/emulator-check runs these too, with no limit on its time.
@@ -77,7 +78,7 @@ class Stages:
         return self._sanitized("racecheck")
 
     def training(self) -> list[Step]:
-        return [self._pytest("training", TRAINING_TESTS, *_ON_THE_KERNELS)]
+        return [self._pytest("training", TRAINING_TESTS, _PROTONET_TESTS, *_ON_THE_KERNELS)]
 
     def profile(self) -> list[Step]:
         sections = "--section", "SpeedOfLight", "--section", "Occupancy"

@@ -214,7 +214,7 @@ def test_damaged_runs_are_refused(data, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-1] + b"!")
     with pytest.raises(InputError, match=r"weights\.safetensors: is damaged"):
         protonet.load_run(tmp_path)
-    record.write_text(record.read_text().replace('"version": 1', '"version": 2'))
+    record.write_text(record.read_text().replace('"version": 2', '"version": 3'))
     with pytest.raises(InputError, match="upgrade wfsl_ext"):
         protonet.load_run(tmp_path)
 

@@ -22,6 +22,12 @@ WhiteLevel = Annotated[
     option("VALUE", "White in 16-bit pictures, such as 4095. Default: as trained, or 65535."),
 ]
 Device = Annotated[str | None, option("NAME", "cpu, cuda, ... Default: a GPU if there is one.")]
+Precision = Annotated[
+    str | None, option("TYPE", "Train in float32 (the default) or bfloat16, which pays on a GPU.")
+]
+Compile = Annotated[
+    bool, typer.Option("--compile", help="Train through torch.compile, which pays on a GPU.")
+]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

@@ -13,14 +13,24 @@ def train(
     dataset: Annotated[str, option("NAME", f"{images.DATASETS}.")],
     data: images.Data,
     out: Annotated[Path, option("RUN", "The folder for the weights and their record.")],
-    backbone: Annotated[str, option("NAME", "conv4 or resnet7.")] = "conv4",
+    backbone: Annotated[str, option("NAME", "conv4, resnet7 or resnet12.")] = "conv4",
     shots: Annotated[str, option("K", "Training shots: a count, or a range such as 1-5.")] = "1",
     budget: Annotated[str, option("NAME", "The recipe: quick, or paper (Snell et al.).")] = "quick",
     episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
     ways: Annotated[int | None, budget_option("N", "Classes in an episode.")] = None,
     queries: Annotated[int | None, budget_option("N", "Queries per class.")] = None,
-    validate_every: Annotated[int | None, budget_option("N", "Episodes per validation.")] = None,
+    validate_every: Annotated[
+        int | None, budget_option("N", "Episodes per validation, or 0 for no validation.")
+    ] = None,
+    validation_pictures: Annotated[
+        int | None, option("N", "Validate on so many pictures of each class. Default: all.")
+    ] = None,
     learning_rate: Annotated[float | None, budget_option("RATE", "Adam's highest rate.")] = None,
+    start_size: Annotated[
+        float | None, budget_option("SHARE", "How large the first pictures are; 1 is full size.")
+    ] = None,
+    precision: images.Precision = None,
+    compile: images.Compile = False,
     seed: Annotated[int, SEED] = 0,
     size: Annotated[
         int | None, option("PIXELS", "A picture's side. Default: as published, or 84.")
@@ -48,7 +58,10 @@ def train(
         ways=ways,
         queries=queries,
         validate_every=validate_every,
+        validation_pictures=validation_pictures,
         learning_rate=learning_rate,
+        start_size=start_size,
+        precision=precision,
         seed=seed,
     )
     protonet.Recipe(**changes)  # A wrong option is refused before a long decoding.
@@ -67,10 +80,19 @@ def train(
     recipe = protonet.recipe_for(found, budget, **changes)
     with process_group(chosen) as ranks:
         record = protonet.train(
-            found, backbone, out, recipe, device=chosen, overwrite=overwrite, progress=progress
+            found,
+            backbone,
+            out,
+            recipe,
+            device=chosen,
+            overwrite=overwrite,
+            progress=progress,
+            compile=compile,
         ).record
     if ranks.leads and as_json:
         print(RUN_FORMAT.dumps(record.model_dump(mode="json")), end="")
+    elif ranks.leads and record.best.accuracy is None:
+        print(f"{out}: the weights of episode {record.best.episodes:,}, with no validation")
     elif ranks.leads:
         print(
             f"{out}: {record.best.accuracy:.2%} on {record.protocol.validation_ways}-way "

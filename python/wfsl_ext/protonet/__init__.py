@@ -1,7 +1,7 @@
 """Trains prototypical networks, and embeds pictures with them."""
 
 from wfsl_ext.data.images import ImageDataset, ImageSplit, open_dataset
-from wfsl_ext.protonet.backbones import Conv4, ResNet7
+from wfsl_ext.protonet.backbones import Conv4, ResNet7, ResNet12
 from wfsl_ext.protonet.embedding import embed
 from wfsl_ext.protonet.loss import episode_loss
 from wfsl_ext.protonet.projection import Projection, fit_projection
@@ -16,6 +16,7 @@ __all__ = [
     "Projection",
     "Recipe",
     "ResNet7",
+    "ResNet12",
     "Run",
     "embed",
     "episode_loss",

@@ -1,11 +1,13 @@
-"""The paper's two embedding networks."""
+"""The paper's two embedding networks, and the one that is usual in later work."""
+
+import itertools
 
 import torch
 from torch import Tensor, nn
 
 from wfsl_ext.errors import InputError
 
-SMALLEST_SIZE = 16  # Both halve the picture four times.
+SMALLEST_SIZE = 16  # Each halves the picture four times.
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
@@ -31,6 +33,24 @@ class _Residual(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.relu_(self.body(features) + self.shortcut(features))
+
+
+class _PooledResidual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.activation = nn.LeakyReLU(0.1, inplace=True)
+        self.body = nn.Sequential(
+            *_convolution(inputs, outputs),
+            self.activation,
+            *_convolution(outputs, outputs),
+            self.activation,
+            *_convolution(outputs, outputs),
+        )
+        self.shortcut = nn.Sequential(*_convolution(inputs, outputs, kernel=1))
+        self.pool = nn.MaxPool2d(2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.activation(self.pool(self.body(features) + self.shortcut(features)))
 
 
 class _ChannelsLast(nn.Module):
@@ -81,7 +101,30 @@ class ResNet7(_ChannelsLast):
         super().__init__(_pooled_block(channels, 64), *blocks, nn.AdaptiveAvgPool2d(1))
 
 
-BACKBONES: dict[str, type[Conv4 | ResNet7]] = {"conv4": Conv4, "resnet7": ResNet7}
+class ResNet12(_ChannelsLast):
+    """The usual backbone of later few-shot work, from `[B, channels, size, size]` to `[B, 640]`.
+
+    It has four residual blocks of three 3 x 3 convolutions, each followed by 2 x 2 max-pooling, and
+    then average pooling. The widths are those of Lee et al. (2019): 64, 160, 320 and 640. It has
+    no DropBlock. It takes 36 times the arithmetic of `Conv4`, so train it on a GPU.
+
+    Example:
+        >>> import torch
+        >>> from wfsl_ext import protonet
+        >>> protonet.ResNet12(channels=3)(torch.rand(2, 3, 16, 16)).shape
+        torch.Size([2, 640])
+    """
+
+    def __init__(self, channels: int = 3) -> None:
+        widths = itertools.pairwise((channels, 64, 160, 320, 640))
+        super().__init__(*itertools.starmap(_PooledResidual, widths), nn.AdaptiveAvgPool2d(1))
+
+
+BACKBONES: dict[str, type[Conv4 | ResNet7 | ResNet12]] = {
+    "conv4": Conv4,
+    "resnet7": ResNet7,
+    "resnet12": ResNet12,
+}
 
 
 def build_backbone(name: str, channels: int, size: int, seed: int = 0) -> nn.Module:

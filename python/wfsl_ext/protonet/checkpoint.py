@@ -12,7 +12,7 @@ from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import Format, file_errors, write_bytes
 from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, StateDict
 
-CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 1)
+CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 2)
 
 
 class TrainingState(BaseModel):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.analysis.evaluation import Evaluation, evaluate
 from wfsl_ext.data.images import ImageDataset, ImageSplit
 from wfsl_ext.errors import InputError
@@ -38,7 +39,14 @@ def require_recipe(data: ImageDataset, recipe: Recipe) -> None:
     shots, pictures = recipe.shots[1], recipe.pictures_per_class
     purpose = f"{shots} shots and {pictures - shots} queries"
     require_task(data.split("train"), recipe.ways, pictures, purpose)
+    if not recipe.validate_every:
+        return
     require_task(data.split("val"), 2, shots + 1, f"{shots} shots and a query")
+    if recipe.validation_pictures and recipe.validation_pictures <= shots:
+        raise InputError(
+            f"{keyword('validation_pictures')} must be more than the {shots} shots, "
+            f"got {recipe.validation_pictures}"
+        )
 
 
 def scored_ways(split: ImageSplit) -> int:
@@ -65,9 +73,13 @@ def score_split(
     )
 
 
+def _shrunk(images: Tensor, size: int, random: np.random.Generator) -> Tensor:
+    return functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+
 def _distorted(images: Tensor, amount: float, random: np.random.Generator) -> Tensor:
     maps = np.eye(2, 3) + random.uniform(-amount, amount, (len(images), 2, 3))
-    affine = torch.from_numpy(maps).float().to(images.device)
+    affine = torch.from_numpy(maps).float().to(images.device, non_blocking=True)
     grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
     # Bilinear sampling would blur the training pictures, and not the test ones.
     moved = functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
@@ -83,11 +95,13 @@ def draw_episode(split: ImageSplit, recipe: Recipe, index: int, device: torch.de
     side, classes = np.divmod(chosen, len(split.classes))
     rows = [random.choice(split.members[c], shape[1], replace=False) for c in classes]
     images = split.batch(np.concatenate(rows), device)
+    if (size := recipe.size_at(index, images.shape[-1])) < images.shape[-1]:
+        images = _shrunk(images, size, random)
     if recipe.mirror:
         flips = (
             side.repeat(shape[1]) if split.kind.strokes else random.integers(2, size=len(images))
         )
-        flipped = torch.from_numpy(flips == 1).to(device)
+        flipped = torch.from_numpy(flips == 1).to(device, non_blocking=True)
         images = torch.where(flipped[:, None, None, None], images.flip(-1), images)
     if recipe.distort:
         images = _distorted(images, recipe.distort, random)

@@ -3,13 +3,15 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from wfsl_ext._core.settings import Settings
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.backbones import SMALLEST_SIZE
 
 _WARM_UP_SHARE = 0.1
+_GROWING_SHARE = 0.8
 
 
 def shot_range(shots: Any) -> tuple[int, int]:
@@ -49,8 +51,14 @@ class Recipe(Settings):
             loss is the same, and the pictures are embedded only once.
         mirror: on Omniglot add each class's mirror image as a class; elsewhere flip pictures.
         distort: the largest random change to each entry of a picture's affine map.
-        validate_every: episodes between scores on the validation classes.
+        validate_every: episodes between scores on the validation classes. With 0 there are none,
+            and the last weights are kept.
         seed: fixes the first weights and every draw.
+        validation_pictures: the most pictures of each validation class to score on. By default all.
+        start_size: the pictures' side at the start, as a share of their full side. It grows in
+            steps, so the backbone must take pictures of any size.
+        precision: `bfloat16` runs the backbone under `torch.autocast` while it trains. The weights,
+            the loss and validation stay in float32.
 
     Example:
         >>> from wfsl_ext import protonet
@@ -70,8 +78,11 @@ class Recipe(Settings):
     rotate_roles: bool = False
     mirror: bool = False
     distort: float = Field(default=0.0, ge=0, lt=0.5)
-    validate_every: PositiveInt = 500
+    validate_every: NonNegativeInt = 500
     seed: int = Field(default=0, ge=0, lt=2**63)
+    validation_pictures: int | None = Field(default=None, ge=2)
+    start_size: float = Field(default=1.0, gt=0, le=1)
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     @property
     def pictures_per_class(self) -> int:
@@ -84,6 +95,14 @@ class Recipe(Settings):
             return self.learning_rate * 0.5 ** (episode // self.halve_every)
         done = (episode + 0.5) / self.episodes
         return self.learning_rate * min(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
+
+    def size_at(self, episode: int, full_size: int) -> int:
+        """The pictures' side at this episode, counting from 0."""
+        grown = episode / self.episodes / _GROWING_SHARE
+        share = self.start_size + (1 - self.start_size) * grown
+        # At a multiple of this, the backbones' poolings drop no pixel.
+        size = max(1, int(share * full_size / SMALLEST_SIZE)) * SMALLEST_SIZE
+        return full_size if share >= 1 or size + SMALLEST_SIZE > full_size else size
 
 
 def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any]:

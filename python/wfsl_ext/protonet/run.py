@@ -19,7 +19,7 @@ from wfsl_ext.protonet.backbones import BACKBONES, build_backbone
 from wfsl_ext.protonet.ranks import choose_device
 from wfsl_ext.protonet.recipe import Recipe
 
-RUN_FORMAT = Format("wfsl_ext run", 1)
+RUN_FORMAT = Format("wfsl_ext run", 2)
 RECORD, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 
 StateDict = dict[str, Tensor]
@@ -52,7 +52,7 @@ class Protocol(Growing):
     size: int
     channels: int
     train: SplitFacts
-    val: SplitFacts
+    val: SplitFacts | None  # Without validation, this is None and its ways and episodes are 0.
     backbone: str
     parameters: int
     recipe: Recipe
@@ -66,7 +66,12 @@ class Protocol(Growing):
 class Score(BaseModel):
     episodes: int
     loss: float  # The mean since the last score.
-    accuracy: float  # On the validation classes.
+    accuracy: float | None  # On the validation classes, unless validation is off.
+
+
+def best_of(history: list[Score]) -> Score:
+    """The first with the highest accuracy. A run without validation has only its last score."""
+    return max(history, key=lambda score: score.accuracy or 0)
 
 
 class Record(BaseModel):

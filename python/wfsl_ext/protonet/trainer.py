@@ -3,23 +3,28 @@
 import math
 import time
 from pathlib import Path
+from typing import cast
 
-import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.checkpoint import Checkpoint
-from wfsl_ext.protonet.embedding import embed
-from wfsl_ext.protonet.episodes import draw_episode, score_split
-from wfsl_ext.protonet.loss import episode_loss
+from wfsl_ext.protonet.episodes import draw_episode
+from wfsl_ext.protonet.held_split import held_if_it_fits
 from wfsl_ext.protonet.ranks import Ranks
-from wfsl_ext.protonet.run import Score, restore, snapshot
+from wfsl_ext.protonet.run import Score, best_of, restore, snapshot
+from wfsl_ext.protonet.updates import ReplayedUpdates, Updates
+from wfsl_ext.protonet.validation import Validation
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
+
+# Reading a loss makes the host wait for the GPU, and then the GPU for the host.
+_LOSSES_A_GPU_READS_AT_ONCE = 50
 
 
 class Trainer:
@@ -33,82 +38,87 @@ class Trainer:
         path: Path,
         device: torch.device,
         ranks: Ranks,
+        compile: bool = False,
     ) -> None:
         self.model, self.path = model, path
-        self.train, self.val = data.split("train"), data.split("val")
         self.device, self.ranks = device, ranks
         self.state, self.best = checkpoint.state, checkpoint.best
-        self.recipe = self.state.protocol.recipe
+        protocol = self.state.protocol
+        self.recipe, self.train = protocol.recipe, held_if_it_fits(data.split("train"), device)
+        self.validation = None
+        if self.recipe.validate_every and ranks.leads:
+            self.validation = Validation(data.split("val"), protocol, device)
         if checkpoint.model:
             restore(model, checkpoint.model, path)
-        self.optimizer = torch.optim.Adam(model.to(device).train().parameters())
-        groups = self.optimizer.state_dict()["param_groups"]
-        self.optimizer.load_state_dict({"state": checkpoint.optimizer, "param_groups": groups})
-        for parameter, moments in self.optimizer.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):  # Adam is fast only in the weights' own order.
-                moments[name] = torch.empty_like(parameter).copy_(moments[name])
-        self.network = DistributedDataParallel(model) if ranks.size > 1 else model
 
-    def _step(self) -> float:
+        network, is_built_in = model.to(device).train(), protocol.backbone in BACKBONES
+        if ranks.size > 1:
+            network = DistributedDataParallel(network, find_unused_parameters=not is_built_in)
+        if compile:
+            network = cast(nn.Module, torch.compile(network, dynamic=False))
+        can_replay = device.type == "cuda" and is_built_in and ranks.size == 1
+        kind = ReplayedUpdates if can_replay else Updates
+        self.updates = kind(network, self.recipe, checkpoint.optimizer)
+        self._unread_losses: list[Tensor] = []
+
+    def _step(self) -> None:
         """One episode on each rank, and one update by their mean gradient."""
-        first, recipe = self.state.episodes, self.recipe
-        episode = draw_episode(self.train, recipe, first + self.ranks.rank, self.device)
-        torch.default_generator.manual_seed(episode.seed)
-        if self.device.type == "cuda":
-            torch.cuda.default_generators[self.device.index].manual_seed(episode.seed)
-        features = self.network(episode.images.flatten(0, 1)).flatten(1)
-        embeddings = features.unflatten(0, episode.images.shape[:2])
-        loss = episode_loss(embeddings, episode.shots, rotate_roles=recipe.rotate_roles)
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.param_groups[0]["lr"] = recipe.rate_at(first)
-        self.optimizer.step()
-        if not math.isfinite(value := loss.item()):
-            raise InputError(f"the loss is {value} at episode {first:,}; lower the learning rate")
+        first = self.state.episodes
+        episode = draw_episode(self.train, self.recipe, first + self.ranks.rank, self.device)
+        self._unread_losses.append(self.updates.step(episode, self.recipe.rate_at(first)))
         self.state.episodes += self.ranks.size
-        self.state.loss_sum += value
-        self.state.loss_count += 1
-        return value
 
-    def _validation_accuracy(self) -> float:
-        """At the shots that it is trained for. The episodes are the same every time."""
-        embeddings, episodes = embed(self.model, self.val), self.state.protocol.validation_episodes
-        accuracies = [
-            score_split(embeddings, self.val, shots, episodes).accuracy
-            for shots in range(self.recipe.shots[0], self.recipe.shots[1] + 1)
-        ]
-        return float(np.mean(accuracies))
+    def _read_losses(self) -> float:
+        """Adds them to the state, and gives the last."""
+        losses, self._unread_losses = torch.stack(self._unread_losses).tolist(), []
+        for place, loss in enumerate(losses):
+            if not math.isfinite(loss):
+                episode = self.state.episodes - (len(losses) - place) * self.ranks.size
+                raise InputError(
+                    f"the loss is {loss} at episode {episode:,}; lower the learning rate"
+                )
+            self.state.loss_sum += loss
+            self.state.loss_count += 1
+        return losses[-1]
+
+    def _validation_accuracy(self) -> float | None:
+        return self.validation.accuracy(self.model) if self.validation else None
 
     def _score(self) -> Score:
         state = self.state
         loss = state.loss_sum / state.loss_count
         score = Score(episodes=state.episodes, loss=loss, accuracy=self._validation_accuracy())
-        if all(score.accuracy > earlier.accuracy for earlier in state.history):
-            self.best = snapshot(self.model)
         state.history.append(score)
+        if best_of(state.history) is score:
+            self.best = snapshot(self.model)
         state.loss_sum, state.loss_count = 0, 0
         return score
 
     def _save(self) -> None:
-        moments = self.optimizer.state_dict()["state"]
+        moments = self.updates.optimizer.state_dict()["state"]
         Checkpoint(self.state, snapshot(self.model), self.best, moments).save(self.path)
 
     def run(self, progress: Progress) -> None:
-        state, total, every = self.state, self.recipe.episodes, self.recipe.validate_every
+        state, total = self.state, self.recipe.episodes
+        every = self.recipe.validate_every or total
+        at_once = _LOSSES_A_GPU_READS_AT_ONCE if self.device.type == "cuda" else 1
         started, saved = time.monotonic() - state.seconds, time.monotonic()
         with progress.task("Training", total, done=state.episodes) as task:
             while (before := state.episodes) < total:
-                task.advance(self.ranks.size, f"loss {self._step():.3f}")
+                due = min(total, (before // every + 1) * every)
+                while state.episodes < due and len(self._unread_losses) < at_once:
+                    self._step()
+                task.advance(state.episodes - before, f"loss {self._read_losses():.3f}")
                 if not self.ranks.leads:
                     continue
-                is_due = state.episodes >= total or state.episodes // every > before // every
-                if is_due:
-                    score = self._score()
-                    progress.note(
-                        f"Episode {score.episodes:,}: loss {score.loss:.4f}, "
-                        f"validation accuracy {score.accuracy:.2%}"
-                    )
+                if is_due := state.episodes >= due:
+                    progress.note(_in_words(self._score()))
                 state.seconds = time.monotonic() - started
                 if is_due or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
                     saved = time.monotonic()
+
+
+def _in_words(score: Score) -> str:
+    accuracy = "" if score.accuracy is None else f", validation accuracy {score.accuracy:.2%}"
+    return f"Episode {score.episodes:,}: loss {score.loss:.4f}{accuracy}"

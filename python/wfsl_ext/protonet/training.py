@@ -30,6 +30,7 @@ from wfsl_ext.protonet.run import (
     Protocol,
     Run,
     SplitFacts,
+    best_of,
     read_record,
     read_weights,
     restore,
@@ -51,7 +52,7 @@ def _protocol(
     data: ImageDataset, model: nn.Module, name: str, recipe: Recipe, ranks: Ranks
 ) -> Protocol:
     require_recipe(data, recipe)
-    train, val = data.split("train"), data.split("val")
+    train, val = data.split("train"), data.split("val") if recipe.validate_every else None
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError("the backbone has no parameter to train")
     return Protocol(
@@ -59,12 +60,12 @@ def _protocol(
         size=data.size,
         channels=data.channels,
         train=SplitFacts.of(train),
-        val=SplitFacts.of(val),
+        val=SplitFacts.of(val) if val else None,
         backbone=name,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         recipe=recipe,
-        validation_ways=scored_ways(val),
-        validation_episodes=_VALIDATION_EPISODES,
+        validation_ways=scored_ways(val) if val else 0,
+        validation_episodes=_VALIDATION_EPISODES if val else 0,
         ranks=ranks.size,
         white_level=data.white_level,
         like=data.kind.like,
@@ -125,7 +126,7 @@ def _finish(folder: Path, trainer: Trainer) -> None:
         trainer.best,
         protocol=state.protocol,
         history=state.history,
-        best=max(state.history, key=lambda score: score.accuracy),
+        best=best_of(state.history),
         seconds=round(state.seconds, 1),
         machine=hardware.describe(trainer.device),
     )
@@ -142,6 +143,7 @@ def train(
     overwrite: bool = False,
     distributed: bool = True,
     progress: Progress | None = None,
+    compile: bool = False,
 ) -> Run:
     """Trains a ProtoNet, and keeps the weights that score best on the validation classes.
 
@@ -149,14 +151,15 @@ def train(
 
     Args:
         data: from `open_dataset`.
-        backbone: `conv4`, `resnet7`, or a module from `[B, C, H, W]` pictures to `[B, ...]`
-            features, which is trained in place.
+        backbone: `conv4`, `resnet7`, `resnet12`, or a module from `[B, C, H, W]` pictures to
+            `[B, ...]` features, which is trained in place.
         out: the run's folder.
         recipe: by default `recipe_for(data)`.
         device: by default a GPU if there is one.
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
         progress: `Progress(shown=True)` reports on standard error.
+        compile: train the backbone through `torch.compile`, which pays on a GPU.
 
     Returns:
         A `Run`, with the trained model and the record of its training. Both are saved in `out`.
@@ -192,7 +195,8 @@ def train(
             if checkpoint.state.episodes:
                 progress.note(f"Resuming at episode {checkpoint.state.episodes:,}.")
             with _own_threads_and_seeds(device, checkpoint.state.threads):
-                trainer = Trainer(model, data, checkpoint, folder / CHECKPOINT, device, ranks)
+                path = folder / CHECKPOINT
+                trainer = Trainer(model, data, checkpoint, path, device, ranks, compile)
                 trainer.run(progress)
                 ranks.from_leader(lambda: _finish(folder, trainer))
         record = ranks.from_leader(lambda: read_record(folder))
