@@ -10,13 +10,28 @@ from rich.console import Console
 _SECONDS_BETWEEN_LINES = 30
 
 
+def duration_in_words(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 class Task:
     """One piece of work under way, as `Progress.task` gives it."""
 
     def __init__(self, display: progress.Progress, name: str, total: int | None, done: int) -> None:
         self._display, self._name, self._total, self._done = display, name, total, done
         self._id = display.add_task(name, total=total, completed=done, detail="")
-        self._last_line = time.monotonic()
+        self._started = self._last_line = time.monotonic()
+        self._done_at_start = done
+
+    def _line(self, detail: str) -> str:
+        line = f"{self._name}: {self._done:,}"
+        if self._total:
+            pace = (time.monotonic() - self._started) / max(1, self._done - self._done_at_start)
+            left = duration_in_words(pace * max(0, self._total - self._done))
+            line += f" of {self._total:,}, {left} left at this pace"
+        return f"{line}, {detail}" if detail else line
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
         """Counts `amount` more steps as done, and shows `detail` beside the count."""
@@ -26,8 +41,7 @@ class Task:
             self._display.update(self._id, completed=self._done, detail=detail)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            total = f" of {self._total:,}" if self._total else ""
-            console.print(f"{self._name}: {self._done:,}{total} {detail}".rstrip())
+            console.print(self._line(detail))
 
 
 class Progress:

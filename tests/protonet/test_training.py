@@ -92,6 +92,14 @@ def test_the_backbones_have_their_stated_shapes():
     assert kernels.count((3, 3)) == 7
 
 
+def test_resnet_12_has_its_published_size():
+    network = protonet.ResNet12()
+    assert network(torch.rand(2, 3, 16, 16)).shape == (2, 640)
+    assert round(sum(parameter.numel() for parameter in network.parameters()), -5) == 12_400_000
+    kernels = [m.kernel_size for m in network.modules() if isinstance(m, nn.Conv2d)]
+    assert kernels.count((3, 3)) == 12
+
+
 @pytest.mark.parametrize("backbone", ["conv4", "resnet7"])
 def test_training_learns_and_no_embedding_depends_on_its_batch(backbone, data, tmp_path):
     run = protonet.train(data, backbone, tmp_path, recipe(data, episodes=20, validate_every=10))

@@ -28,6 +28,9 @@ Precision = Annotated[
 Compile = Annotated[
     bool, typer.Option("--compile", help="Train through torch.compile, which pays on a GPU.")
 ]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Time a few steps, and print the plan and its duration.")
+]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

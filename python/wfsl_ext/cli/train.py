@@ -1,9 +1,10 @@
 """`wfsl train`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
-from wfsl_ext.cli import images
+from wfsl_ext.cli import images, plans
 from wfsl_ext.cli.images import budget_option
 from wfsl_ext.cli.options import SEED, AsJson, MaxFileGb, MaxUnpackedGb, Overwrite, given, option
 from wfsl_ext.data.limits import Limits
@@ -42,12 +43,14 @@ def train(
     max_file_gb: MaxFileGb = Limits.file_gb,
     max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb,
     overwrite: Overwrite = False,
+    dry_run: images.DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a ProtoNet. Repeat the command to resume it."""
     from wfsl_ext import protonet
     from wfsl_ext.protonet.backbones import build_backbone
-    from wfsl_ext.protonet.ranks import choose_device, leader_progress, process_group
+    from wfsl_ext.protonet.estimate import estimate_training
+    from wfsl_ext.protonet.ranks import Ranks, choose_device, leader_progress, process_group
     from wfsl_ext.protonet.run import RUN_FORMAT
 
     images.keep_freed_memory()
@@ -78,6 +81,17 @@ def train(
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
     recipe = protonet.recipe_for(found, budget, **changes)
+    if dry_run:
+        if (ranks := Ranks.launched()).leads:
+            task = found, backbone, out, recipe, chosen, progress
+            left = estimate_training(*task, ranks=ranks.size, overwrite=overwrite, compile=compile)
+            if as_json:
+                plan = {"recipe": recipe.model_dump(), **left._asdict(), "seconds": left.seconds}
+                print(json.dumps(plan, indent=1))
+            else:
+                lines = plans.training_plan(recipe, found.size, left)
+                print(*lines, plans.total_in_words(left.seconds, chosen), sep="\n")
+        return
     with process_group(chosen) as ranks:
         record = protonet.train(
             found,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from wfsl_ext._core.arguments import as_count
 from wfsl_ext.data.images import ImageSplit
+from wfsl_ext.data.images.split import Rows
 from wfsl_ext.progress import Progress
 
 # A batch that stays in a CPU's cache, and one that fills a GPU.
@@ -29,19 +30,29 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
             module.training = mode
 
 
+def _device_of(model: nn.Module) -> torch.device:
+    return next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0)).device
+
+
+def batch_size(split: ImageSplit, device: torch.device) -> int:
+    pixels = _CPU_PIXELS if device.type == "cpu" else _GPU_PIXELS
+    return max(1, pixels // split.stored.pixels.shape[1] ** 2)
+
+
+def embed_rows(model: nn.Module, split: ImageSplit, rows: Rows) -> Tensor:
+    with _evaluating(model):
+        return model(split.batch(rows, _device_of(model))).flatten(1).float()
+
+
 def embed_batches(
     model: nn.Module, split: ImageSplit, progress: Progress, batch: int | None = None
 ) -> Iterator[Tensor]:
-    device = next(itertools.chain(model.parameters(), model.buffers()), torch.empty(0)).device
     if batch is None:
-        pixels = _CPU_PIXELS if device.type == "cpu" else _GPU_PIXELS
-        batch = max(1, pixels // split.stored.pixels.shape[1] ** 2)
+        batch = batch_size(split, _device_of(model))
     with progress.task(f"Embedding {split.name}", len(split)) as task:
         for start in range(0, len(split), as_count("batch", batch)):
             rows = np.arange(start, min(start + batch, len(split)))
-            with _evaluating(model):
-                embeddings = model(split.batch(rows, device)).flatten(1).float()
-            yield embeddings
+            yield embed_rows(model, split, rows)
             task.advance(len(rows))
 
 

@@ -29,6 +29,11 @@ class Ranks(NamedTuple):
             return Ranks(distributed.get_rank(), distributed.get_world_size())
         return Ranks()
 
+    @staticmethod
+    def launched() -> "Ranks":
+        """As torchrun started them, even before the process group is joined."""
+        return Ranks(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+
     @property
     def leads(self) -> bool:
         return self.rank == 0
@@ -54,8 +59,7 @@ class Ranks(NamedTuple):
 
 
 def leader_progress() -> Progress:
-    """Shown on rank 0 alone, even before the process group is joined."""
-    return Progress(shown=os.environ.get("RANK", "0") == "0")
+    return Progress(shown=Ranks.launched().leads)
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -76,7 +80,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
 @contextlib.contextmanager
 def process_group(device: torch.device) -> Iterator[Ranks]:
     """Joins the other processes that torchrun started, if there are any."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if Ranks.launched().size == 1:
         yield Ranks()
         return
     if device.type == "cuda":

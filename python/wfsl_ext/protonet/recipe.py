@@ -98,7 +98,7 @@ class Recipe(Settings):
 
     def size_at(self, episode: int, full_size: int) -> int:
         """The pictures' side at this episode, counting from 0."""
-        grown = episode / self.episodes / _GROWING_SHARE
+        grown = (episode + 1) / self.episodes / _GROWING_SHARE
         share = self.start_size + (1 - self.start_size) * grown
         # At a multiple of this, the backbones' poolings drop no pixel.
         size = max(1, int(share * full_size / SMALLEST_SIZE)) * SMALLEST_SIZE

@@ -14,6 +14,7 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.checkpoint import Checkpoint
+from wfsl_ext.protonet.embedding import embed
 from wfsl_ext.protonet.episodes import draw_episode
 from wfsl_ext.protonet.held_split import held_if_it_fits
 from wfsl_ext.protonet.ranks import Ranks
@@ -61,11 +62,13 @@ class Trainer:
         self.updates = kind(network, self.recipe, checkpoint.optimizer)
         self._unread_losses: list[Tensor] = []
 
-    def _step(self) -> None:
-        """One episode on each rank, and one update by their mean gradient."""
-        first = self.state.episodes
+    def update(self, first: int) -> Tensor:
+        """One episode on each rank, and one update by their mean gradient. Gives the loss."""
         episode = draw_episode(self.train, self.recipe, first + self.ranks.rank, self.device)
-        self._unread_losses.append(self.updates.step(episode, self.recipe.rate_at(first)))
+        return self.updates.step(episode, self.recipe.rate_at(first))
+
+    def _step(self) -> None:
+        self._unread_losses.append(self.update(self.state.episodes))
         self.state.episodes += self.ranks.size
 
     def _read_losses(self) -> float:
@@ -82,7 +85,9 @@ class Trainer:
         return losses[-1]
 
     def _validation_accuracy(self) -> float | None:
-        return self.validation.accuracy(self.model) if self.validation else None
+        if not self.validation:
+            return None
+        return self.validation.accuracy(embed(self.model, self.validation.split))
 
     def _score(self) -> Score:
         state = self.state

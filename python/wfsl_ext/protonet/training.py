@@ -48,7 +48,7 @@ def _name_of(module: nn.Module) -> str:
     return f"{type(module).__qualname__}#{digest}"
 
 
-def _protocol(
+def protocol_of(
     data: ImageDataset, model: nn.Module, name: str, recipe: Recipe, ranks: Ranks
 ) -> Protocol:
     require_recipe(data, recipe)
@@ -80,7 +80,7 @@ def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) 
         )
 
 
-def _starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpoint | None:
+def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpoint | None:
     """None if the run is already finished."""
     if not overwrite:
         # Beside a finished run, a checkpoint is what its overwriting had reached.
@@ -108,7 +108,7 @@ def _lock_folder(folder: Path, stack: contextlib.ExitStack) -> None:
 
 
 @contextlib.contextmanager
-def _own_threads_and_seeds(device: torch.device, threads: int) -> Iterator[None]:
+def own_threads_and_seeds(device: torch.device, threads: int) -> Iterator[None]:
     """Gives the caller back their thread count and random state."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -184,17 +184,17 @@ def train(
         model, name = backbone, _name_of(backbone)
     else:
         model, name = build_backbone(backbone, data.channels, data.size, recipe.seed), backbone
-    protocol = _protocol(data, model, name, recipe, ranks)
+    protocol = protocol_of(data, model, name, recipe, ranks)
 
     with contextlib.ExitStack() as stack:
         ranks.from_leader(lambda: _lock_folder(folder, stack))
-        checkpoint = ranks.from_leader(lambda: _starting_point(folder, protocol, overwrite))
+        checkpoint = ranks.from_leader(lambda: starting_point(folder, protocol, overwrite))
         if checkpoint is None:
             progress.note(f"{folder} is already finished, and is kept.")
         else:
             if checkpoint.state.episodes:
                 progress.note(f"Resuming at episode {checkpoint.state.episodes:,}.")
-            with _own_threads_and_seeds(device, checkpoint.state.threads):
+            with own_threads_and_seeds(device, checkpoint.state.threads):
                 path = folder / CHECKPOINT
                 trainer = Trainer(model, data, checkpoint, path, device, ranks, compile)
                 trainer.run(progress)

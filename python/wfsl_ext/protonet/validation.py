@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
 from wfsl_ext.data.images import ImageSplit
-from wfsl_ext.protonet.embedding import embed
 from wfsl_ext.protonet.episodes import score_split
 from wfsl_ext.protonet.held_split import held_if_it_fits
 from wfsl_ext.protonet.run import Protocol
@@ -30,9 +29,8 @@ class Validation:
         self.split = held_if_it_fits(shortened(split, protocol.recipe.validation_pictures), device)
         self.shots, self.episodes = protocol.recipe.shots, protocol.validation_episodes
 
-    def accuracy(self, model: nn.Module) -> float:
+    def accuracy(self, embeddings: Tensor) -> float:
         """At the shots that it is trained for. The episodes are the same every time."""
-        embeddings = embed(model, self.split)
         accuracies = [
             score_split(embeddings, self.split, shots, self.episodes).accuracy
             for shots in range(self.shots[0], self.shots[1] + 1)
