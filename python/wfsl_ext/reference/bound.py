@@ -107,13 +107,6 @@ class _Spread:
         )
 
 
-def moments(embeds: Tensor, support: Tensor, shots: int) -> Moments:
-    """For `[..., Q, D]` queries and `[..., N, K, D]` points, in their own units."""
-    (stack,) = stack_classes(support, None, None, ())
-    counts = torch.full(support.shape[:-2], shots, device=support.device)
-    return _Spread(stack, counts, stack.offsets.new_ones(1, 1)).moments(widen(embeds))
-
-
 def _rival_chances(rival: Moments, is_own: Tensor, x: Tensor, epsilon: float) -> Tensor:
     own = Moments(*(of_own(field, is_own) for field in rival))
     level = rival.mean + own.mean
