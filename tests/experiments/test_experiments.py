@@ -17,6 +17,8 @@ from wfsl_ext.experiments import job, plots
 from wfsl_ext.experiments.bounds import measure_bounds, summarise_formula
 from wfsl_ext.experiments.claims import judge_claims
 from wfsl_ext.experiments.published import TABLES
+from wfsl_ext.experiments.tasks import Tasks
+from wfsl_ext.protonet.backbones import BACKBONES
 
 SMALL = """
 size = 16
@@ -85,14 +87,22 @@ def test_what_is_written(reproduce, mini, tmp_path):
     assert len(rows) == 10
     for row, (outcome, cell) in zip(rows, results.cells(), strict=True):
         assert (row["model"], row["training_shots"]) == (cell.model, outcome.training_shots)
-        found = [float(row[key]) for key in ("accuracy", "episode_interval_low", "bound")]
-        expected = [cell.accuracy, cell.episode_interval[0], cell.bounds.bound]
-        assert found == pytest.approx(expected, rel=1e-5)
+        expected = {
+            "accuracy": cell.accuracy,
+            "episode_interval_low": cell.episode_interval[0],
+            "bound": cell.bounds.bound,
+            "tight_bound": cell.bounds.tight_bound,
+            "new_class_floor": cell.new_class_floor,
+        }
+        assert {key: float(row[key]) for key in expected} == pytest.approx(expected, rel=1e-5)
+        assert row["directional_cdnv"] == ""
 
     page, mixed = (out / "results.md").read_text("utf-8"), results.outcomes[2]
     ours = [f"{100 * cell.accuracy:.2f}†" for cell in mixed.cells]
     assert f"| Mixed-shot | 1-5 | {ours[0]} (49.36) | {ours[1]} (68.96) | not run (72.89) |" in page
-    assert "| ProtoNet | 1 | not run (42.37) | not run (62.37) | not run (67.98) |" in page
+    assert "| Snell et al. |  | (49.4) | (68.2) |  |" in page
+    assert "; Table 1(e) (tieredImageNet, Conv4); " in page
+    assert "42.37" not in page
     for name in ("shots-miniimagenet-conv4.png", "spectrum.png"):
         assert f"({name})" in page
         assert np.asarray(Image.open(out / name)).std() > 10
@@ -159,6 +169,7 @@ def test_cells_are_neither_lost_nor_mixed(reproduce, mini, tmp_path, no_plots):
         ("[recipe]\nways = 1", "ways: input should be greater than or equal to 2"),
         ("budget = 'long'", "budget: input should be 'quick' or 'paper'"),
         ("training_shots = ['0-5']", "a range such as 1-5"),
+        ("backbones = ['vgg']", "there is no backbone 'vgg'; choose from conv4, resnet7"),
         ("size = ", "grid.toml: Invalid value"),
         ("datasets = ['omniglot']", "Omniglot; it should hold"),
         ("[data]\nomniglot = 'elsewhere'", "elsewhere: no such folder"),
@@ -181,6 +192,63 @@ def test_each_budget_covers_the_papers_tables(budget):
             assert f"{table.dataset}-{table.backbone}-{row.training_shots}shot" in names
 
 
+def test_any_known_backbone_is_accepted(monkeypatch):
+    monkeypatch.setitem(BACKBONES, "later", BACKBONES["conv4"])
+    assert experiments.Config(backbones=list(BACKBONES)).backbones == tuple(BACKBONES)
+    assert experiments.Config().backbones == ("conv4", "resnet7")
+
+
+def edit_cells(tmp_path, change):
+    (path,) = (tmp_path / "out" / "cells").iterdir()
+    stored = json.loads(path.read_text())
+    change(stored, stored["outcomes"][0])
+    path.write_text(json.dumps(stored))
+    return path
+
+
+def as_version_1(stored, outcome):
+    stored["version"] = 1
+    for cell in outcome["cells"]:
+        del cell["new_class_floor"]
+        for name in ("tight_bound", "tight_draws", "directional_cdnv"):
+            del cell["bounds"][name]
+
+
+@pytest.mark.parametrize("lost", [None, "run.json", "weights.safetensors"])
+def test_old_cells_are_renewed_only_from_their_weights(
+    lost, reproduce, mini, tmp_path, monkeypatch, no_plots
+):
+    reproduce()
+    fresh, path = experiments.load_results(tmp_path / "out"), edit_cells(tmp_path, as_version_1)
+    old = path.read_bytes()
+    if lost:
+        (tmp_path / "out" / "runs" / path.stem / lost).unlink()
+    monkeypatch.setattr(job, "train", None)
+    assert reproduce()[0] == 0
+    assert (path.read_bytes() == old) == bool(lost)
+    assert (experiments.load_results(tmp_path / "out") == fresh) == (not lost)
+    assert ("not measured" in (tmp_path / "out" / "results.md").read_text("utf-8")) == bool(lost)
+
+
+def test_a_field_that_a_stored_recipe_lacks_has_its_default(reproduce, mini, tmp_path, no_plots):
+    reproduce()
+    edit_cells(tmp_path, lambda _, outcome: outcome["basis"]["recipe"].pop("halve_every"))
+    assert "1 of 1 networks are already done" in reproduce()[2]
+    (tmp_path / "grid.toml").write_text(SMALL + "halve_every = 7")
+    assert "recipe.halve_every 2000, not 7" in reproduce("--shots", 2)[2]
+    (tmp_path / "grid.toml").write_text(SMALL)
+    assert "6 cells" in reproduce("--shots", 2)[1]
+
+
+@pytest.mark.parametrize("shots", [1, 2])
+def test_a_stored_recipe_with_an_unknown_field_is_named(shots, reproduce, mini, tmp_path, no_plots):
+    reproduce()
+    path = edit_cells(tmp_path, lambda _, outcome: outcome["basis"]["recipe"].update(later=1))
+    status, _, err = reproduce("--shots", shots)
+    assert status == 2
+    assert f"{path.name}: there is no setting 'later'" in err
+
+
 def test_the_redrawn_accuracy_is_the_enumerated_one():
     points = np.array([[0, 1, 2, 4.5], [3, 5, 6, 8]])
     chances = [
@@ -190,7 +258,7 @@ def test_the_redrawn_accuracy_is_the_enumerated_one():
         for shot, rival in itertools.product(np.delete(own, query), other)
     ]
     members = list(np.arange(8).reshape(2, 4))
-    found = measure_bounds(torch.tensor(points).view(8, 1), members, 2, 1, 400, seed=0)
+    found = measure_bounds(Tasks(torch.tensor(points).view(8, 1), members, 2, 400, seed=0), 1)
     assert found.redrawn_accuracy == pytest.approx(np.mean(chances), abs=0.03)
     assert 0.3 < min(found.bound, found.pairwise) <= found.bound < found.redrawn_accuracy
 
@@ -235,4 +303,4 @@ def test_claims_follow_the_figures(
 def test_results_are_strict_json(reproduce, mini, tmp_path, no_plots):
     reproduce()
     stored = json.loads((tmp_path / "out" / "results.json").read_text(), parse_constant=pytest.fail)
-    assert (stored["format"], stored["version"]) == ("wfsl_ext results", 1)
+    assert (stored["format"], stored["version"]) == ("wfsl_ext results", 2)

@@ -1,4 +1,4 @@
-"""Files that version 1 of each format wrote. They are never made again, and must always open."""
+"""Files that each version of a format wrote. They are never made again, and must always open."""
 
 import json
 import pickle
@@ -73,6 +73,23 @@ def test_an_unfinished_run(stored, data):
     assert [score.episodes for score in run.record.history] == [2, 4]
     expected = np.load(stored / "unfinished" / "expected.npy")
     assert run.model.weight.detach().numpy() == pytest.approx(expected, abs=1e-4)
+
+
+def test_results_of_version_2():
+    path = Path(__file__).parents[1] / "stored" / "results-v2.json"
+    assert_holds_all_of(experiments.load_results(path), path)
+
+
+def test_results_pickled_before_they_had_a_tight_bound(stored):
+    results = experiments.load_results(stored / "results")
+    earlier = results.model_copy(deep=True)
+    for outcome, cell in earlier.cells():
+        del vars(cell)["new_class_floor"]
+        for name in ("tight_bound", "tight_draws", "directional_cdnv"):
+            del vars(cell.bounds)[name]
+        for point in outcome.spectrum.sweep:
+            vars(point).pop("episode_interval", None)
+    assert pickle.loads(pickle.dumps(earlier)) == results
 
 
 def test_results_and_their_cells(stored, monkeypatch):

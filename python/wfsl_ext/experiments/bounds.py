@@ -9,49 +9,65 @@ import torch
 from torch import Tensor
 
 from wfsl_ext import paper
-from wfsl_ext.analysis.baselines import pairwise_bound, vc_gap
+from wfsl_ext.analysis.baselines import TaskMoments, vc_gap
 from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.experiments.results import Bounds, Formula
+from wfsl_ext.experiments.tasks import Batch, Tasks
 from wfsl_ext.ops.bound import bound
 from wfsl_ext.ops.distances import distances
 from wfsl_ext.ops.log_probabilities import log_probabilities
 from wfsl_ext.ops.prototypes import prototypes
 from wfsl_ext.ops.radii import radii
+from wfsl_ext.ops.stability import stability
 
-MOST_HELD_OUT, MOST_POINTS, REDRAWS = 15, 200, 20
+REDRAWS = 20
+# Of the tight bound. A quarter of its default, which doubles its distance from the truth.
+TIGHT_DRAWS = 4096
 PAPER_RADIUS, PAPER_CLASSES, PAPER_DIM = 0.001, 85, 60
 
 
 class _TaskMeasures(NamedTuple):
+    """Each has the tasks first."""
+
     bound: Tensor
-    pairwise: Tensor
+    tight: Tensor
+    is_exact: Tensor  # Whether the tight bound counted every redraw.
     accuracies: Tensor  # [REDRAWS]
     eq2: Tensor  # [queries] The chance of the right class, with the first redraw's prototypes.
     eq26_measured: Tensor  # [queries]
     eq26_paper: Tensor  # [queries]
 
 
-def _measure(
-    queries: Tensor, points: Tensor, shots: int, random: np.random.Generator
-) -> _TaskMeasures:
-    ways, size, width = points.shape
-    embeds, measured = queries.flatten(0, 1), radii(points)
-    targets = torch.arange(ways).repeat_interleave(queries.shape[1])
+def _measure(tasks: Tasks, batch: Batch, shots: int) -> _TaskMeasures:
+    count, ways, size = batch.points.shape
+    targets = torch.arange(ways).repeat_interleave(tasks.held_out)
     is_own = targets[:, None] == torch.arange(ways)
 
-    drawn = torch.from_numpy(random.integers(size, size=(REDRAWS, ways, shots)))
-    protos = prototypes(points[torch.arange(ways)[:, None], drawn])
-    squares = distances(embeds, protos)
-    wins = squares[:, is_own] < squares.masked_fill(is_own, math.inf).amin(-1)  # A tie loses.
+    # Both bounds allow for their own rounding, so they can work in the embeddings' type.
+    queries, measured = tasks.at(batch.queries).flatten(1, 2), radii(tasks.at(batch.points))
+    task = queries, measured.centers, measured
+    sound = bound(*task, shots=shots, targets=targets)
+    tight = stability(*task, shots=shots, targets=targets, draws=TIGHT_DRAWS)
+
+    generators, embeds = tasks.generators(batch), queries.double()
+    picks = np.stack([random.integers(size, size=(REDRAWS, ways, shots)) for random in generators])
+    drawn = batch.points[:, None].take_along_dim(torch.from_numpy(picks), -1)
+    protos = prototypes(tasks.at(drawn).double())
+    squares = distances(embeds[:, None], protos)
+    wins = squares[..., is_own] < squares.masked_fill(is_own, math.inf).amin(-1)  # A tie loses.
 
     # Eq. 26 does not depend on where the prototypes lie, so 85 classes need only their radii.
-    made_up = embeds.new_zeros(PAPER_CLASSES, width), random.random(PAPER_CLASSES)
+    made_up = (
+        embeds.new_zeros(PAPER_CLASSES, embeds.shape[-1]),
+        np.stack([random.random(PAPER_CLASSES) for random in generators]),
+    )
     return _TaskMeasures(
-        bound(embeds, measured.centers, measured, shots=shots, targets=targets).mean(),
-        pairwise_bound(queries, points, shots),
+        sound.double().mean(-1),
+        tight.lower.double().mean(-1),
+        torch.full((count,), tight.exact),
         wins.double().mean(-1),
-        log_probabilities(embeds, protos[0])[is_own].exp(),
-        paper.bound(embeds, measured.centers, measured, shots=shots),
+        log_probabilities(embeds, protos[:, 0])[:, is_own].exp(),
+        paper.bound(embeds, batch.centers, batch.w1, shots=shots),
         paper.bound(embeds, *made_up, shots=shots, support_radius=PAPER_RADIUS, dim=PAPER_DIM),
     )
 
@@ -67,28 +83,19 @@ def summarise_formula(values: Tensor, eq2: Tensor) -> Formula:
     )
 
 
-def measure_bounds(
-    embeddings: Tensor, members: list[np.ndarray], ways: int, shots: int, tasks: int, seed: int
-) -> Bounds:
-    """Each task draws its classes, and divides each at random into queries and class points."""
-    smallest = min(map(len, members))
-    held_out = max(1, min(MOST_HELD_OUT, smallest // 4))
-    points = min(MOST_POINTS, smallest - held_out)
-    found = []
+def measure_bounds(tasks: Tasks, shots: int) -> Bounds:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NoSpreadWarning)  # Its bound of 0 is true, and is counted.
-        for task in range(tasks):
-            random = np.random.default_rng([seed, task])
-            classes = random.choice(len(members), ways, replace=False)
-            rows = [random.choice(members[c], held_out + points, replace=False) for c in classes]
-            drawn = embeddings[torch.from_numpy(np.stack(rows))].cpu().double()
-            found.append(_measure(drawn[:, :held_out], drawn[:, held_out:], shots, random))
-    every = _TaskMeasures(*map(torch.stack, zip(*found, strict=True)))
+        found = [_measure(tasks, batch, shots) for batch in tasks.batches]
+    every = _TaskMeasures(*map(torch.cat, zip(*found, strict=True)))
+    parts = (batch.moments for batch in tasks.batches)
+    moments = TaskMoments(*map(torch.cat, zip(*parts, strict=True)))
+    cdnv = moments.directional_cdnv(shots)
     # The boundary between two prototypes is a hyperplane.
-    vc_dimension = embeddings.shape[1] + 1
+    vc_dimension = tasks.embeddings.shape[1] + 1
     return Bounds(
         bound=every.bound.mean().item(),
-        pairwise=every.pairwise.mean().item(),
+        pairwise=moments.pairwise(shots).mean().item(),
         redrawn_accuracy=every.accuracies.mean().item(),
         # The bounds hold task by task, so only the redraws are noise.
         standard_error=math.sqrt(every.accuracies.var(1).mean() / every.accuracies.numel()),
@@ -96,7 +103,10 @@ def measure_bounds(
         vc_gap=vc_gap(shots, vc_dimension),
         eq26_measured=summarise_formula(every.eq26_measured, every.eq2),
         eq26_paper=summarise_formula(every.eq26_paper, every.eq2),
-        tasks=tasks,
-        held_out=held_out,
-        points=points,
+        tasks=tasks.count,
+        held_out=tasks.held_out,
+        points=tasks.points,
+        tight_bound=every.tight.mean().item(),
+        tight_draws=None if every.is_exact.all() else TIGHT_DRAWS,
+        directional_cdnv=None if cdnv is None else cdnv.mean().item(),
     )

@@ -2,20 +2,52 @@
 
 from torch import Tensor
 
+from wfsl_ext.analysis.evaluation import Evaluation, evaluate
 from wfsl_ext.analysis.evaluation.intervals import family_interval
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.experiments.bounds import measure_bounds
 from wfsl_ext.experiments.config import Config
 from wfsl_ext.experiments.results import Cell, Model, Spectrum, SweepPoint
+from wfsl_ext.experiments.tasks import Tasks
 from wfsl_ext.protonet.episodes import queries_left, score_split, scored_ways
 from wfsl_ext.protonet.projection import Projection
 
 _SWEEP_SHOTS = (1, 5)
 
 
+def tasks_for(embeddings: Tensor, split: ImageSplit, config: Config) -> Tasks:
+    return Tasks(embeddings, split.members, scored_ways(split), config.bound_tasks, config.seed)
+
+
+def _new_class_floor(
+    result: Evaluation, embeddings: Tensor, split: ImageSplit, shots: int, config: Config
+) -> float:
+    """The four turns of a character are one draw, so there the unturned ones are scored alone."""
+    if split.views == 1:
+        return result.new_class_floor()
+    ways, unturned = scored_ways(split), len(split) // split.views
+    if len(split.stored.classes) < ways:  # Not one task of independent classes.
+        return 0.0
+    return evaluate(
+        embeddings[:unturned],
+        split.targets[:unturned],
+        ways=ways,
+        shots=shots,
+        queries=queries_left(split, shots),
+        episodes=config.episodes,
+        seed=config.seed,
+    ).new_class_floor()
+
+
 def measure_cell(
-    embeddings: Tensor, split: ImageSplit, model: Model, shots: int, config: Config
+    embeddings: Tensor,
+    split: ImageSplit,
+    model: Model,
+    shots: int,
+    config: Config,
+    tasks: Tasks | None = None,
 ) -> Cell:
+    """A model's cells can share the `tasks` that `tasks_for` gives, which saves time."""
     result = score_split(embeddings, split, shots, config.episodes, config.seed)
     ways, queries = scored_ways(split), queries_left(split, shots)
     # The four turns of a character are not four independent classes.
@@ -31,9 +63,8 @@ def measure_cell(
         accuracy=result.accuracy,
         episode_interval=result.episode_interval,
         class_interval=result.class_interval and family_interval(*by_family),
-        bounds=measure_bounds(
-            embeddings, split.members, ways, shots, config.bound_tasks, config.seed
-        ),
+        bounds=measure_bounds(tasks or tasks_for(embeddings, split, config), shots),
+        new_class_floor=_new_class_floor(result, embeddings, split, shots, config),
     )
 
 
@@ -47,7 +78,14 @@ def measure_spectrum(
         for shots in _SWEEP_SHOTS:
             if queries_left(validation, shots):
                 result = score_split(projected, validation, shots, config.episodes, config.seed)
-                sweep.append(SweepPoint(components=count, shots=shots, accuracy=result.accuracy))
+                sweep.append(
+                    SweepPoint(
+                        components=count,
+                        shots=shots,
+                        accuracy=result.accuracy,
+                        episode_interval=result.episode_interval,
+                    )
+                )
     return Spectrum(
         eigenvalues=[float(f"{value:.6g}") for value in projection.eigenvalues.tolist()],
         intrinsic_dimension=projection.intrinsic_dimension(),

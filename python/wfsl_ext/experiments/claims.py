@@ -2,13 +2,17 @@
 
 import math
 from collections import Counter
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from wfsl_ext.experiments.results import Cell, Results
+from wfsl_ext.analysis.baselines import CDNV_LEAST_SHOTS
+from wfsl_ext.analysis.evaluation.intervals import Interval
+from wfsl_ext.experiments.results import Cell, Outcome, Results, SweepPoint
+from wfsl_ext.protonet.projection import PAPER_COMPONENTS
 
 _TRAINING_RANGE = range(1, 6)
 _STANDARD_ERRORS = 3
+_NOT_TESTED = "not tested"
 
 
 class Claim(NamedTuple):
@@ -17,19 +21,20 @@ class Claim(NamedTuple):
     evidence: str
 
 
-def _who_is_ahead(first: Cell, second: Cell) -> int:
-    """1 or -1 if the first is ahead or behind by more than both episode intervals allow, else 0."""
-    half_widths = (
-        (cell.episode_interval[1] - cell.episode_interval[0]) / 2 for cell in (first, second)
-    )
-    gap = first.accuracy - second.accuracy
+def _lead(gap: float, *intervals: Interval) -> int:
+    """The sign of a gap between two accuracies, or 0 if their episode intervals allow it."""
+    half_widths = ((high - low) / 2 for low, high in intervals)
     return 0 if abs(gap) <= math.hypot(*half_widths) else 1 if gap > 0 else -1
+
+
+def _who_is_ahead(first: Cell, second: Cell) -> int:
+    return _lead(first.accuracy - second.accuracy, first.episode_interval, second.episode_interval)
 
 
 def _judge(statement: str, pairs: list[tuple[Cell, Cell]], what: str, claimed: int) -> Claim:
     """It held if most pairs differ in the claimed direction, and in part if more do than oppose."""
     if not pairs:
-        return Claim(statement, "not tested", "These results lack the models that it compares.")
+        return Claim(statement, _NOT_TESTED, "These results lack the models that it compares.")
     leads = Counter(_who_is_ahead(*pair) for pair in pairs)
     if 2 * leads[claimed] > len(pairs):
         verdict = "held"
@@ -66,6 +71,37 @@ def _pca_pairs(results: Results) -> list[tuple[Cell, Cell]]:
     ]
 
 
+def _sweep_interval(outcome: Outcome, point: SweepPoint) -> Interval:
+    """Version 1 stored none. The nearest test cell has as many episodes, so a like width."""
+    nearest = min(outcome.cells, key=lambda cell: abs(cell.test_shots - point.shots))
+    return point.episode_interval or nearest.episode_interval
+
+
+def _choice_of_components(results: Results) -> Claim:
+    """The paper chose its count by a sweep, so it held if no other count is clearly better."""
+    statement = f"{PAPER_COMPONENTS} components are as good as any other number"
+    gaps, best_counts, behind = [], set(), 0
+    for outcome in results.outcomes:
+        sweep = outcome.spectrum.sweep if outcome.spectrum else []
+        for chosen in (point for point in sweep if point.components == PAPER_COMPONENTS):
+            if others := [p for p in sweep if p.shots == chosen.shots and p is not chosen]:
+                rival = max(others, key=lambda point: point.accuracy)
+                gaps.append(chosen.accuracy - rival.accuracy)
+                best_counts.add((chosen if gaps[-1] >= 0 else rival).components)
+                intervals = (_sweep_interval(outcome, point) for point in (chosen, rival))
+                behind += _lead(gaps[-1], *intervals) < 0
+    if not gaps:
+        return Claim(statement, _NOT_TESTED, "No sweep sets that count against another.")
+    return Claim(
+        statement,
+        "held" if not behind else "held in part" if 2 * behind < len(gaps) else "did not hold",
+        f"Against the best other count, on the validation classes: level or ahead in "
+        f"{len(gaps) - behind} and behind in {behind} of {len(gaps)} sweeps, by "
+        f"{100 * min(gaps):+.2f} to {100 * max(gaps):+.2f} points. Counts that came first: "
+        f"{', '.join(map(str, sorted(best_counts)))}.",
+    )
+
+
 def _theorem_2(cells: list[Cell]) -> Claim:
     measured = [cell.bounds.eq26_measured for cell in cells]
     constants = [cell.bounds.eq26_paper for cell in cells]
@@ -84,32 +120,68 @@ def _theorem_2(cells: list[Cell]) -> Claim:
     )
 
 
-def _claims_about_bound(cells: list[Cell]) -> list[Claim]:
-    found = [cell.bounds for cell in cells]
-    tighter = sum(b.bound > b.pairwise for b in found)
-    excess = [b.bound - b.redrawn_accuracy for b in found]
-    false = sum(
-        over > _STANDARD_ERRORS * b.standard_error for over, b in zip(excess, found, strict=True)
+def _tighter(name: str, found: list[tuple[float, Cell]]) -> Claim:
+    """`found` has one of our bounds for each cell that holds it."""
+    statement = f"Ours: {name} is tighter than earlier ones"
+    if not found:
+        return Claim(statement, _NOT_TESTED, "No cell holds it.")
+    earlier = {
+        "pairwise": [(ours, cell.bounds.pairwise) for ours, cell in found],
+        "directional CDNV": [
+            (ours, theirs)
+            for ours, cell in found
+            if (theirs := cell.bounds.directional_cdnv) is not None
+        ],
+    }
+    sentences = [
+        f"It was above the {baseline} bound in {sum(a > b for a, b in pairs)} of {len(pairs)} "
+        f"cells, with a mean of {fmean(a for a, _ in pairs):.1%} against "
+        f"{fmean(b for _, b in pairs):.1%}."
+        for baseline, pairs in earlier.items()
+        if pairs
+    ]
+    if not earlier["directional CDNV"]:
+        sentences.append(
+            f"No cell holds the directional CDNV bound, which needs {CDNV_LEAST_SHOTS} shots."
+        )
+    vacuous = sum(cell.bounds.vc_gap is None for _, cell in found)
+    sentences.append(f"The VC bound was vacuous in {vacuous} of {len(found)}.")
+    above = [ours > theirs for pairs in earlier.values() for ours, theirs in pairs]
+    verdict = "held" if all(above) else "held in part" if any(above) else "did not hold"
+    return Claim(statement, verdict, " ".join(sentences))
+
+
+def _never_exceeds(name: str, found: list[tuple[float, Cell]], errors: float) -> Claim:
+    statement = f"Ours: {name} never exceeds the accuracy that it bounds"
+    if not found:
+        return Claim(statement, _NOT_TESTED, "No cell holds it.")
+    excess = [(ours - c.bounds.redrawn_accuracy, c.bounds.standard_error) for ours, c in found]
+    false, most = sum(over > errors * error for over, error in excess), max(excess)[0]
+    return Claim(
+        statement,
+        "did not hold" if false else "held",
+        f"It was over the redrawn accuracy by {errors:.2g} standard errors in {false} of "
+        f"{len(found)} cells. At its highest it was {abs(100 * most):.2f} points "
+        f"{'over' if most > 0 else 'under'}.",
     )
+
+
+def _our_claims(cells: list[Cell]) -> list[Claim]:
+    sound = [(cell.bounds.bound, cell) for cell in cells]
+    tight = [(ours, cell) for cell in cells if (ours := cell.bounds.tight_bound) is not None]
+    # An exact bound is over a measured accuracy half the time. So the cells share the chance of a
+    # false alarm that three standard errors would give to one.
+    normal = NormalDist()
+    shared = -normal.inv_cdf(normal.cdf(-_STANDARD_ERRORS) / max(1, len(tight)))
     return [
-        Claim(
-            "Ours: the repaired `bound` is tighter than earlier ones",
-            "held" if tighter == len(found) else "held in part" if tighter else "did not hold",
-            f"It was above the pairwise bound in {tighter} of {len(found)} cells, with a mean of "
-            f"{fmean(b.bound for b in found):.1%} against {fmean(b.pairwise for b in found):.1%}. "
-            f"The VC bound was vacuous in {sum(b.vc_gap is None for b in found)}.",
-        ),
-        Claim(
-            "Ours: `bound` never exceeds the accuracy that it bounds",
-            "did not hold" if false else "held",
-            f"It was over by three standard errors in {false} of {len(found)} cells. At its "
-            f"nearest it was {abs(100 * max(excess)):.2f} points "
-            f"{'over' if max(excess) > 0 else 'under'}.",
-        ),
+        _tighter("the tight bound", tight),
+        _never_exceeds("the tight bound", tight, shared),
+        _tighter("the repaired `bound`", sound),
+        _never_exceeds("`bound`", sound, _STANDARD_ERRORS),
     ]
 
 
-def judge_claims(results: Results) -> list[Claim]:
+def judge_papers_claims(results: Results) -> list[Claim]:
     cells = [cell for _, cell in results.cells()]
     return [
         _judge(
@@ -125,5 +197,22 @@ def judge_claims(results: Results) -> list[Claim]:
             claimed=-1,
         ),
         _judge("PCA helps", _pca_pairs(results), "A network with PCA against itself", claimed=1),
-        *([_theorem_2(cells), *_claims_about_bound(cells)] if cells else []),
+        _choice_of_components(results),
+        *([_theorem_2(cells)] if cells else []),
     ]
+
+
+def judge_claims(results: Results) -> list[Claim]:
+    """The paper's, and then ours."""
+    cells = [cell for _, cell in results.cells()]
+    return [*judge_papers_claims(results), *(_our_claims(cells) if cells else [])]
+
+
+def judge_by_dataset(results: Results) -> dict[str, list[Claim]]:
+    """The paper's claims, on each data set alone."""
+    return {
+        name: judge_papers_claims(
+            Results(outcomes=[outcome for outcome in results.outcomes if outcome.dataset == name])
+        )
+        for name in dict.fromkeys(outcome.dataset for outcome in results.outcomes)
+    }

@@ -11,6 +11,7 @@ from wfsl_ext._core.settings import Settings
 from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.data.images.catalog import kind_named
 from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.projection import PAPER_COMPONENTS
 from wfsl_ext.protonet.recipe import Recipe, Shots, shots_in_words
 
@@ -24,6 +25,14 @@ _TABLE_1 = ((1, 1), (5, 5), MIXED)
 _TABLE_2 = (*((shots, shots) for shots in range(1, 6)), MIXED)
 _USUAL_DATASETS = ("omniglot", "miniimagenet", "tieredimagenet", "cifar-fs")
 
+
+def _known_backbone(name: str) -> str:
+    if name not in BACKBONES:
+        raise InputError(f"there is no backbone {name!r}; choose from {', '.join(BACKBONES)}")
+    return name
+
+
+BackboneName = Annotated[str, AfterValidator(_known_backbone)]
 DatasetName = Annotated[str, AfterValidator(lambda name: kind_named(name).name)]
 
 
@@ -49,7 +58,7 @@ class Config(Settings):
         data: the folder of each data set that does not lie in the common one.
         size: the pictures' side in pixels. By default each data set's own.
         white_level: the value of white in pictures with more than 8 bits. By default 65535.
-        backbones: `conv4`, `resnet7` or both.
+        backbones: any that `protonet.train` knows by name. By default `conv4` and `resnet7`.
         training_shots: counts, or ranges such as `"1-5"` for mixed shots. By default the `paper`
             budget trains at 1 to 5 and at mixed shots, and `quick` what the paper's tables show.
         recipe: fields of `protonet.Recipe` to change, other than `shots`.
@@ -72,9 +81,7 @@ class Config(Settings):
     datasets: tuple[DatasetName, ...] = ()
     data: dict[DatasetName, Path] = Field(default_factory=dict)
     size: PositiveInt | None = None
-    backbones: tuple[Literal["conv4", "resnet7"], ...] = Field(
-        default=("conv4", "resnet7"), min_length=1
-    )
+    backbones: tuple[BackboneName, ...] = Field(default=("conv4", "resnet7"), min_length=1)
     training_shots: tuple[Shots, ...] = ()
     recipe: dict[str, Any] = Field(default_factory=dict)
     pca_shots: tuple[Shots, ...] = ((1, 1), MIXED)

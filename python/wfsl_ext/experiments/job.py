@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,15 @@ from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
-from wfsl_ext.experiments.cells import measure_cell, measure_spectrum
+from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, tasks_for
 from wfsl_ext.experiments.config import Config, Training
-from wfsl_ext.experiments.results import Model, Outcome, Results, load_results
+from wfsl_ext.experiments.results import Model, Outcome, Results, is_from_version_1, load_results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
 from wfsl_ext.protonet.episodes import queries_left, require_recipe
 from wfsl_ext.protonet.projection import fit_batches
 from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
-from wfsl_ext.protonet.run import OtherRunError, Run, read_record
+from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
 from wfsl_ext.protonet.training import train
 
 CELLS, RUNS = "cells", "runs"
@@ -39,6 +39,13 @@ def read_outcome(path: Path) -> Outcome:
     if len(outcomes) != 1:
         raise InputError(f"{path}: must hold one network, and holds {len(outcomes)}")
     return outcomes[0]
+
+
+def _basis_of(outcome: Outcome) -> dict[str, Any]:
+    """A field that recipes have gained since it was stored has its default."""
+    if not isinstance(recipe := outcome.basis.get("recipe"), dict):
+        raise InputError("holds cells that record no recipe")
+    return {**outcome.basis, "recipe": Recipe(**recipe).model_dump(mode="json")}
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class Job:
     def _stored(self) -> Outcome | None:
         try:
             outcome = read_outcome(self.path) if self.path.exists() else None
-            if outcome and (found := differences(outcome.basis, self._basis)):
+            if outcome and (found := differences(_basis_of(outcome), self._basis)):
                 raise InputError(f"holds cells made with {found}")
         except InputError as error:
             self._refuse(str(error).removeprefix(f"{self.path}: "))
@@ -93,7 +100,11 @@ class Job:
         def common(basis: dict[str, Any]) -> dict[str, Any]:
             return {**basis, "recipe": {**basis["recipe"], **dict.fromkeys(_DECIDED_BY_SHOTS)}}
 
-        if found := differences(common(other.basis), common(self._basis)):
+        try:
+            stored = _basis_of(other)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if found := differences(common(stored), common(self._basis)):
             raise InputError(
                 f"{path}: holds cells made with {found}, which could not be "
                 "compared with the new ones; choose another folder"
@@ -114,11 +125,21 @@ class Job:
         except InputError:
             return False
 
+    def _cells_to_renew(self, outcome: Outcome) -> list[tuple[bool, int]]:
+        """Those that lack today's figures. Without their weights they stay as they are."""
+        old = [(c.model == "pca", c.test_shots) for c in outcome.cells if is_from_version_1(c)]
+        try:
+            if old:
+                read_weights(self._run_folder, outcome.run)
+        except InputError:
+            return []
+        return old if self._weights_are_kept(outcome) else []
+
     def is_finished(self) -> bool:
         """Also raises whatever would stop the job later."""
         outcome = self._stored()
         if not self._missing_cells(outcome):
-            return True
+            return not (outcome and self._cells_to_renew(outcome))
         require_recipe(self.data, self._recipe)
         if outcome and not self._weights_are_kept(outcome):
             self._refuse(f"its weights in {self._run_folder} are gone, so no cell can be added")
@@ -148,11 +169,16 @@ class Job:
         )
 
     def run(self, device: torch.device, command: str, progress: Progress) -> None:
-        run, outcome = self._train(device, progress), self._stored()
+        outcome = self._stored()
+        if self._missing_cells(outcome):
+            run = self._train(device, progress)
+        else:  # To renew cells must never start a training.
+            run = load_run(self._run_folder, device=device)
         # Cells from other weights must not sit beside new ones as if paired.
         if outcome is None or outcome.run.weights_sha256 != run.record.weights_sha256:
             outcome = self._new_outcome(run, command)
-        missing, test = self._missing_cells(outcome), self.data.split("test")
+        missing = sorted(self._missing_cells(outcome) + self._cells_to_renew(outcome))
+        test = self.data.split("test")
         embeddings = {False: embed(run.model, test, progress=progress)}
         if any(pca for pca, _ in missing):
             projection = fit_batches(embed_batches(run.model, self.data.split("train"), progress))
@@ -164,9 +190,12 @@ class Job:
 
         plain: Model = "protonet" if len(set(self.training.shots)) == 1 else "mixed"
         with progress.task("Measuring cells", len(missing)) as task:
+            shared = cache(lambda pca: tasks_for(embeddings[pca], test, self.config))
             for pca, shots in missing:
                 model: Model = "pca" if pca else plain
-                outcome.cells.append(measure_cell(embeddings[pca], test, model, shots, self.config))
+                new = measure_cell(embeddings[pca], test, model, shots, self.config, shared(pca))
+                old = outcome.cell(pca, shots)
+                outcome.cells = [*(cell for cell in outcome.cells if cell is not old), new]
                 outcome.cells.sort(key=lambda cell: (cell.model == "pca", cell.test_shots))
                 Results(outcomes=[outcome]).save(self.path)
                 task.advance()

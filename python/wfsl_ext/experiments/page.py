@@ -3,30 +3,70 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
+from wfsl_ext.analysis.baselines import CDNV_LEAST_SHOTS
 from wfsl_ext.analysis.evaluation.intervals import Interval
+from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.experiments.bounds import REDRAWS
-from wfsl_ext.experiments.claims import judge_claims
-from wfsl_ext.experiments.published import MEAN, TABLES, Row, Table
-from wfsl_ext.experiments.results import Cell, Formula, Outcome, Results, model_name, network_name
+from wfsl_ext.experiments.claims import judge_by_dataset, judge_claims
+from wfsl_ext.experiments.published import MEAN, SNELL, TABLES, Row, Table
+from wfsl_ext.experiments.results import (
+    Cell,
+    Formula,
+    Outcome,
+    Results,
+    is_from_version_1,
+    model_name,
+    network_name,
+)
 
-_NOT_RUN = "not run"
+_NOT_RUN, _NOT_MEASURED = "not run", "not measured"
 
 _CLAIMS = """\
 Two accuracies are level when they differ by less than their episode intervals allow. Each network
-was trained once, so the variation between training seeds is not covered. At the `quick` budget
-every model sees the same pictures, so more training shots leave fewer queries."""
+was trained once, so the variation between training seeds is not covered. The redrawn accuracy is
+itself measured, so an exact tight bound is a little over it about half the time."""
+
+_SAME_PICTURES = """\
+On {}, the models of one backbone train on equally many pictures, so more training shots leave
+fewer queries."""
+
+_OTHER_PICTURES = """\
+On {}, the size of a training episode changes with its shots, as
+[How it was run](#how-it-was-run) shows, so the models differ in more than their shots."""
 
 _TABLES = """\
 Accuracy in percent by test shots, with the paper's figure in brackets. The paper heads its tables
 as errors, though they hold accuracies, and its Tables 1(b) and 2 disagree with each other. It does
-not label Table 1's test shots: those of (b) follow from Table 2, and the others are our reading."""
+not label Table 1's test shots: those of (b) follow from Table 2, and the others are our reading.
+A row for Snell et al. (2017) gives the published accuracy of their Conv4 ProtoNet."""
+
+_NOT_IN_THE_PAPER = """\
+The paper has no such table. The figures in brackets are those that later papers report for the
+method of Snell et al."""
 
 _CELLS = f"""\
-All figures are percentages, and both intervals are 95% ones. "Redrawn" is the accuracy of held-out
-queries when the shots are drawn {REDRAWS} times, with replacement, from the other points of each
-class. `bound` and the pairwise baseline are lower bounds on it. The Eq. 26 columns give the share
-of queries for which it was a probability, and then the share for which it was at least Eq. 2."""
+All figures are percentages, and both intervals are 95% ones.
+
+- **The new-class floor** is a lower bound, at 95% confidence, on the accuracy for classes never
+  seen. It takes the test classes and their pictures to be independent draws, and few classes prove
+  little.
+- **Redrawn** is the accuracy of held-out queries when the shots are drawn {REDRAWS} times, with
+  replacement, from the other points of each class. The tight bound, `bound` and the pairwise
+  baseline are lower bounds on what it measures.
+- **Directional CDNV** is the bound of Luthra, Salunkhe and Galanti (2026), which needs
+  {CDNV_LEAST_SHOTS} shots and is "n/a" with fewer. Its queries are the class's points themselves,
+  so it is not a bound for the held-out ones.
+- **The Eq. 26 columns** give the share of queries for which it was a probability, and then the
+  share for which it was at least Eq. 2."""
+
+_OLD_CELLS = f"""\
+A cell that reads "{_NOT_MEASURED}" was made by an earlier release, which lacked those figures."""
+
+_ALPHABETS = """\
+The new-class floor uses one rotation of each character. Characters of one alphabet are not quite
+independent, so it may be somewhat too high for new alphabets."""
 
 _UNUSUAL = "† The data is not of the published size, so this cannot be compared with the paper."
 
@@ -44,16 +84,85 @@ def _accuracy(outcome: Outcome | None, pca: bool, shots: int) -> str:
     return f"{100 * fmean(cell.accuracy for cell in cells if cell):.2f}{mark}"
 
 
-def _beside_paper(table: Table, outcomes: list[Outcome]) -> str:
+def _accuracy_table(
+    network: tuple[str, str], test_shots: Sequence[int], rows: Iterable[list[str]]
+) -> str:
+    lines = list(rows)
+    if snell := SNELL.get(network):
+        figures = [f"({snell[k]:.1f})" if k in snell else "" for k in test_shots]
+        lines.append(["Snell et al.", "", *figures])
+    columns = ["mean of 1 to 5" if k == MEAN else f"{k}-shot" for k in test_shots]
+    return _table(["model", "training shots", *columns], lines)
+
+
+def _beside_paper(table: Table, outcomes: list[Outcome]) -> list[str]:
     def line(row: Row) -> list[str]:
         outcome = next((o for o in outcomes if o.training_shots == row.training_shots), None)
         pairs = zip(table.test_shots, row.printed, strict=True)
         figures = [f"{_accuracy(outcome, row.pca, k)} ({printed:.2f})" for k, printed in pairs]
         return [model_name(row.pca, row.training_shots), row.training_shots, *figures]
 
-    columns = ["mean of 1 to 5" if k == MEAN else f"{k}-shot" for k in table.test_shots]
-    heading = f"### {table.name}: {network_name(table.dataset, table.backbone)}"
-    return f"{heading}\n\n{_table(['model', 'training shots', *columns], map(line, table.rows))}"
+    network = table.dataset, table.backbone
+    return [
+        f"### {table.name}: {network_name(*network)}",
+        _accuracy_table(network, table.test_shots, map(line, table.rows)),
+    ]
+
+
+def _beside_snell(network: tuple[str, str], outcomes: list[Outcome]) -> list[str]:
+    shots = list(SNELL[network])
+    rows = (
+        [
+            model_name(pca, o.training_shots),
+            o.training_shots,
+            *(_accuracy(o, pca, k) for k in shots),
+        ]
+        for pca in (False, True)
+        for o in outcomes
+        if any((cell.model == "pca") == pca for cell in o.cells)
+    )
+    heading = f"### Beside Snell et al.: {network_name(*network)}"
+    return [heading, _NOT_IN_THE_PAPER, _accuracy_table(network, shots, rows)]
+
+
+def _published(results: Results) -> list[str]:
+    groups, tables, absent = results.groups(), [], []
+    for table in TABLES:
+        if outcomes := groups.get((table.dataset, table.backbone)):
+            tables += _beside_paper(table, outcomes)
+        else:
+            absent.append(f"{table.name} ({network_name(table.dataset, table.backbone)})")
+    in_the_paper = {(table.dataset, table.backbone) for table in TABLES}
+    for network, outcomes in groups.items():
+        if network in SNELL and network not in in_the_paper:
+            tables += _beside_snell(network, outcomes)
+    not_run = [f"These tables were {_NOT_RUN}: {'; '.join(absent)}."] if absent else []
+    return ["## The paper's tables", _TABLES, *not_run, *tables]
+
+
+def _training_pictures(results: Results) -> list[str]:
+    """What else differs between the models whose training shots are compared."""
+    is_same: dict[str, bool] = {}
+    for (dataset, _), outcomes in results.groups().items():
+        if len(outcomes) > 1:
+            recipes = (outcome.run.protocol.recipe for outcome in outcomes)
+            sizes = {(recipe.ways, recipe.pictures_per_class) for recipe in recipes}
+            is_same[dataset] = is_same.get(dataset, True) and len(sizes) == 1
+    return [
+        sentence.format(" and ".join(names))
+        for same, sentence in ((True, _SAME_PICTURES), (False, _OTHER_PICTURES))
+        if (names := [KINDS[name].title for name in is_same if is_same[name] == same])
+    ]
+
+
+def _claims(results: Results) -> list[str]:
+    header, by_dataset = ("claim", "verdict", "evidence"), judge_by_dataset(results)
+    parts = ["## Which claims held", _table(header, judge_claims(results)), _CLAIMS]
+    parts += _training_pictures(results)
+    if len(by_dataset) > 1:
+        for name, claims in by_dataset.items():
+            parts += [f"### The paper's claims on {KINDS[name].title}", _table(header, claims)]
+    return parts
 
 
 def _span(interval: Interval | None) -> str:
@@ -66,16 +175,23 @@ def _shares(formula: Formula) -> str:
     return f"{100 * formula.probability:.1f} / {100 * formula.at_least_eq2:.1f}"
 
 
+def _floor(value: float | None) -> str:
+    return _NOT_MEASURED if value is None else f"{math.floor(1e4 * value) / 100:.2f}"
+
+
 def _cell_line(outcome: Outcome, cell: Cell) -> list[object]:
     bounds, pca = cell.bounds, cell.model == "pca"
+    has_too_few_shots = bounds.directional_cdnv is None and not is_from_version_1(cell)
     return [
         f"{model_name(pca, outcome.training_shots)} {outcome.training_shots}",
         cell.test_shots,
         _accuracy(outcome, pca, cell.test_shots),
         _span(cell.episode_interval),
         _span(cell.class_interval),
+        _floor(cell.new_class_floor),
         f"{100 * bounds.redrawn_accuracy:.2f}",
-        *(f"{math.floor(1e4 * value) / 100:.2f}" for value in (bounds.bound, bounds.pairwise)),
+        *map(_floor, (bounds.tight_bound, bounds.bound, bounds.pairwise)),
+        "n/a" if has_too_few_shots else _floor(bounds.directional_cdnv),
         "vacuous" if bounds.vc_gap is None else f"±{100 * bounds.vc_gap:.1f}",
         _shares(bounds.eq26_measured),
         _shares(bounds.eq26_paper),
@@ -85,7 +201,8 @@ def _cell_line(outcome: Outcome, cell: Cell) -> list[object]:
 def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
     header = (
         *("model, training shots", "test shots", "accuracy", "episode interval", "class interval"),
-        *("redrawn", "`bound`", "pairwise", "VC", "Eq. 26, measured", "Eq. 26, paper's constants"),
+        *("new-class floor", "redrawn", "tight bound", "`bound`", "pairwise", "directional CDNV"),
+        *("VC", "Eq. 26, measured", "Eq. 26, paper's constants"),
     )
     first = outcomes[0].cells[0]
     return [
@@ -93,6 +210,7 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         f"{first.ways}-way. Accuracy is over {first.episodes:,} episodes. The bounds are over "
         f"{first.bounds.tasks:,} tasks, with {first.bounds.held_out} held-out queries and "
         f"{first.bounds.points} points per class.",
+        *([_ALPHABETS] if KINDS[dataset].strokes else []),
         f"![Accuracy and bounds against test shots](shots-{dataset}-{backbone}.png)",
         _table(header, (_cell_line(o, cell) for o in outcomes for cell in o.cells)),
     ]
@@ -125,17 +243,28 @@ def _dimensions(results: Results) -> list[str]:
     return parts if rows else []
 
 
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return "under 1 s"
+    return f"{seconds:.0f} s" if seconds < 59.5 else f"{seconds / 60:.1f} min"
+
+
+def _hardware(machine: dict[str, Any]) -> str:
+    name, threads = str(machine["hardware"]), machine["threads"]
+    return f"{name}, {threads} thread{'s' * (threads > 1)}" if machine["device"] == "cpu" else name
+
+
 def _run_line(outcome: Outcome) -> list[object]:
     run, recipe = outcome.run, outcome.run.protocol.recipe
-    threads = run.machine["threads"]
     return [
         network_name(outcome.dataset, outcome.backbone),
         outcome.training_shots,
         outcome.budget,
         f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}",
         f"{run.best.episodes:,}",
-        f"{run.seconds / 60:.1f}",
-        f"{run.machine['hardware']}, {threads} thread{'s' * (threads > 1)}",
+        _duration(run.seconds),
+        _hardware(run.machine),
+        run.machine["wfsl_ext"],
         run.machine["torch"],
     ]
 
@@ -143,15 +272,16 @@ def _run_line(outcome: Outcome) -> list[object]:
 def _provenance(results: Results) -> list[str]:
     header = (
         *("network", "training shots", "budget", "episodes of ways x pictures", "episode kept"),
-        *("minutes", "hardware", "torch"),
+        *("training time", "trained on", "wfsl_ext", "torch"),
     )
     commands = dict.fromkeys(outcome.command for outcome in results.outcomes if outcome.command)
     return [
         "## How it was run",
         *(["\n".join(["```sh", *commands, "```"])] if commands else []),
         _table(header, map(_run_line, results.outcomes)),
-        "Minutes are wall-clock time, with validation. [results.json](results.json) has each\n"
-        "whole protocol, and [results.csv](results.csv) has every cell.",
+        "The time is by the wall clock, with validation. The last two columns give the releases\n"
+        "that trained the weights. [results.json](results.json) has each whole protocol, and\n"
+        "[results.csv](results.csv) has every cell.",
     ]
 
 
@@ -160,14 +290,11 @@ def to_markdown(results: Results) -> str:
     parts = [
         "# Results of the paper's experiments",
         *([] if all(outcome.standard for outcome in results.outcomes) else [_UNUSUAL]),
-        "## Which claims held",
-        _table(("claim", "verdict", "evidence"), judge_claims(results)),
-        _CLAIMS,
-        "## The paper's tables",
-        _TABLES,
-        *(_beside_paper(t, groups.get((t.dataset, t.backbone), [])) for t in TABLES),
+        *_claims(results),
+        *_published(results),
         "## Every cell, with its bounds",
         _CELLS,
+        *([_OLD_CELLS] if any(is_from_version_1(cell) for _, cell in results.cells()) else []),
         *(part for network, outcomes in groups.items() for part in _cells(*network, outcomes)),
         *_dimensions(results),
         *_provenance(results),

@@ -1,11 +1,28 @@
 """The plots of the results, as PNG files."""
 
 import io
+from operator import attrgetter
 
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from wfsl_ext.experiments.results import Outcome, model_name, network_name
+
+# Each panel's lines: a field of the cell, its style, and its name.
+_PANELS = {
+    "Accuracy": [("accuracy", ".-", "accuracy")],
+    "New-class floor": [("new_class_floor", ".-", "new-class floor")],
+    "Our bounds": [
+        ("bounds.redrawn_accuracy", ":", "redrawn accuracy"),
+        ("bounds.tight_bound", ".-", "tight bound"),
+        ("bounds.bound", ".--", "bound"),
+    ],
+    "Earlier bounds": [
+        ("bounds.pairwise", ".--", "pairwise"),
+        ("bounds.directional_cdnv", "x-", "directional CDNV"),
+    ],
+}
 
 
 def _png(figure: Figure) -> bytes:
@@ -19,29 +36,34 @@ def _png(figure: Figure) -> bytes:
 
 def shots_plot(outcomes: list[Outcome]) -> bytes:
     """For the models of one data set and backbone."""
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
-    accuracy, bounds = figure.subplots(1, 2)
+    figure = Figure(figsize=(11, 7.6), layout="constrained")
     series = [
         (f"{model_name(pca, outcome.training_shots)} {outcome.training_shots}", cells)
         for pca in (False, True)
         for outcome in outcomes
         if (cells := [cell for cell in outcome.cells if (cell.model == "pca") == pca])
     ]
-    for number, (label, cells) in enumerate(series):
-        shots, color = [cell.test_shots for cell in cells], f"C{number}"
-        accuracy.plot(shots, [c.accuracy for c in cells], ".-", color=color, label=label)
-        bounds.plot(shots, [c.bounds.redrawn_accuracy for c in cells], ":", color=color)
-        bounds.plot(shots, [c.bounds.bound for c in cells], ".-", color=color)
-        bounds.plot(shots, [c.bounds.pairwise for c in cells], "--", color=color)
-    for style, label in ((":", "redrawn accuracy"), (".-", "bound"), ("--", "pairwise bound")):
-        bounds.plot([], [], style, color="black", label=label)
-    bounds.set_ylim(-0.02, 1.02)
-    for axes, title in ((accuracy, "Accuracy"), (bounds, "Bounds")):
+    for axes, (title, lines) in zip(figure.subplots(2, 2).flat, _PANELS.items(), strict=True):
+        keys = {}
+        for field, style, name in lines:
+            read = attrgetter(field)
+            for number, (_, cells) in enumerate(series):
+                if found := {c.test_shots: read(c) for c in cells if read(c) is not None}:
+                    axes.plot(list(found), list(found.values()), style, color=f"C{number}")
+                    (keys[name],) = axes.plot([], [], style, color="black")
+        if not keys:
+            axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
+            axes.set_ylim(0, 1)
+        elif len(lines) > 1:
+            axes.legend(keys.values(), keys.keys(), frameon=False)
+            axes.set_ylim(-0.02, 1.02)
         axes.set(title=title, xlabel="test shots")
         axes.set_xticks(sorted({cell.test_shots for _, cells in series for cell in cells}))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    accuracy.legend(title="model, training shots", frameon=False)
-    figure.legend(*bounds.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    models = [Line2D([], [], color=f"C{n}", label=label) for n, (label, _) in enumerate(series)]
+    figure.legend(
+        handles=models, title="model, training shots", loc="outside right center", frameon=False
+    )
     figure.suptitle(network_name(outcomes[0].dataset, outcomes[0].backbone))
     return _png(figure)
 

@@ -14,7 +14,9 @@ def _flat(outcome: Outcome, cell: Cell) -> dict[str, Any]:
     row = outcome.model_dump(
         include={"dataset", "backbone", "training_shots", "budget", "standard"}
     )
-    for name, value in {**cell.model_dump(exclude={"bounds"}), **cell.bounds.model_dump()}.items():
+    fields = cell.model_dump(exclude={"bounds"}) | cell.bounds.model_dump()
+    fields["new_class_floor"] = fields.pop("new_class_floor")  # Older columns keep their places.
+    for name, value in fields.items():
         if name.endswith("_interval"):
             row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
         elif isinstance(value, dict):

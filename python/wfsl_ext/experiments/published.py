@@ -1,8 +1,16 @@
-"""The paper's Tables 1 and 2 as printed. They are headed as errors, and hold accuracies."""
+"""Accuracies as printed: the paper's Tables 1 and 2, which it heads as errors, and Snell's."""
 
 from typing import NamedTuple
 
 MEAN = 0  # In place of a count of test shots: the mean over 1 to 5.
+
+# Snell, Swersky and Zemel (2017), by test shots. Omniglot is 20-way. CIFAR-FS is younger than their
+# paper, and has the figures that later ones report for their method.
+SNELL = {
+    ("omniglot", "conv4"): {1: 96.0, 5: 98.9},
+    ("miniimagenet", "conv4"): {1: 49.4, 5: 68.2},
+    ("cifar-fs", "conv4"): {1: 55.5, 5: 72.0},
+}
 
 
 class Row(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from wfsl_ext._core.settings import read_checked
+from wfsl_ext._core.settings import Growing, read_checked
 from wfsl_ext._core.storage import Format, PathLike
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.run import Record
 
-RESULTS_FORMAT = Format("wfsl_ext results", 1)
+RESULTS_FORMAT = Format("wfsl_ext results", 2)
 
 Model = Literal["protonet", "mixed", "pca"]
 
@@ -26,12 +26,12 @@ class Formula(BaseModel):
     median_log10: float | None  # Of the magnitude. None past float64's range.
 
 
-class Bounds(BaseModel):
-    """All of these describe the same held-out queries and the same class points."""
+class Bounds(Growing):
+    """All of these describe the same class points, and all but one the same held-out queries."""
 
     bound: float
     pairwise: float
-    redrawn_accuracy: float  # What both of them bound.
+    redrawn_accuracy: float  # What both of them bound, and the tight bound too.
     standard_error: float  # Of the redrawn accuracy.
     vc_dimension: int
     vc_gap: float | None  # None where it is vacuous.
@@ -40,9 +40,13 @@ class Bounds(BaseModel):
     tasks: int
     held_out: int  # Queries per class.
     points: int  # Points per class.
+    # Version 1 of the format has none of the rest.
+    tight_bound: float | None = None
+    tight_draws: int | None = None  # None where every redraw was counted.
+    directional_cdnv: float | None = None  # Its queries are the points. None under 10 shots.
 
 
-class Cell(BaseModel):
+class Cell(Growing):
     model: Model
     test_shots: int
     ways: int
@@ -53,12 +57,14 @@ class Cell(BaseModel):
     episode_interval: Interval
     class_interval: Interval | None
     bounds: Bounds
+    new_class_floor: float | None = None  # At 95%. Not in version 1.
 
 
-class SweepPoint(BaseModel):
+class SweepPoint(Growing):
     components: int
     shots: int
     accuracy: float  # On the validation classes.
+    episode_interval: Interval | None = None  # Not in version 1.
 
 
 class Spectrum(BaseModel):
@@ -95,7 +101,8 @@ class Results(BaseModel):
     Attributes:
         outcomes: one for each trained network, with its `dataset`, `backbone`, `training_shots`,
             the record of its `run`, and its `cells`. A cell is one `model` at one count of
-            `test_shots`, with its `accuracy`, two intervals around that, and its `bounds`.
+            `test_shots`, with its `accuracy`, two intervals around that, its `bounds`, and its
+            `new_class_floor`. A figure that an older file lacks is None.
 
     Example:
         >>> from wfsl_ext import experiments
@@ -120,6 +127,11 @@ class Results(BaseModel):
     def cells(self) -> list[tuple[Outcome, Cell]]:
         """Every cell, as a pair of its outcome and the cell itself."""
         return [(outcome, cell) for outcome in self.outcomes for cell in outcome.cells]
+
+
+def is_from_version_1(cell: Cell) -> bool:
+    """Such a cell has no tight bound, no new-class floor and no directional CDNV bound."""
+    return cell.bounds.tight_bound is None
 
 
 def network_name(dataset: str, backbone: str) -> str:
