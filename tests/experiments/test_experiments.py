@@ -304,3 +304,17 @@ def test_results_are_strict_json(reproduce, mini, tmp_path, no_plots):
     reproduce()
     stored = json.loads((tmp_path / "out" / "results.json").read_text(), parse_constant=pytest.fail)
     assert (stored["format"], stored["version"]) == ("wfsl_ext results", 2)
+
+
+def test_a_dry_run_lists_what_is_left_and_writes_nothing(reproduce, mini, tmp_path, no_plots):
+    def plan():
+        status, out, _ = reproduce("--shots", 1, "--shots", 5, "--dry-run")
+        _, *networks, total = out.splitlines()
+        assert (status, total.endswith("Nothing was trained.")) == (0, True)
+        return [(words[0], words[1], words[4]) for words in map(str.split, networks)]
+
+    one, five = ("miniimagenet-conv4-1shot", "2", "4"), ("miniimagenet-conv4-5shot", "2", "2")
+    assert plan() == [one, five]
+    assert not (tmp_path / "out").exists()
+    assert reproduce()[0] == 0
+    assert plan() == [five]

@@ -1,5 +1,6 @@
 """What `--dry-run` prints."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from wfsl_ext.progress import duration_in_words
@@ -7,6 +8,7 @@ from wfsl_ext.progress import duration_in_words
 if TYPE_CHECKING:
     import torch
 
+    from wfsl_ext.experiments.estimate import NetworkEstimate
     from wfsl_ext.protonet import Recipe
     from wfsl_ext.protonet.estimate import TrainingEstimate
 
@@ -33,3 +35,14 @@ def training_plan(recipe: "Recipe", size: int, estimate: "TrainingEstimate") -> 
         f"in {duration_in_words(estimate.training_seconds)}",
         f"Validations:   {validation if estimate.validations else 'none'}",
     ]
+
+
+def print_grid(networks: Iterable["NetworkEstimate"], ranks: int, device: "torch.device") -> None:
+    """Each line comes as its network is timed. The ranks take the networks in turn."""
+    row, totals = "{:<34}{:>9}{:>10}{:>7}{:>11}".format, [0.0] * ranks
+    print(row("network", "episodes", "training", "cells", "measuring"))
+    for place, (name, episodes, cells, training, measuring) in enumerate(networks):
+        times = duration_in_words(training), cells, duration_in_words(measuring)
+        print(row(name, f"{episodes:,}", *times), flush=True)
+        totals[place % ranks] += training + measuring
+    print(total_in_words(max(totals), device))

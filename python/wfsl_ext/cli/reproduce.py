@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wfsl_ext.cli import images
+from wfsl_ext.cli import images, plans
 from wfsl_ext.cli.images import budget_option
 from wfsl_ext.cli.options import SEED, MaxFileGb, MaxUnpackedGb, given, option
 from wfsl_ext.data.limits import Limits
@@ -26,6 +26,8 @@ def reproduce(
     backbone: Annotated[list[str] | None, _repeated("NAME", "Default: conv4, resnet7.")] = None,
     shots: Annotated[list[str] | None, _repeated("K", "Training shots, such as 1 or 1-5.")] = None,
     episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
+    precision: images.Precision = None,
+    compile: images.Compile = False,
     seed: Annotated[int | None, SEED] = None,
     white_level: images.WhiteLevel = None,
     device: images.Device = None,
@@ -36,15 +38,19 @@ def reproduce(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace what was made with other settings.")
     ] = False,
+    dry_run: images.DryRun = False,
 ) -> None:
     """Run the paper's experiments. Finished cells are kept and skipped."""
     from wfsl_ext import experiments
+    from wfsl_ext.experiments.estimate import estimate_jobs
+    from wfsl_ext.experiments.grid import jobs_of, unfinished
     from wfsl_ext.progress import Progress
-    from wfsl_ext.protonet.ranks import choose_device, process_group
+    from wfsl_ext.protonet.ranks import Ranks, choose_device, process_group
 
     images.keep_freed_memory()
     stored = experiments.read_config(config) if config else experiments.Config()
-    changes = given(episodes=episodes, seed=seed if "seed" in stored.recipe else None)
+    recipe_seed = seed if "seed" in stored.recipe else None
+    changes = given(episodes=episodes, precision=precision, seed=recipe_seed)
     options = given(
         budget=budget,
         datasets=dataset or None,
@@ -55,6 +61,15 @@ def reproduce(
         white_level=white_level,
     )
     grid, chosen = experiments.Config(**stored.model_dump() | options), choose_device(device)
+    limits = Limits(max_file_gb, max_unpacked_gb)
+    if dry_run:
+        if (ranks := Ranks.launched()).leads:
+            progress = Progress(shown=True)
+            jobs = jobs_of(grid, data, out, download, cache, limits, overwrite, progress)
+            pending = unfinished(jobs, out, progress)
+            left = [job for job in jobs if job.training in pending]
+            plans.print_grid(estimate_jobs(left, chosen, compile, progress), ranks.size, chosen)
+        return
     with process_group(chosen) as ranks:
         results = experiments.reproduce(
             grid,
@@ -63,10 +78,11 @@ def reproduce(
             device=chosen,
             download=download,
             cache=cache,
-            limits=Limits(max_file_gb, max_unpacked_gb),
+            limits=limits,
             overwrite=overwrite,
             command=shlex.join(["wfsl", *sys.argv[1:]]),
             progress=Progress(shown=True, bars=ranks.size == 1),
+            compile=compile,
         )
     if ranks.leads:
         print(f"{out / 'results.md'}: {len(results.cells())} cells")

@@ -42,13 +42,15 @@ def _collect(out: Path) -> Results:
     return results
 
 
-def _pending(jobs: list[Job], out: Path) -> list[Training]:
+def unfinished(jobs: list[Job], out: Path, progress: Progress) -> list[Training]:
     for path in sorted(set(cell_files(out)) - {job.path for job in jobs}):
         other = read_outcome(path)
         for job in jobs:
             if job.training.dataset == other.dataset:
                 job.require_comparable(other, path)
-    return [job.training for job in jobs if not job.is_finished()]
+    pending = [job.training for job in jobs if not job.is_finished()]
+    progress.note(f"{len(jobs) - len(pending)} of {len(jobs)} networks are already done.")
+    return pending
 
 
 def _keep_foreign_results(out: Path) -> None:
@@ -58,6 +60,50 @@ def _keep_foreign_results(out: Path) -> None:
             f"{out}: holds results without the folder {CELLS}/ that they would be rebuilt from; "
             f"choose another folder, or pass {keyword('overwrite', True)}"
         )
+
+
+def jobs_of(
+    config: Config,
+    data: PathLike | None,
+    out: Path,
+    download: bool,
+    cache: PathLike | None,
+    limits: Limits,
+    overwrite: bool,
+    progress: Progress,
+) -> list[Job]:
+    """One for each network of each data set that is found."""
+    if not overwrite:
+        _keep_foreign_results(out)
+    jobs, absent, names = [], [], config.dataset_names
+    for name in names:
+        try:
+            if (folder := config.data.get(name, data)) is None:
+                raise MissingDataError(f"no folder is given for {name}; pass {keyword('data')}")
+            found = open_dataset(
+                name,
+                folder,
+                size=config.size,
+                white_level=config.white_level,
+                download=download,
+                cache=cache,
+                limits=limits,
+                progress=progress,
+                shared=len(names) > 1 and name not in config.data,
+            )
+        except MissingDataError as error:
+            if config.datasets or name in config.data:
+                raise
+            absent.append(str(error))
+            continue
+        _check_test_split(found, config, progress)
+        for training in config.trainings(name):
+            jobs.append(Job(training, found, config, out, overwrite))
+    if not jobs:
+        raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
+    for reason in absent:
+        progress.note(f"Not run. {reason}")
+    return jobs
 
 
 def reproduce(
@@ -72,6 +118,7 @@ def reproduce(
     overwrite: bool = False,
     command: str = "",
     progress: Progress | None = None,
+    compile: bool = False,
 ) -> Results:
     """Trains each network of a grid, and measures its accuracy and bounds on the test classes.
 
@@ -89,6 +136,7 @@ def reproduce(
         overwrite: replace the runs and cells that were made with other settings.
         command: a command line to record with the results.
         progress: `Progress(shown=True)` reports on standard error.
+        compile: train through `torch.compile`, which pays on a GPU.
 
     Returns:
         The `Results` of every cell in `out`. They are also written there, as `results.json`,
@@ -110,46 +158,13 @@ def reproduce(
         [('protonet', 1)]
     """
     out, ranks, progress = Path(out), Ranks.current(), progress or Progress()
-    chosen, names = choose_device(device), config.dataset_names
-    leader_progress = progress if ranks.leads else Progress()
-    if not overwrite:
-        ranks.from_leader(lambda: _keep_foreign_results(out))
-
-    jobs, absent = [], []
-    for name in names:
-        try:
-            if (folder := config.data.get(name, data)) is None:
-                raise MissingDataError(f"no folder is given for {name}; pass {keyword('data')}")
-            found = open_dataset(
-                name,
-                folder,
-                size=config.size,
-                white_level=config.white_level,
-                download=download,
-                cache=cache,
-                limits=limits,
-                progress=leader_progress,
-                shared=len(names) > 1 and name not in config.data,
-            )
-        except MissingDataError as error:
-            if config.datasets or name in config.data:
-                raise
-            absent.append(str(error))
-            continue
-        _check_test_split(found, config, leader_progress)
-        for training in config.trainings(name):
-            jobs.append(Job(training, found, config, out, overwrite))
-    if not jobs:
-        raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
-    for reason in absent:
-        leader_progress.note(f"Not run. {reason}")
-
-    pending = ranks.from_leader(lambda: _pending(jobs, out))
-    leader_progress.note(f"{len(jobs) - len(pending)} of {len(jobs)} networks are already done.")
+    chosen, leader_progress = choose_device(device), progress if ranks.leads else Progress()
+    jobs = jobs_of(config, data, out, download, cache, limits, overwrite, leader_progress)
+    pending = ranks.from_leader(lambda: unfinished(jobs, out, progress))
     mine = pending[ranks.rank :: ranks.size]
     for number, job in enumerate((job for job in jobs if job.training in mine), 1):
         rank = f" on rank {ranks.rank}" if ranks.size > 1 else ""
         progress.note(f"{job.training.name} ({number} of {len(mine)}{rank})")
-        job.run(chosen, command, progress)
+        job.run(chosen, command, progress, compile)
     ranks.wait()
     return ranks.from_leader(lambda: _collect(out))

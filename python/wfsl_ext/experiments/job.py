@@ -1,10 +1,11 @@
 """One network of the grid: its training, and then its cells, each saved as it is finished."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -23,6 +24,8 @@ from wfsl_ext.protonet.projection import fit_batches
 from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
 from wfsl_ext.protonet.training import train
+
+T = TypeVar("T")
 
 CELLS, RUNS = "cells", "runs"
 _DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")
@@ -61,11 +64,11 @@ class Job:
         return self.out / CELLS / f"{self.training.name}.json"
 
     @property
-    def _run_folder(self) -> Path:
+    def run_folder(self) -> Path:
         return self.out / RUNS / self.training.name
 
     @cached_property
-    def _recipe(self) -> Recipe:
+    def recipe(self) -> Recipe:
         changes = {"seed": self.config.seed, **self.config.recipe}
         return recipe_for(self.data, self.config.budget, shots=self.training.shots, **changes)
 
@@ -74,7 +77,7 @@ class Job:
         fields = {"components", "sweep", "episodes", "bound_tasks", "seed"}
         return {
             **self.config.model_dump(mode="json", include=fields),
-            "recipe": self._recipe.model_dump(mode="json"),
+            "recipe": self.recipe.model_dump(mode="json"),
             "sha256": {name: self.data.split(name).stored.digest for name in SPLITS},
         }
 
@@ -121,7 +124,7 @@ class Job:
 
     def _weights_are_kept(self, outcome: Outcome) -> bool:
         try:
-            return read_record(self._run_folder).weights_sha256 == outcome.run.weights_sha256
+            return read_record(self.run_folder).weights_sha256 == outcome.run.weights_sha256
         except InputError:
             return False
 
@@ -130,7 +133,7 @@ class Job:
         old = [(c.model == "pca", c.test_shots) for c in outcome.cells if is_from_version_1(c)]
         try:
             if old:
-                read_weights(self._run_folder, outcome.run)
+                read_weights(self.run_folder, outcome.run)
         except InputError:
             return []
         return old if self._weights_are_kept(outcome) else []
@@ -140,14 +143,21 @@ class Job:
         outcome = self._stored()
         if not self._missing_cells(outcome):
             return not (outcome and self._cells_to_renew(outcome))
-        require_recipe(self.data, self._recipe)
+        require_recipe(self.data, self.recipe)
         if outcome and not self._weights_are_kept(outcome):
-            self._refuse(f"its weights in {self._run_folder} are gone, so no cell can be added")
+            self._refuse(f"its weights in {self.run_folder} are gone, so no cell can be added")
         return False
 
-    def _train(self, device: torch.device, progress: Progress) -> Run:
-        task = self.data, self.training.backbone, self._run_folder, self._recipe
-        start = partial(train, *task, device=device, distributed=False, progress=progress)
+    def cells_left(self) -> list[tuple[bool, int]]:
+        """Whether each is measured with PCA, and its test shots."""
+        return self._cells_to_measure(self._stored())
+
+    def _cells_to_measure(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
+        renewed = self._cells_to_renew(outcome) if outcome else []
+        return sorted(self._missing_cells(outcome) + renewed)
+
+    def anew_if_allowed(self, start: Callable[..., T]) -> T:
+        """Overwrites only a run that cannot be carried on."""
         try:
             return start()
         except OtherRunError:
@@ -168,17 +178,18 @@ class Job:
             run=run.record,
         )
 
-    def run(self, device: torch.device, command: str, progress: Progress) -> None:
+    def run(self, device: torch.device, command: str, progress: Progress, compile: bool) -> None:
         outcome = self._stored()
         if self._missing_cells(outcome):
-            run = self._train(device, progress)
+            what = self.data, self.training.backbone, self.run_folder, self.recipe
+            start = partial(train, *what, device=device, distributed=False, progress=progress)
+            run = self.anew_if_allowed(partial(start, compile=compile))
         else:  # To renew cells must never start a training.
-            run = load_run(self._run_folder, device=device)
+            run = load_run(self.run_folder, device=device)
         # Cells from other weights must not sit beside new ones as if paired.
         if outcome is None or outcome.run.weights_sha256 != run.record.weights_sha256:
             outcome = self._new_outcome(run, command)
-        missing = sorted(self._missing_cells(outcome) + self._cells_to_renew(outcome))
-        test = self.data.split("test")
+        missing, test = self._cells_to_measure(outcome), self.data.split("test")
         embeddings = {False: embed(run.model, test, progress=progress)}
         if any(pca for pca, _ in missing):
             projection = fit_batches(embed_batches(run.model, self.data.split("train"), progress))
