@@ -43,7 +43,10 @@ def test_ranks_average_the_gradients_of_different_episodes(tmp_path, set_threads
         for index in (first, first + 1):
             images = draw_episode(split, recipe, index, torch.device("cpu")).images
             embeddings = model(images.flatten(0, 1)).unflatten(0, images.shape[:2])
-            (protonet.episode_loss(embeddings, 1, rotate_roles=True) / 2).backward()
+            loss = protonet.episode_loss(
+                embeddings, 1, rotate_roles=True, sharpness=recipe.sharpness
+            )
+            (loss / 2).backward()
         optimizer.param_groups[0]["lr"] = recipe.rate_at(first)
         optimizer.step()
     torch.testing.assert_close(list(run.model.parameters()), list(model.parameters()))

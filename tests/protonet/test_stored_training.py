@@ -67,8 +67,29 @@ def test_a_protocol_pickled_before_it_had_a_white_level(stored):
     assert pickle.loads(pickle.dumps(earlier)) == protocol
 
 
-def test_an_unfinished_run(stored, data):
+def test_the_command_that_made_a_run_still_opens_it(stored, wfsl):
+    command = "train", "--dataset", "folder", "--data", stored / "pictures", "--size", 16
+    command += "--episodes", 4, "--validate-every", 2, "--out", stored / "conv4"
+    before = (stored / "conv4" / "run.json").read_bytes()
+    status, _, notes = wfsl(*command)
+    assert (status, "keeps the untuned recipe" in notes) == (0, True)
+    assert (stored / "conv4" / "run.json").read_bytes() == before
+    assert wfsl(*command, "--seed", 1)[0] == 2
+
+
+def test_a_network_added_to_untuned_results_is_trained_as_they_were(stored):
+    small = {"components": 4, "sweep": [2], "episodes": 20, "bound_tasks": 2, "test_shots": [1]}
+    grid = {"datasets": ["folder"], "size": 16, "training_shots": [1], "recipe": {"episodes": 2}}
+    config = experiments.Config(**grid, **small)
+    old, new = experiments.reproduce(config, stored / "pictures", stored / "results").outcomes
+    assert (new.backbone, new.run.protocol.recipe) == ("resnet7", old.run.protocol.recipe)
+
+
+@pytest.mark.parametrize("is_asked_for_anew", [False, True])
+def test_an_unfinished_run(is_asked_for_anew, stored, data):
     recipe = protonet.load_run(stored / "conv4").record.protocol.recipe
+    if is_asked_for_anew:
+        recipe = protonet.recipe_for(data, episodes=4, validate_every=2)
     run = protonet.train(data, nn.Conv2d(3, 2, 4, 4), stored / "unfinished", recipe, device="cpu")
     assert [score.episodes for score in run.record.history] == [2, 4]
     expected = np.load(stored / "unfinished" / "expected.npy")

@@ -52,6 +52,16 @@ def test_the_loss_is_that_of_eq_2(shots, device):
         torch.testing.assert_close(*gradients)
 
 
+def test_with_a_sharpness_the_width_does_not_change_the_loss():
+    embeddings = torch.randn(4, 5, 7, dtype=torch.float64)
+    for wide in (embeddings, embeddings.repeat(1, 1, 30)):
+        found = protonet.episode_loss(wide, 2, sharpness=28)
+        torch.testing.assert_close(found, protonet.episode_loss(2 * embeddings, 2))
+    for wrong in (0, -1, float("nan")):
+        with pytest.raises(InputError, match="sharpness must be a positive number"):
+            protonet.episode_loss(embeddings, 2, sharpness=wrong)
+
+
 def test_an_episode_has_distinct_classes_and_pictures(data):
     split, plain = data.split("train"), protonet.Recipe(shots="1-5", ways=4, queries=3)
     every = split.batch(np.arange(len(split))).flatten(1)

@@ -92,6 +92,15 @@ def test_pictures_grow_to_full_size_and_are_validated_there(data, tmp_path):
     assert {size for _, size, _ in validated} == {48}
 
 
+def test_only_a_built_in_backbone_gets_small_pictures_unasked(data, tmp_path):
+    large = protonet.open_dataset("folder", data.root, size=64)
+    assert protonet.recipe_for(large, backbone="conv4").size_at(0, 64) == 16
+    assert protonet.recipe_for(large, "paper", backbone="conv4").size_at(0, 64) == 64
+    of_one_size = nn.Sequential(nn.Flatten(), nn.Linear(3 * 64 * 64, 2))
+    recipe = protonet.recipe_for(large, episodes=5)
+    assert protonet.train(large, of_one_size, tmp_path, recipe).record.best.episodes == 5
+
+
 @pytest.mark.parametrize("size", [4, 16, 28, 32, 84, 224])
 @pytest.mark.parametrize("episodes", [1, 2, 7, 1000])
 def test_every_run_ends_at_full_size(size, episodes):

@@ -80,7 +80,7 @@ def train(
         progress=progress,
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
-    recipe = protonet.recipe_for(found, budget, **changes)
+    recipe = protonet.recipe_for(found, budget, backbone=backbone, **changes)
     if dry_run:
         if (ranks := Ranks.launched()).leads:
             task = found, backbone, out, recipe, chosen, progress

@@ -1,7 +1,8 @@
 """One network of the grid: its training, and then its cells, each saved as it is finished."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -21,9 +22,9 @@ from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
 from wfsl_ext.protonet.episodes import queries_left, require_recipe
 from wfsl_ext.protonet.projection import fit_batches
-from wfsl_ext.protonet.recipe import Recipe, recipe_for, shots_in_words
+from wfsl_ext.protonet.recipe import Recipe, before_tuning, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
-from wfsl_ext.protonet.training import train
+from wfsl_ext.protonet.training import stored_recipe, train
 
 T = TypeVar("T")
 
@@ -69,8 +70,22 @@ class Job:
 
     @cached_property
     def recipe(self) -> Recipe:
+        """A data set's networks are compared, so where some are untuned the others are too."""
+        _, backbone, shots = self.training
         changes = {"seed": self.config.seed, **self.config.recipe}
-        return recipe_for(self.data, self.config.budget, shots=self.training.shots, **changes)
+        recipe = recipe_for(
+            self.data, self.config.budget, shots=shots, backbone=backbone, **changes
+        )
+        is_untuned = any(stored.sharpness is None for stored in self._stored_recipes())
+        return before_tuning(recipe) if is_untuned and not self.overwrite else recipe
+
+    def _stored_recipes(self) -> Iterator[Recipe]:
+        if own := stored_recipe(self.run_folder):
+            yield own
+        for path in cell_files(self.out):
+            if path.name.startswith(f"{self.training.dataset}-"):
+                with contextlib.suppress(InputError):  # Whatever needs the file reports that.
+                    yield read_outcome(path).run.protocol.recipe
 
     @cached_property
     def _basis(self) -> dict[str, Any]:

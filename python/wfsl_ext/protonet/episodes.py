@@ -73,10 +73,6 @@ def score_split(
     )
 
 
-def _shrunk(images: Tensor, size: int, random: np.random.Generator) -> Tensor:
-    return functional.interpolate(images, size, mode="bilinear", antialias=True)
-
-
 def _distorted(images: Tensor, amount: float, random: np.random.Generator) -> Tensor:
     maps = np.eye(2, 3) + random.uniform(-amount, amount, (len(images), 2, 3))
     affine = torch.from_numpy(maps).float().to(images.device, non_blocking=True)
@@ -96,7 +92,7 @@ def draw_episode(split: ImageSplit, recipe: Recipe, index: int, device: torch.de
     rows = [random.choice(split.members[c], shape[1], replace=False) for c in classes]
     images = split.batch(np.concatenate(rows), device)
     if (size := recipe.size_at(index, images.shape[-1])) < images.shape[-1]:
-        images = _shrunk(images, size, random)
+        images = functional.interpolate(images, size, mode="bilinear", antialias=True)
     if recipe.mirror:
         flips = (
             side.repeat(shape[1]) if split.kind.strokes else random.integers(2, size=len(images))

@@ -8,10 +8,16 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 from wfsl_ext._core.settings import Settings
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
-from wfsl_ext.protonet.backbones import SMALLEST_SIZE
+from wfsl_ext.protonet.backbones import BACKBONES, SMALLEST_SIZE
 
 _WARM_UP_SHARE = 0.1
-_GROWING_SHARE = 0.8
+_GROWING_SHARE = 0.95
+
+# The colour recipe's settings that were tuned on miniImageNet's validation classes, and what
+# release 0.1 had in their place.
+_TUNED = {"sharpness": 20.0, "distort": 0.0, "start_size": 0.4}
+_UNTUNED = {"sharpness": None, "distort": 0.15, "start_size": 1.0}
+_LEAST_SIZE_TO_GROW = 64
 
 
 def shot_range(shots: Any) -> tuple[int, int]:
@@ -59,6 +65,7 @@ class Recipe(Settings):
             steps, so the backbone must take pictures of any size.
         precision: `bfloat16` runs the backbone under `torch.autocast` while it trains. The weights,
             the loss and validation stay in float32.
+        sharpness: as in `episode_loss`.
 
     Example:
         >>> from wfsl_ext import protonet
@@ -83,6 +90,7 @@ class Recipe(Settings):
     validation_pictures: int | None = Field(default=None, ge=2)
     start_size: float = Field(default=1.0, gt=0, le=1)
     precision: Literal["float32", "bfloat16"] = "float32"
+    sharpness: float | None = Field(default=None, gt=0)
 
     @property
     def pictures_per_class(self) -> int:
@@ -120,11 +128,24 @@ def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any
     }
     if strokes:
         return {**quick, "ways": 32, "pictures": 6, "learning_rate": 0.015, "distort": 0.1}
-    return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, "distort": 0.15}
+    return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, **_TUNED}
+
+
+def before_tuning(recipe: Recipe) -> Recipe:
+    """What the same command gave in release 0.1, so that it still resumes or reopens its run."""
+    if recipe.sharpness != _TUNED["sharpness"]:
+        return recipe
+    tuned = [name for name, value in _TUNED.items() if getattr(recipe, name) == value]
+    return recipe.model_copy(update={name: _UNTUNED[name] for name in tuned})
 
 
 def recipe_for(
-    data: ImageDataset, budget: str = "quick", *, shots: Any = 1, **changes: Any
+    data: ImageDataset,
+    budget: str = "quick",
+    *,
+    shots: Any = 1,
+    backbone: str | None = None,
+    **changes: Any,
 ) -> Recipe:
     """A ready-made `Recipe`, with its ways and queries reduced to fit the training split.
 
@@ -132,6 +153,8 @@ def recipe_for(
         data: from `open_dataset`.
         budget: `quick` for 3,000 episodes, or `paper` for the 20,000 of Snell et al.'s recipe.
         shots: a count, or a range such as `(1, 5)` for mixed-shot training.
+        backbone: the name of a built-in one. These take pictures of any size, so `quick` then
+            starts with small ones, which more than halves its time.
         changes: fields of `Recipe`, which are taken as they are.
 
     Example:
@@ -150,7 +173,9 @@ def recipe_for(
     usual = Recipe(**_preset(budget, data.kind.strokes, shots))
     split = data.split("train")
     _, smallest = split.smallest_class
+    grows = backbone in BACKBONES and data.size >= _LEAST_SIZE_TO_GROW
     fitted = {
+        "start_size": usual.start_size if grows else 1.0,
         "shots": shots,
         "ways": max(2, min(usual.ways, len(split.classes))),
         "queries": max(1, min(usual.queries, smallest - shots[1])),

@@ -21,7 +21,7 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
 from wfsl_ext.protonet.episodes import require_recipe, scored_ways
 from wfsl_ext.protonet.ranks import Ranks, choose_device
-from wfsl_ext.protonet.recipe import Recipe, recipe_for
+from wfsl_ext.protonet.recipe import Recipe, before_tuning, recipe_for
 from wfsl_ext.protonet.run import (
     CHECKPOINT,
     RECORD,
@@ -72,8 +72,13 @@ def protocol_of(
     )
 
 
+def _is_same(stored: Protocol, wanted: Protocol) -> bool:
+    return stored in (wanted, wanted.model_copy(update={"recipe": before_tuning(wanted.recipe)}))
+
+
 def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) -> None:
-    if found := differences(stored.model_dump(), wanted.model_dump()):
+    if not _is_same(stored, wanted):
+        found = differences(stored.model_dump(), wanted.model_dump())
         raise OtherRunError(
             f"{folder}: holds {which} run with {found}; choose another folder, or "
             f"pass {keyword('overwrite', True)}"
@@ -86,7 +91,7 @@ def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpo
         # Beside a finished run, a checkpoint is what its overwriting had reached.
         path = folder / CHECKPOINT
         checkpoint = Checkpoint.load(path) if path.exists() else None
-        if checkpoint and checkpoint.state.protocol == protocol:
+        if checkpoint and _is_same(checkpoint.state.protocol, protocol):
             return checkpoint
         if (folder / RECORD).exists():
             _require_same(read_record(folder).protocol, protocol, folder, "a finished")
@@ -95,6 +100,15 @@ def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpo
             _require_same(checkpoint.state.protocol, protocol, folder, "an unfinished")
         refuse_existing(folder / WEIGHTS)
     return Checkpoint(TrainingState(protocol=protocol, threads=torch.get_num_threads()))
+
+
+def stored_recipe(folder: Path) -> Recipe | None:
+    """Of the folder's run, finished or not. None if there is none that can be read."""
+    with contextlib.suppress(InputError):
+        if (folder / CHECKPOINT).exists():
+            return Checkpoint.load(folder / CHECKPOINT).state.protocol.recipe
+        return read_record(folder).protocol.recipe
+    return None
 
 
 def _lock_folder(folder: Path, stack: contextlib.ExitStack) -> None:
@@ -154,7 +168,7 @@ def train(
         backbone: `conv4`, `resnet7`, `resnet12`, or a module from `[B, C, H, W]` pictures to
             `[B, ...]` features, which is trained in place.
         out: the run's folder.
-        recipe: by default `recipe_for(data)`.
+        recipe: by default the `quick` one of `recipe_for`.
         device: by default a GPU if there is one.
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
@@ -177,9 +191,10 @@ def train(
         >>> run.record.best.episodes
         2
     """
-    folder, recipe, device = Path(out), recipe or recipe_for(data), choose_device(device)
+    folder, device = Path(out), choose_device(device)
     ranks = Ranks.current() if distributed else Ranks()
     progress = progress if progress and ranks.leads else Progress()
+    recipe = recipe or recipe_for(data, backbone=backbone if isinstance(backbone, str) else None)
     if isinstance(backbone, nn.Module):
         model, name = backbone, _name_of(backbone)
     else:
@@ -200,5 +215,7 @@ def train(
                 trainer.run(progress)
                 ranks.from_leader(lambda: _finish(folder, trainer))
         record = ranks.from_leader(lambda: read_record(folder))
+        if record.protocol.recipe != recipe:
+            progress.note(f"{folder} keeps the untuned recipe that it began with.")
         restore(model, ranks.from_leader(lambda: read_weights(folder, record)), folder)
     return Run(model.to(device).eval(), record)

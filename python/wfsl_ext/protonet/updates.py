@@ -29,11 +29,14 @@ class Updates:
                 state[name] = torch.empty_like(parameter).copy_(state[name])
 
     def _update(self, images: Tensor, shots: int) -> Tensor:
-        halved = self.recipe.precision == "bfloat16"
+        recipe = self.recipe
+        halved = recipe.precision == "bfloat16"
         with torch.autocast(images.device.type, torch.bfloat16, halved, cache_enabled=False):
             features = self.network(images.flatten(0, 1)).flatten(1)
         embeddings = (features.float() if halved else features).unflatten(0, images.shape[:2])
-        loss = episode_loss(embeddings, shots, rotate_roles=self.recipe.rotate_roles)
+        loss = episode_loss(
+            embeddings, shots, rotate_roles=recipe.rotate_roles, sharpness=recipe.sharpness
+        )
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
