@@ -22,6 +22,12 @@ WhiteLevel = Annotated[
     option("VALUE", "White in 16-bit pictures, such as 4095. Default: as trained, or 65535."),
 ]
 Device = Annotated[str | None, option("NAME", "cpu, cuda, ... Default: a GPU if there is one.")]
+ValidateEvery = Annotated[
+    int | None, option("N", "Episodes per validation, or 0 for none. Default: 500.")
+]
+ValidationPictures = Annotated[
+    int | None, option("N", "Validate on so many pictures of each class. Default: all.")
+]
 Precision = Annotated[
     str | None, option("TYPE", "Train in float32 (the default) or bfloat16, which pays on a GPU.")
 ]

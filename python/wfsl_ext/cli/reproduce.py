@@ -26,6 +26,8 @@ def reproduce(
     backbone: Annotated[list[str] | None, _repeated("NAME", "Default: conv4, resnet7.")] = None,
     shots: Annotated[list[str] | None, _repeated("K", "Training shots, such as 1 or 1-5.")] = None,
     episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
+    validate_every: images.ValidateEvery = None,
+    validation_pictures: images.ValidationPictures = None,
     precision: images.Precision = None,
     compile: images.Compile = False,
     seed: Annotated[int | None, SEED] = None,
@@ -49,8 +51,13 @@ def reproduce(
 
     images.keep_freed_memory()
     stored = experiments.read_config(config) if config else experiments.Config()
-    recipe_seed = seed if "seed" in stored.recipe else None
-    changes = given(episodes=episodes, precision=precision, seed=recipe_seed)
+    changes = given(
+        episodes=episodes,
+        validate_every=validate_every,
+        validation_pictures=validation_pictures,
+        precision=precision,
+        seed=seed if "seed" in stored.recipe else None,
+    )
     options = given(
         budget=budget,
         datasets=dataset or None,

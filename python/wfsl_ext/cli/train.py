@@ -20,12 +20,8 @@ def train(
     episodes: Annotated[int | None, budget_option("N", "Training episodes.")] = None,
     ways: Annotated[int | None, budget_option("N", "Classes in an episode.")] = None,
     queries: Annotated[int | None, budget_option("N", "Queries per class.")] = None,
-    validate_every: Annotated[
-        int | None, budget_option("N", "Episodes per validation, or 0 for no validation.")
-    ] = None,
-    validation_pictures: Annotated[
-        int | None, option("N", "Validate on so many pictures of each class. Default: all.")
-    ] = None,
+    validate_every: images.ValidateEvery = None,
+    validation_pictures: images.ValidationPictures = None,
     learning_rate: Annotated[float | None, budget_option("RATE", "Adam's highest rate.")] = None,
     start_size: Annotated[
         float | None, budget_option("SHARE", "How large the first pictures are; 1 is full size.")
