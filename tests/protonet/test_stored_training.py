@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from torch import nn
 
-from wfsl_ext import experiments, protonet
+from wfsl_ext import InputError, experiments, protonet
 from wfsl_ext.data.images.cache import read_cache
 from wfsl_ext.experiments import job
 
@@ -74,15 +75,50 @@ def test_the_command_that_made_a_run_still_opens_it(stored, wfsl):
     status, _, notes = wfsl(*command)
     assert (status, "keeps the untuned recipe" in notes) == (0, True)
     assert (stored / "conv4" / "run.json").read_bytes() == before
+    assert json.loads(wfsl(*command, "--dry-run", "--json")[1])["recipe"]["sharpness"] is None
     assert wfsl(*command, "--seed", 1)[0] == 2
 
 
-def test_a_network_added_to_untuned_results_is_trained_as_they_were(stored):
+def recipes_after(stored, out, changes, **options):
+    """Runs a small grid of both backbones, and gives the recipes that trained them."""
     small = {"components": 4, "sweep": [2], "episodes": 20, "bound_tasks": 2, "test_shots": [1]}
-    grid = {"datasets": ["folder"], "size": 16, "training_shots": [1], "recipe": {"episodes": 2}}
+    grid = {"datasets": ["folder"], "size": 16, "training_shots": [1], "recipe": changes}
     config = experiments.Config(**grid, **small)
-    old, new = experiments.reproduce(config, stored / "pictures", stored / "results").outcomes
-    assert (new.backbone, new.run.protocol.recipe) == ("resnet7", old.run.protocol.recipe)
+    outcomes = experiments.reproduce(config, stored / "pictures", out, **options).outcomes
+    recipes = [outcome.run.protocol.recipe for outcome in outcomes]
+    assert [protonet.Recipe(**outcome.basis["recipe"]) for outcome in outcomes] == recipes
+    return [(recipe.sharpness, recipe.distort) for recipe in recipes]
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_network_added_to_untuned_results_is_trained_as_they_were(overwrite, stored):
+    found = recipes_after(stored, stored / "results", {"episodes": 2}, overwrite=overwrite)
+    assert found == [(None, 0.15)] * 2
+
+
+def test_a_grid_that_stopped_before_its_first_cell_keeps_its_recipe(stored):
+    shutil.copytree(stored / "resnet7", stored / "out" / "runs" / "folder-resnet7-1shot")
+    changes = {"episodes": 4, "validate_every": 2}
+    assert recipes_after(stored, stored / "out", changes) == [(None, 0.15)] * 2
+
+
+def test_the_tuned_recipe_replaces_an_untuned_run_only_when_told_to(stored):
+    shutil.copytree(stored / "conv4", stored / "out" / "runs" / "folder-conv4-1shot")
+    changes = {"episodes": 4, "validate_every": 2, "sharpness": 20}
+    with pytest.raises(InputError, match=r"holds a run with .*sharpness None, not 20"):
+        recipes_after(stored, stored / "out", changes)
+    assert recipes_after(stored, stored / "out", changes, overwrite=True) == [(20, 0)] * 2
+
+
+@pytest.mark.parametrize("distort", [0, 0.1])
+def test_an_untuned_run_with_its_own_distortion_reopens(distort, stored, data):
+    changes, folder = {"episodes": 2, "distort": distort}, stored / "runs" / "folder-conv4-1shot"
+    old = protonet.train(
+        data, "conv4", folder, protonet.recipe_for(data, sharpness=None, **changes)
+    )
+    again = protonet.train(data, "conv4", folder, protonet.recipe_for(data, **changes))
+    assert again.record == old.record
+    assert recipes_after(stored, stored, changes) == [(None, distort)] * 2
 
 
 @pytest.mark.parametrize("is_asked_for_anew", [False, True])

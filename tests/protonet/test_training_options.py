@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -117,6 +118,36 @@ def test_bfloat16_is_for_the_training_passes_alone(data, tmp_path):
     assert protonet.load_run(tmp_path, Watched()).model.weight.dtype == torch.float32
 
 
+@pytest.fixture
+def compile_with(monkeypatch):
+    """Sets the backend of `torch.compile`. The real one would take a minute."""
+    torch.compiler.reset()
+    real = torch.compile
+    yield lambda backend: monkeypatch.setattr(torch, "compile", partial(real, backend=backend))
+    torch.compiler.reset()
+
+
+def test_every_size_is_compiled_and_trains_alike(data, tmp_path, compile_with):
+    graphs = []
+    compile_with(lambda graph, _: graphs.append(graph) or graph)
+    recipe = protonet.recipe_for(data, episodes=10, start_size=0.3)
+    plain = protonet.train(data, "conv4", tmp_path / "plain", recipe, device="cpu").record
+    with torch._dynamo.config.patch(cache_size_limit=1):
+        compiled = protonet.train(
+            data, "conv4", tmp_path, recipe, device="cpu", compile=True
+        ).record
+    assert (len(graphs), compiled.weights_sha256) == (3, plain.weights_sha256)
+
+
+def test_a_compiler_that_fails_gets_one_message(train, compile_with):
+    def backend(*_):
+        raise OSError("no compiler")
+
+    compile_with(backend)
+    status, _, message = train("--episodes", 1, "--compile")
+    assert (status, message.count("\n"), "leave out --compile" in message) == (2, 1, True)
+
+
 def test_a_log_gets_lines_with_the_time_left(train, monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     notes = train("--episodes", 3)[2]
@@ -157,6 +188,11 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(train, steady, tmp_pat
     assert plan() == [0, 0, 0]
     status, _, message = train("--episodes", 11, "--dry-run")
     assert (status, "holds a finished run" in message) == (2, True)
+
+
+def test_a_dry_run_refuses_a_file_for_its_folder(train, tmp_path):
+    (tmp_path / "run").touch()
+    assert "is a file, and a run needs a folder" in train("--dry-run")[2]
 
 
 def test_a_dry_run_divides_the_episodes_among_the_ranks(train, steady, monkeypatch):

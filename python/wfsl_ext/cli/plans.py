@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     import torch
 
     from wfsl_ext.experiments.estimate import NetworkEstimate
-    from wfsl_ext.protonet import Recipe
     from wfsl_ext.protonet.estimate import TrainingEstimate
 
 
@@ -22,9 +21,10 @@ def total_in_words(seconds: float, device: "torch.device") -> str:
     return f"About {duration_in_words(seconds)} in all, on {where}. Nothing was trained."
 
 
-def training_plan(recipe: "Recipe", size: int, estimate: "TrainingEstimate") -> list[str]:
+def training_plan(estimate: "TrainingEstimate", size: int) -> list[str]:
     from wfsl_ext.protonet.recipe import shots_in_words
 
+    recipe = estimate.recipe
     first = recipe.size_at(0, size)
     sizes = f"{size} pixels" if first == size else f"{first} pixels, growing to {size}"
     validation = f"{estimate.validations:,}, in {duration_in_words(estimate.validation_seconds)}"

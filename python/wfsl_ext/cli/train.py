@@ -82,10 +82,13 @@ def train(
             task = found, backbone, out, recipe, chosen, progress
             left = estimate_training(*task, ranks=ranks.size, overwrite=overwrite, compile=compile)
             if as_json:
-                plan = {"recipe": recipe.model_dump(), **left._asdict(), "seconds": left.seconds}
+                plan = left._asdict() | {
+                    "recipe": left.recipe.model_dump(),
+                    "seconds": left.seconds,
+                }
                 print(json.dumps(plan, indent=1))
             else:
-                lines = plans.training_plan(recipe, found.size, left)
+                lines = plans.training_plan(left, found.size)
                 print(*lines, plans.total_in_words(left.seconds, chosen), sep="\n")
         return
     with process_group(chosen) as ranks:

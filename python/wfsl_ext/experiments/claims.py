@@ -79,7 +79,7 @@ def _sweep_interval(outcome: Outcome, point: SweepPoint) -> Interval:
 
 def _choice_of_components(results: Results) -> Claim:
     """The paper chose its count by a sweep, so it held if no other count is clearly better."""
-    statement = f"{PAPER_COMPONENTS} components are as good as any other number"
+    statement = f"No other number is clearly better than {PAPER_COMPONENTS} components"
     gaps, best_counts, behind = [], set(), 0
     for outcome in results.outcomes:
         sweep = outcome.spectrum.sweep if outcome.spectrum else []

@@ -22,7 +22,7 @@ from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
 from wfsl_ext.protonet.episodes import queries_left, require_recipe
 from wfsl_ext.protonet.projection import fit_batches
-from wfsl_ext.protonet.recipe import Recipe, before_tuning, recipe_for, shots_in_words
+from wfsl_ext.protonet.recipe import UNTUNED, Recipe, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
 from wfsl_ext.protonet.training import stored_recipe, train
 
@@ -43,6 +43,10 @@ def read_outcome(path: Path) -> Outcome:
     if len(outcomes) != 1:
         raise InputError(f"{path}: must hold one network, and holds {len(outcomes)}")
     return outcomes[0]
+
+
+def _apart_from_shots(recipe: dict[str, Any]) -> dict[str, Any]:
+    return {**recipe, **dict.fromkeys(_DECIDED_BY_SHOTS)}
 
 
 def _basis_of(outcome: Outcome) -> dict[str, Any]:
@@ -70,20 +74,21 @@ class Job:
 
     @cached_property
     def recipe(self) -> Recipe:
-        """A data set's networks are compared, so where some are untuned the others are too."""
+        """A data set's networks are compared, so if release 0.1 began them, its recipe stays."""
         _, backbone, shots = self.training
+        made = partial(recipe_for, self.data, self.config.budget, shots=shots, backbone=backbone)
         changes = {"seed": self.config.seed, **self.config.recipe}
-        recipe = recipe_for(
-            self.data, self.config.budget, shots=shots, backbone=backbone, **changes
-        )
-        is_untuned = any(stored.sharpness is None for stored in self._stored_recipes())
-        return before_tuning(recipe) if is_untuned and not self.overwrite else recipe
+        recipe, untuned = made(**changes), made(**UNTUNED | changes)
+        if recipe.sharpness is None:
+            return recipe
+        stored = (_apart_from_shots(each.model_dump()) for each in self._stored_recipes())
+        return untuned if _apart_from_shots(untuned.model_dump()) in stored else recipe
 
     def _stored_recipes(self) -> Iterator[Recipe]:
-        if own := stored_recipe(self.run_folder):
-            yield own
+        prefix = f"{self.training.dataset}-"
+        yield from filter(None, map(stored_recipe, (self.out / RUNS).glob(f"{prefix}*")))
         for path in cell_files(self.out):
-            if path.name.startswith(f"{self.training.dataset}-"):
+            if path.name.startswith(prefix):
                 with contextlib.suppress(InputError):  # Whatever needs the file reports that.
                     yield read_outcome(path).run.protocol.recipe
 
@@ -116,7 +121,7 @@ class Job:
         """One data set's networks are compared, so they may differ only in what shots decide."""
 
         def common(basis: dict[str, Any]) -> dict[str, Any]:
-            return {**basis, "recipe": {**basis["recipe"], **dict.fromkeys(_DECIDED_BY_SHOTS)}}
+            return {**basis, "recipe": _apart_from_shots(basis["recipe"])}
 
         try:
             stored = _basis_of(other)
@@ -180,6 +185,17 @@ class Job:
                 raise
             return start(overwrite=True)
 
+    def _train(self, **how: Any) -> Run:
+        task = self.data, self.training.backbone, self.run_folder, self.recipe
+        run = train(*task, distributed=False, **how)
+        # `train` also takes an earlier form of the recipe, which the cells would then misstate.
+        if found := differences(run.record.protocol.recipe.model_dump(), self.recipe.model_dump()):
+            raise OtherRunError(
+                f"{self.run_folder}: holds a run with {found}; choose another folder, or pass "
+                f"{keyword('overwrite', True)}"
+            )
+        return run
+
     def _new_outcome(self, run: Run, command: str) -> Outcome:
         data = self.data
         return Outcome(
@@ -196,9 +212,8 @@ class Job:
     def run(self, device: torch.device, command: str, progress: Progress, compile: bool) -> None:
         outcome = self._stored()
         if self._missing_cells(outcome):
-            what = self.data, self.training.backbone, self.run_folder, self.recipe
-            start = partial(train, *what, device=device, distributed=False, progress=progress)
-            run = self.anew_if_allowed(partial(start, compile=compile))
+            how = {"device": device, "progress": progress, "compile": compile}
+            run = self.anew_if_allowed(partial(self._train, **how))
         else:  # To renew cells must never start a training.
             run = load_run(self.run_folder, device=device)
         # Cells from other weights must not sit beside new ones as if paired.

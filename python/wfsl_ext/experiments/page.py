@@ -68,6 +68,12 @@ _ALPHABETS = """\
 The new-class floor uses one rotation of each character. Characters of one alphabet are not quite
 independent, so it may be somewhat too high for new alphabets."""
 
+_SUPERCLASSES = """\
+The test classes come from a few superclasses. They are not quite independent, so the new-class
+floor may be somewhat too high for new superclasses."""
+
+_DEPENDENCE = {"omniglot": _ALPHABETS, "cifar-fs": _SUPERCLASSES, "tieredimagenet": _SUPERCLASSES}
+
 _UNUSUAL = "† The data is not of the published size, so this cannot be compared with the paper."
 
 
@@ -210,7 +216,7 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         f"{first.ways}-way. Accuracy is over {first.episodes:,} episodes. The bounds are over "
         f"{first.bounds.tasks:,} tasks, with {first.bounds.held_out} held-out queries and "
         f"{first.bounds.points} points per class.",
-        *([_ALPHABETS] if KINDS[dataset].strokes else []),
+        *([_DEPENDENCE[dataset]] if dataset in _DEPENDENCE else []),
         f"![Accuracy and bounds against test shots](shots-{dataset}-{backbone}.png)",
         _table(header, (_cell_line(o, cell) for o in outcomes for cell in o.cells)),
     ]
@@ -254,12 +260,21 @@ def _hardware(machine: dict[str, Any]) -> str:
     return f"{name}, {threads} thread{'s' * (threads > 1)}" if machine["device"] == "cpu" else name
 
 
+def _budget(outcome: Outcome) -> str:
+    recipe, notes = outcome.run.protocol.recipe, [outcome.budget]
+    if outcome.budget == "quick" and not KINDS[outcome.dataset].strokes and not recipe.sharpness:
+        notes.append("untuned")
+    if recipe.precision != "float32":
+        notes.append(recipe.precision)
+    return ", ".join(notes)
+
+
 def _run_line(outcome: Outcome) -> list[object]:
     run, recipe = outcome.run, outcome.run.protocol.recipe
     return [
         network_name(outcome.dataset, outcome.backbone),
         outcome.training_shots,
-        outcome.budget,
+        _budget(outcome),
         f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}",
         f"{run.best.episodes:,}",
         _duration(run.seconds),
@@ -279,9 +294,9 @@ def _provenance(results: Results) -> list[str]:
         "## How it was run",
         *(["\n".join(["```sh", *commands, "```"])] if commands else []),
         _table(header, map(_run_line, results.outcomes)),
-        "The time is by the wall clock, with validation. The last two columns give the releases\n"
-        "that trained the weights. [results.json](results.json) has each whole protocol, and\n"
-        "[results.csv](results.csv) has every cell.",
+        "The time is by the wall clock, with any validation. The last two columns give the\n"
+        "releases that trained the weights. [results.json](results.json) has each whole protocol,\n"
+        "and [results.csv](results.csv) has every cell.",
     ]
 
 

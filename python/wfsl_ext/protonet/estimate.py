@@ -18,6 +18,7 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.embedding import batch_size, embed_rows
 from wfsl_ext.protonet.ranks import Ranks
 from wfsl_ext.protonet.recipe import Recipe
+from wfsl_ext.protonet.run import read_record
 from wfsl_ext.protonet.trainer import Trainer
 from wfsl_ext.protonet.training import own_threads_and_seeds, protocol_of, starting_point
 from wfsl_ext.protonet.validation import Validation
@@ -27,6 +28,7 @@ _CALLS_TO_WARM_UP = {"cpu": 1, "cuda": 3}  # A GPU's third step captures its gra
 
 
 class TrainingEstimate(NamedTuple):
+    recipe: Recipe  # A run that is resumed keeps its own.
     episodes: int  # These two are what is left.
     validations: int
     training_seconds: float
@@ -89,11 +91,11 @@ def _timed(trainer: Trainer, ranks: int, progress: Progress) -> TrainingEstimate
             seconds += pace.start + steps[size] * pace.each
             task.advance()
     if not trainer.validation or not firsts:
-        return TrainingEstimate(len(firsts) * ranks, 0, seconds, 0)
+        return TrainingEstimate(recipe, len(firsts) * ranks, 0, seconds, 0)
     every = recipe.validate_every
     validations = min(len(firsts), -(-recipe.episodes // every) - done // every)
     each = _validation_seconds(trainer.model, trainer.validation, trainer.device)
-    return TrainingEstimate(len(firsts) * ranks, validations, seconds, validations * each)
+    return TrainingEstimate(recipe, len(firsts) * ranks, validations, seconds, validations * each)
 
 
 def estimate_training(
@@ -113,7 +115,7 @@ def estimate_training(
     protocol = protocol_of(data, model, backbone, recipe, Ranks(size=ranks))
     checkpoint = starting_point(folder, protocol, overwrite)
     if checkpoint is None:
-        return TrainingEstimate(0, 0, 0, 0)
+        return TrainingEstimate(read_record(folder).protocol.recipe, 0, 0, 0, 0)
     with own_threads_and_seeds(device, checkpoint.state.threads):
         trainer = Trainer(model, data, checkpoint, folder, device, Ranks(), compile)
         return _timed(trainer, ranks, progress)

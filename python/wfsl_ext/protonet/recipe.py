@@ -16,7 +16,7 @@ _GROWING_SHARE = 0.95
 # The colour recipe's settings that were tuned on miniImageNet's validation classes, and what
 # release 0.1 had in their place.
 _TUNED = {"sharpness": 20.0, "distort": 0.0, "start_size": 0.4}
-_UNTUNED = {"sharpness": None, "distort": 0.15, "start_size": 1.0}
+UNTUNED: dict[str, Any] = {"sharpness": None, "distort": 0.15, "start_size": 1.0}
 _LEAST_SIZE_TO_GROW = 64
 
 
@@ -131,12 +131,17 @@ def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any
     return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, **_TUNED}
 
 
-def before_tuning(recipe: Recipe) -> Recipe:
-    """What the same command gave in release 0.1, so that it still resumes or reopens its run."""
-    if recipe.sharpness != _TUNED["sharpness"]:
-        return recipe
-    tuned = [name for name, value in _TUNED.items() if getattr(recipe, name) == value]
-    return recipe.model_copy(update={name: _UNTUNED[name] for name in tuned})
+def earlier_forms(recipe: Recipe) -> list[Recipe]:
+    """What the same command may have given in release 0.1, whose runs must still resume."""
+    if recipe.sharpness != _TUNED["sharpness"] or recipe.start_size not in (
+        _TUNED["start_size"],
+        1,
+    ):
+        return []
+    # A distortion that has the tuned value may be the user's own choice, or the default.
+    untuned = [{**UNTUNED, "distort": recipe.distort}]
+    untuned += [UNTUNED] if recipe.distort == _TUNED["distort"] else []
+    return [recipe.model_copy(update=changes) for changes in untuned]
 
 
 def recipe_for(

@@ -1,7 +1,9 @@
 """The training loop."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
@@ -26,6 +29,20 @@ SECONDS_BETWEEN_CHECKPOINTS = 30.0
 
 # Reading a loss makes the host wait for the GPU, and then the GPU for the host.
 _LOSSES_A_GPU_READS_AT_ONCE = 50
+_MOST_COMPILED_SHAPES = 128
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    from torch._dynamo import config, exc
+
+    try:
+        # By default torch stops compiling after eight shapes, and one grid meets more.
+        with config.patch(cache_size_limit=_MOST_COMPILED_SHAPES):
+            yield
+    except exc.BackendCompilerFailed as error:
+        cause, option = str(error).partition("\n")[0], keyword("compile", True)
+        raise InputError(f"torch.compile failed ({cause:.200}); leave out {option}") from error
 
 
 class Trainer:
@@ -55,6 +72,7 @@ class Trainer:
         network, is_built_in = model.to(device).train(), protocol.backbone in BACKBONES
         if ranks.size > 1:
             network = DistributedDataParallel(network, find_unused_parameters=not is_built_in)
+        self._around_a_step = _compiling if compile else contextlib.nullcontext
         if compile:
             network = cast(nn.Module, torch.compile(network, dynamic=False))
         can_replay = device.type == "cuda" and is_built_in and ranks.size == 1
@@ -65,7 +83,8 @@ class Trainer:
     def update(self, first: int) -> Tensor:
         """One episode on each rank, and one update by their mean gradient. Gives the loss."""
         episode = draw_episode(self.train, self.recipe, first + self.ranks.rank, self.device)
-        return self.updates.step(episode, self.recipe.rate_at(first))
+        with self._around_a_step():
+            return self.updates.step(episode, self.recipe.rate_at(first))
 
     def _step(self) -> None:
         self._unread_losses.append(self.update(self.state.episodes))

@@ -21,7 +21,7 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
 from wfsl_ext.protonet.episodes import require_recipe, scored_ways
 from wfsl_ext.protonet.ranks import Ranks, choose_device
-from wfsl_ext.protonet.recipe import Recipe, before_tuning, recipe_for
+from wfsl_ext.protonet.recipe import Recipe, earlier_forms, recipe_for
 from wfsl_ext.protonet.run import (
     CHECKPOINT,
     RECORD,
@@ -73,7 +73,8 @@ def protocol_of(
 
 
 def _is_same(stored: Protocol, wanted: Protocol) -> bool:
-    return stored in (wanted, wanted.model_copy(update={"recipe": before_tuning(wanted.recipe)}))
+    recipes = wanted.recipe, *earlier_forms(wanted.recipe)
+    return any(stored == wanted.model_copy(update={"recipe": recipe}) for recipe in recipes)
 
 
 def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) -> None:
@@ -87,6 +88,8 @@ def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) 
 
 def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpoint | None:
     """None if the run is already finished."""
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file, and a run needs a folder")
     if not overwrite:
         # Beside a finished run, a checkpoint is what its overwriting had reached.
         path = folder / CHECKPOINT

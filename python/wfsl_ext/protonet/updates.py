@@ -1,5 +1,6 @@
 """One update of the weights: run op by op, or replayed as a CUDA graph."""
 
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -68,14 +69,22 @@ class ReplayedUpdates(Updates):
         self._device = next(network.parameters()).device
         rate = torch.zeros((), device=self._device)
         super().__init__(network, recipe, moments, lr=rate, fused=True, capturable=True)
-        self._stream, self._memory = torch.cuda.Stream(self._device), torch.cuda.graph_pool_handle()
-        self._captured: dict[tuple[int, ...], _Captured] = {}
-        self._times_met: Counter[tuple[int, ...]] = Counter()
+        self._stream = torch.cuda.Stream(self._device)
+        self._forget_graphs(torch.Size())
+
+    def _forget_graphs(self, shape: torch.Size) -> None:
+        """Pictures only grow, so the memory of an earlier shape's graphs can be given back."""
+        torch.cuda.synchronize(self._device)
+        self.optimizer.zero_grad()
+        self._shape, self._memory = shape, torch.cuda.graph_pool_handle()
+        self._captured: dict[int, _Captured] = {}  # These two are by the count of shots.
+        self._times_met: Counter[int] = Counter()
 
     def _warm_up(self, episode: Episode) -> Tensor:
         """A real update, on the stream that will be captured."""
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable")
             loss = self._update(episode.images, episode.shots)
         self._stream.synchronize()
         return loss
@@ -87,15 +96,17 @@ class ReplayedUpdates(Updates):
             return _Captured(graph, images, self._update(images, episode.shots))
 
     def step(self, episode: Episode, rate: float) -> Tensor:
-        kind = (*episode.images.shape, episode.shots)
-        self._times_met[kind] += 1
+        if episode.images.shape != self._shape:
+            self._forget_graphs(episode.images.shape)
+        shots = episode.shots
+        self._times_met[shots] += 1
         with torch.cuda.device(self._device):
             self.optimizer.param_groups[0]["lr"].fill_(rate)
-            if self._times_met[kind] <= _STEPS_BEFORE_CAPTURE:
+            if self._times_met[shots] <= _STEPS_BEFORE_CAPTURE:
                 return self._warm_up(episode)
-            if kind not in self._captured:
-                self._captured[kind] = self._capture(episode)
-            graph, images, loss = self._captured[kind]
+            if shots not in self._captured:
+                self._captured[shots] = self._capture(episode)
+            graph, images, loss = self._captured[shots]
             images.copy_(episode.images)
             graph.replay()
             return loss.clone()
