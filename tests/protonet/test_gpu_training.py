@@ -26,7 +26,9 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def exact_convolutions():
+def graphs_alone(monkeypatch):
+    """`compile=True` then only captures graphs, of convolutions that repeat bit for bit."""
+    monkeypatch.setattr(torch, "compile", lambda network, **_: network)
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         yield
 
@@ -35,7 +37,7 @@ def losses_of(data, backbone, folder, **options):
     """Two sizes and two counts of shots make four graphs, each replayed many times."""
     settings = {"episodes": 60, "validate_every": 10, "start_size": 0.5, "learning_rate": 1e-5}
     recipe = protonet.recipe_for(data, shots="1-2", **settings)
-    record = protonet.train(data, backbone, folder, recipe, **options).record
+    record = protonet.train(data, backbone, folder, recipe, compile=True, **options).record
     return [score.loss for score in record.history]
 
 
@@ -49,15 +51,22 @@ def test_held_pictures_are_the_splits_own(tmp_path):
 
 @needs_a_gpu
 @pytest.mark.parametrize("backbone", BACKBONES)
-def test_graphs_train_as_single_ops_do(backbone, data, tmp_path, monkeypatch, exact_convolutions):
+def test_graphs_train_as_single_ops_do(backbone, data, tmp_path, monkeypatch, graphs_alone):
     replayed = losses_of(data, backbone, tmp_path / "replayed")
     monkeypatch.setattr(trainer, "ReplayedUpdates", Updates)
     assert replayed == pytest.approx(losses_of(data, backbone, tmp_path / "single"), 0.02, 1e-4)
 
 
 @needs_a_gpu
+def test_a_compiled_network_learns_in_bfloat16(data, tmp_path):
+    recipe = protonet.recipe_for(data, episodes=40, validate_every=20, precision="bfloat16")
+    first, last = protonet.train(data, "conv4", tmp_path, recipe, compile=True).record.history
+    assert last.loss < first.loss / 2
+
+
+@needs_a_gpu
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cuda"), ("cpu", "cuda"), ("cuda", "cpu")])
-def test_a_run_resumes_on_any_device(first, then, data, tmp_path, monkeypatch, exact_convolutions):
+def test_a_run_resumes_on_any_device(first, then, data, tmp_path, monkeypatch, graphs_alone):
     def save_and_stop(self, save=trainer.Trainer._save):
         save(self)
         if self.state.episodes == 30:

@@ -28,11 +28,9 @@ ValidateEvery = Annotated[
 ValidationPictures = Annotated[
     int | None, option("N", "Validate on so many pictures of each class. Default: all.")
 ]
-Precision = Annotated[
-    str | None, option("TYPE", "Train in float32 (the default) or bfloat16, which pays on a GPU.")
-]
+Precision = Annotated[str | None, option("TYPE", "Train in float32 (the default) or bfloat16.")]
 Compile = Annotated[
-    bool, typer.Option("--compile", help="Train through torch.compile, which pays on a GPU.")
+    bool, typer.Option("--compile", help="Train through torch.compile and, on a GPU, CUDA graphs.")
 ]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Time a few steps, and print the plan and its duration.")

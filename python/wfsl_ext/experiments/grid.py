@@ -136,7 +136,7 @@ def reproduce(
         overwrite: replace the runs and cells that were made with other settings.
         command: a command line to record with the results.
         progress: `Progress(shown=True)` reports on standard error.
-        compile: train through `torch.compile`, which pays on a GPU.
+        compile: as in `protonet.train`.
 
     Returns:
         The `Results` of every cell in `out`. They are also written there, as `results.json`,

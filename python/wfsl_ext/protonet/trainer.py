@@ -75,7 +75,7 @@ class Trainer:
         self._around_a_step = _compiling if compile else contextlib.nullcontext
         if compile:
             network = cast(nn.Module, torch.compile(network, dynamic=False))
-        can_replay = device.type == "cuda" and is_built_in and ranks.size == 1
+        can_replay = compile and device.type == "cuda" and is_built_in and ranks.size == 1
         kind = ReplayedUpdates if can_replay else Updates
         self.updates = kind(network, self.recipe, checkpoint.optimizer)
         self._unread_losses: list[Tensor] = []

@@ -176,7 +176,8 @@ def train(
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
         progress: `Progress(shown=True)` reports on standard error.
-        compile: train the backbone through `torch.compile`, which pays on a GPU.
+        compile: train the backbone through `torch.compile`. On one GPU, each step of a built-in
+            backbone is then also replayed as a CUDA graph.
 
     Returns:
         A `Run`, with the trained model and the record of its training. Both are saved in `out`.

@@ -60,10 +60,7 @@ class _Captured(NamedTuple):
 
 
 class ReplayedUpdates(Updates):
-    """For a network on one GPU that draws no random numbers and always runs the same ops.
-
-    Launching a small network's kernels one by one takes longer than running them.
-    """
+    """For a network on one GPU that draws no random numbers and always runs the same ops."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, moments: dict[int, Any]) -> None:
         self._device = next(network.parameters()).device
