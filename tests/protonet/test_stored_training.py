@@ -17,8 +17,9 @@ from wfsl_ext.experiments import job
 
 @pytest.fixture
 def stored(tmp_path):
-    with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / "training-v1.zip") as archive:
-        archive.extractall(tmp_path)
+    for name in ("training-v1.zip", "training-v2.zip"):
+        with zipfile.ZipFile(Path(__file__).parents[1] / "stored" / name) as archive:
+            archive.extractall(tmp_path)
     return tmp_path
 
 
@@ -147,6 +148,19 @@ def test_results_pickled_before_they_had_a_tight_bound(stored):
         for point in outcome.spectrum.sweep:
             vars(point).pop("episode_interval", None)
     assert pickle.loads(pickle.dumps(earlier)) == results
+
+
+def test_a_run_and_a_checkpoint_of_version_2(stored, data):
+    finished, unfinished = stored / "v2" / "unvalidated", stored / "v2" / "unfinished"
+    run = protonet.load_run(finished, nn.Conv2d(3, 2, 4, 4))
+    assert_holds_all_of(run.record, finished / "run.json")
+    changes = {"validate_every": 2, "validation_pictures": 2}
+    recipe = run.record.protocol.recipe.model_copy(update=changes)
+    resumed = protonet.train(data, nn.Conv2d(3, 2, 4, 4), unfinished, recipe, device="cpu")
+    assert [score.episodes for score in resumed.record.history] == [2, 4]
+    for found, folder in (run, finished), (resumed, unfinished):
+        expected = np.load(folder / "expected.npy")
+        assert found.model.weight.detach().numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def test_results_and_their_cells(stored, monkeypatch):
