@@ -136,3 +136,14 @@ def test_the_published_results_open_and_are_written_again(tmp_path):
     results = experiments.load_results(TESTS.parent / "docs" / "results")
     publish(results, tmp_path)
     assert experiments.load_results(tmp_path) == results
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(0.1, "held"), (-0.1, "depends on the data set")])
+def test_data_sets_that_disagree_are_not_outvoted(gain, expected):
+    results = results_on("omniglot", "miniimagenet", "cifar-fs")
+    for outcome, cell in results.cells():
+        change = gain if outcome.dataset == "omniglot" else 0.1
+        cell.accuracy = 0.5 + change * (cell.model == "pca")
+        cell.episode_interval = (cell.accuracy - 0.01, cell.accuracy + 0.01)
+    overall = to_markdown(results).partition("###")[0]
+    assert f"| PCA helps | {expected} |" in overall

@@ -163,7 +163,14 @@ def _training_pictures(results: Results) -> list[str]:
 
 def _claims(results: Results) -> list[str]:
     header, by_dataset = ("claim", "verdict", "evidence"), judge_by_dataset(results)
-    parts = ["## Which claims held", _table(header, judge_claims(results)), _CLAIMS]
+    verdicts = {claim[:2] for claims in by_dataset.values() for claim in claims}
+    overall = (
+        claim._replace(verdict="depends on the data set")
+        if {(claim.statement, "held"), (claim.statement, "did not hold")} <= verdicts
+        else claim
+        for claim in judge_claims(results)
+    )
+    parts = ["## Which claims held", _table(header, overall), _CLAIMS]
     parts += _training_pictures(results)
     if len(by_dataset) > 1:
         for name, claims in by_dataset.items():
