@@ -55,7 +55,7 @@ def test_every_name_that_is_spelled_is_both_an_argument_and_a_flag():
         and isinstance(node.args[0], ast.Constant)
     }
     functions = load_embeddings, Choices, build_report, experiments.reproduce
-    functions += (protonet.open_dataset,)
+    functions += protonet.open_dataset, protonet.Recipe
     classifier = wfsl_ext.PrototypeClassifier
     functions += classifier, classifier.predict_set, classifier.suggest, classifier.certify
     commands = typer.main.get_command(app).commands.values()
