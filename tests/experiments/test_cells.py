@@ -87,6 +87,16 @@ def test_the_floor_counts_each_stored_class_once(dataset, ways):
     cell = measure_cell(embeddings, split, "protonet", 1, CONFIG)
     assert len(expected.classes) == 60
     assert 0 < cell.new_class_floor == expected.new_class_floor() < cell.accuracy
+    assert not cell.has_repeats
+
+
+@pytest.mark.parametrize("dataset", ["cifar-fs", "omniglot"])
+@pytest.mark.parametrize("copy", [1, 60], ids=["in another class", "in its class"])
+def test_a_floor_from_repeated_pictures_is_marked(dataset, copy):
+    embeddings, split = embedded(dataset, 60, 4)
+    embeddings[copy] = embeddings[0]
+    with pytest.warns(wfsl_ext.EvidenceWarning):
+        assert measure_cell(embeddings, split, "protonet", 1, CONFIG).has_repeats
 
 
 def test_fewer_characters_than_ways_give_no_floor():

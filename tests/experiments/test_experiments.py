@@ -209,7 +209,7 @@ def edit_cells(tmp_path, change):
 def as_version_1(stored, outcome):
     stored["version"] = 1
     for cell in outcome["cells"]:
-        del cell["new_class_floor"]
+        del cell["new_class_floor"], cell["has_repeats"]
         for name in ("tight_bound", "tight_draws", "directional_cdnv"):
             del cell["bounds"][name]
 

@@ -132,6 +132,15 @@ def test_it_says_whether_the_models_saw_equally_many_pictures(more_ways):
     assert ("changes with its shots" in page) == bool(more_ways)
 
 
+def test_only_a_floor_from_repeated_pictures_gets_the_footnote():
+    results = results_on("miniimagenet")
+    assert "‡" not in to_markdown(results)
+    results.outcomes[0].cells[1].has_repeats = True
+    page = to_markdown(results)
+    marks = [floor.endswith("‡") for floor in column(page, "new-class floor")]
+    assert (marks, "\n‡ Some test pictures" in page) == ([False, True, False, False], True)
+
+
 def test_the_published_results_open_and_are_written_again(tmp_path):
     results = experiments.load_results(TESTS.parent / "docs" / "results")
     publish(results, tmp_path)

@@ -142,7 +142,7 @@ def test_results_pickled_before_they_had_a_tight_bound(stored):
     results = experiments.load_results(stored / "results")
     earlier = results.model_copy(deep=True)
     for outcome, cell in earlier.cells():
-        del vars(cell)["new_class_floor"]
+        del vars(cell)["new_class_floor"], vars(cell)["has_repeats"]
         for name in ("tight_bound", "tight_draws", "directional_cdnv"):
             del vars(cell.bounds)[name]
         for point in outcome.spectrum.sweep:

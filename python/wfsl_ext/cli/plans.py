@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 def total_in_words(seconds: float, device: "torch.device") -> str:
     from wfsl_ext.protonet import hardware
 
-    machine = hardware.describe(device)
-    threads = f" at {machine['threads']} thread{'s' * (machine['threads'] > 1)}"
-    where = machine["hardware"] + (threads if device.type == "cpu" else "")
+    where = hardware.in_words(hardware.describe(device))
     return f"About {duration_in_words(seconds)} in all, on {where}. Nothing was trained."
 
 

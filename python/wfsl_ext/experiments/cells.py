@@ -19,15 +19,15 @@ def tasks_for(embeddings: Tensor, split: ImageSplit, config: Config) -> Tasks:
     return Tasks(embeddings, split.members, scored_ways(split), config.bound_tasks, config.seed)
 
 
-def _new_class_floor(
+def _of_independent_classes(
     result: Evaluation, embeddings: Tensor, split: ImageSplit, shots: int, config: Config
-) -> float:
+) -> Evaluation | None:
     """The four turns of a character are one draw, so there the unturned ones are scored alone."""
     if split.views == 1:
-        return result.new_class_floor()
+        return result
     ways, unturned = scored_ways(split), len(split) // split.views
     if len(split.stored.classes) < ways:  # Not one task of independent classes.
-        return 0.0
+        return None
     return evaluate(
         embeddings[:unturned],
         split.targets[:unturned],
@@ -36,7 +36,7 @@ def _new_class_floor(
         queries=queries_left(split, shots),
         episodes=config.episodes,
         seed=config.seed,
-    ).new_class_floor()
+    )
 
 
 def measure_cell(
@@ -53,6 +53,7 @@ def measure_cell(
     # The four turns of a character are not four independent classes.
     families = len(split.stored.classes)
     by_family = result.episode_accuracy, result._drawn % families, families, ways * queries
+    independent = _of_independent_classes(result, embeddings, split, shots, config)
     return Cell(
         model=model,
         test_shots=shots,
@@ -64,7 +65,8 @@ def measure_cell(
         episode_interval=result.episode_interval,
         class_interval=result.class_interval and family_interval(*by_family),
         bounds=measure_bounds(tasks or tasks_for(embeddings, split, config), shots),
-        new_class_floor=_new_class_floor(result, embeddings, split, shots, config),
+        new_class_floor=independent.new_class_floor() if independent else 0.0,
+        has_repeats=bool(independent and independent._repeats),
     )
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 from wfsl_ext.analysis.baselines import CDNV_LEAST_SHOTS
 from wfsl_ext.analysis.evaluation.intervals import Interval
@@ -20,6 +19,7 @@ from wfsl_ext.experiments.results import (
     model_name,
     network_name,
 )
+from wfsl_ext.protonet import hardware
 
 _NOT_RUN, _NOT_MEASURED = "not run", "not measured"
 
@@ -73,6 +73,9 @@ The test classes come from a few superclasses. They are not quite independent, s
 floor may be somewhat too high for new superclasses."""
 
 _DEPENDENCE = {"omniglot": _ALPHABETS, "cifar-fs": _SUPERCLASSES, "tieredimagenet": _SUPERCLASSES}
+
+_REPEATS = """\
+‡ Some test pictures have equal embeddings. If they are copies, this floor may be too high."""
 
 _UNUSUAL = "† The data is not of the published size, so this cannot be compared with the paper."
 
@@ -201,7 +204,7 @@ def _cell_line(outcome: Outcome, cell: Cell) -> list[object]:
         _accuracy(outcome, pca, cell.test_shots),
         _span(cell.episode_interval),
         _span(cell.class_interval),
-        _floor(cell.new_class_floor),
+        _floor(cell.new_class_floor) + "‡" * cell.has_repeats,
         f"{100 * bounds.redrawn_accuracy:.2f}",
         *map(_floor, (bounds.tight_bound, bounds.bound, bounds.pairwise)),
         "n/a" if has_too_few_shots else _floor(bounds.directional_cdnv),
@@ -218,6 +221,7 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         *("VC", "Eq. 26, measured", "Eq. 26, paper's constants"),
     )
     first = outcomes[0].cells[0]
+    has_repeats = any(cell.has_repeats for outcome in outcomes for cell in outcome.cells)
     return [
         f"### {network_name(dataset, backbone)}",
         f"{first.ways}-way. Accuracy is over {first.episodes:,} episodes. The bounds are over "
@@ -226,6 +230,7 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         *([_DEPENDENCE[dataset]] if dataset in _DEPENDENCE else []),
         f"![Accuracy and bounds against test shots](shots-{dataset}-{backbone}.png)",
         _table(header, (_cell_line(o, cell) for o in outcomes for cell in o.cells)),
+        *([_REPEATS] if has_repeats else []),
     ]
 
 
@@ -262,11 +267,6 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 59.5 else f"{seconds / 60:.1f} min"
 
 
-def _hardware(machine: dict[str, Any]) -> str:
-    name, threads = str(machine["hardware"]), machine["threads"]
-    return f"{name}, {threads} thread{'s' * (threads > 1)}" if machine["device"] == "cpu" else name
-
-
 def _budget(outcome: Outcome) -> str:
     recipe, notes = outcome.run.protocol.recipe, [outcome.budget]
     if outcome.budget == "quick" and not KINDS[outcome.dataset].strokes and not recipe.sharpness:
@@ -285,7 +285,7 @@ def _run_line(outcome: Outcome) -> list[object]:
         f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}",
         f"{run.best.episodes:,}",
         _duration(run.seconds),
-        _hardware(run.machine),
+        hardware.in_words(run.machine),
         run.machine["wfsl_ext"],
         run.machine["torch"],
     ]

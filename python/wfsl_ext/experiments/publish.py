@@ -15,7 +15,8 @@ def _flat(outcome: Outcome, cell: Cell) -> dict[str, Any]:
         include={"dataset", "backbone", "training_shots", "budget", "standard"}
     )
     fields = cell.model_dump(exclude={"bounds"}) | cell.bounds.model_dump()
-    fields["new_class_floor"] = fields.pop("new_class_floor")  # Older columns keep their places.
+    for name in ("new_class_floor", "has_repeats"):  # Older columns keep their places.
+        fields[name] = fields.pop(name)
     for name, value in fields.items():
         if name.endswith("_interval"):
             row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)

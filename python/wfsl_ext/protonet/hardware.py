@@ -24,3 +24,9 @@ def describe(device: torch.device) -> dict[str, Any]:
         "torch": str(torch.__version__),
         "wfsl_ext": wfsl_ext.__version__,
     }
+
+
+def in_words(machine: dict[str, Any]) -> str:
+    """Names what `describe` gave. Threads matter only on a processor."""
+    name, threads = str(machine["hardware"]), machine["threads"]
+    return f"{name}, {threads} thread{'s' * (threads > 1)}" if machine["device"] == "cpu" else name
