@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich import progress
 from rich.console import Console
@@ -21,24 +21,38 @@ class Task:
 
     def __init__(self, display: progress.Progress, name: str, total: int | None, done: int) -> None:
         self._display, self._name, self._total, self._done = display, name, total, done
-        self._id = display.add_task(name, total=total, completed=done, detail="")
+        self._id = display.add_task(
+            name, total=total, completed=done, count=self._count(), detail=""
+        )
         self._started = self._last_line = time.monotonic()
         self._done_at_start = done
+        self._work: Callable[[int], int] = int
+
+    def _count(self) -> str:
+        return f"{self._done:,} of {self._total:,}" if self._total else f"{self._done:,}"
 
     def _line(self, detail: str) -> str:
-        line = f"{self._name}: {self._done:,}"
+        line, work = f"{self._name}: {self._count()}", self._work(self._done)
         if self._total:
-            pace = (time.monotonic() - self._started) / max(1, self._done - self._done_at_start)
-            left = duration_in_words(pace * max(0, self._total - self._done))
-            line += f" of {self._total:,}, {left} left at this pace"
+            seconds = time.monotonic() - self._started
+            pace = seconds / max(1, work - self._work(self._done_at_start))
+            left = duration_in_words(pace * max(0, self._work(self._total) - work))
+            line += f", {left} left at this pace"
         return f"{line}, {detail}" if detail else line
+
+    def weigh(self, work: Callable[[int], int]) -> None:
+        """Makes the bar and the time left follow `work(n)`, the cost of the first n steps."""
+        self._work = work
+        total = self._total and work(self._total)
+        self._display.reset(self._id, total=total, completed=work(self._done))
 
     def advance(self, amount: int = 1, detail: str = "") -> None:
         """Counts `amount` more steps as done, and shows `detail` beside the count."""
         self._done += amount
         console = self._display.console
         if console.is_terminal:
-            self._display.update(self._id, completed=self._done, detail=detail)
+            work = self._work(self._done)
+            self._display.update(self._id, completed=work, count=self._count(), detail=detail)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             console.print(self._line(detail))
@@ -89,10 +103,11 @@ class Progress:
             done: the steps that are already done, as when work is resumed.
             in_bytes: show the steps as a size, as for a download.
         """
+        count = progress.TextColumn("{task.fields[count]}")
         display = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.DownloadColumn() if in_bytes else progress.MofNCompleteColumn(),
+            progress.DownloadColumn() if in_bytes else count,
             progress.TimeRemainingColumn(),
             progress.TextColumn("{task.fields[detail]}", markup=False),
             console=self._console,

@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -152,6 +154,44 @@ def test_a_log_gets_lines_with_the_time_left(train, monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
     notes = train("--episodes", 3)[2]
     assert re.search(r"^Training: 2 of 3, \d+ s left at this pace, loss [\d.]+$", notes, re.M)
+
+
+def test_the_time_left_allows_for_pictures_that_grow(data, tmp_path, monkeypatch, capsys):
+    network = Watched()
+
+    def clock():  # A step on 16 pixels takes a second.
+        return sum((size / 16) ** 2 for _, size, _ in network.seen[True])
+
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock))
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    recipe = protonet.recipe_for(data, episodes=10, start_size=0.3)
+    protonet.train(data, network, tmp_path, recipe, progress=progress.Progress(shown=True))
+    steps = [(size // 16) ** 2 for _, size, _ in network.seen[True]]
+    left = re.findall(r"(\d+) s left", capsys.readouterr().err)
+    assert set(steps) == {1, 4, 9}
+    assert list(map(int, left)) == [sum(steps[done:]) for done in range(1, 11)]
+
+
+def test_a_bar_counts_episodes(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    recipe = protonet.recipe_for(data, episodes=3, start_size=0.3)
+    protonet.train(data, Watched(), tmp_path, recipe, progress=progress.Progress(shown=True))
+    shown = capsys.readouterr().err
+    assert ("3 of 3" in shown, "━" in shown) == (True, True)
+
+
+def test_a_subclass_of_progress_may_give_its_own_tasks(data, tmp_path):
+    amounts = []
+
+    class Counting(progress.Progress):
+        @contextmanager
+        def task(self, name, total, *, done=0, in_bytes=False):
+            yield SimpleNamespace(advance=lambda amount, detail="": amounts.append(amount))
+
+    recipe = protonet.recipe_for(data, episodes=3)
+    protonet.train(data, Watched(), tmp_path, recipe, device="cpu", progress=Counting())
+    assert amounts == [1, 1, 1]
 
 
 @pytest.fixture

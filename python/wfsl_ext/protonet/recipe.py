@@ -133,10 +133,8 @@ def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any
 
 def earlier_forms(recipe: Recipe) -> list[Recipe]:
     """What the same command may have given in release 0.1, whose runs must still resume."""
-    if recipe.sharpness != _TUNED["sharpness"] or recipe.start_size not in (
-        _TUNED["start_size"],
-        1,
-    ):
+    has_default_size = recipe.start_size in (_TUNED["start_size"], 1)
+    if recipe.sharpness != _TUNED["sharpness"] or not has_default_size:
         return []
     # A distortion that has the tuned value may be the user's own choice, or the default.
     untuned = [{**UNTUNED, "distort": recipe.distort}]

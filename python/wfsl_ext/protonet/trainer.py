@@ -3,10 +3,11 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -14,13 +15,14 @@ from torch.nn.parallel import DistributedDataParallel
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
-from wfsl_ext.progress import Progress
+from wfsl_ext.progress import Progress, Task
 from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.checkpoint import Checkpoint
 from wfsl_ext.protonet.embedding import embed
 from wfsl_ext.protonet.episodes import draw_episode
 from wfsl_ext.protonet.held_split import held_if_it_fits
 from wfsl_ext.protonet.ranks import Ranks
+from wfsl_ext.protonet.recipe import Recipe
 from wfsl_ext.protonet.run import Score, best_of, restore, snapshot
 from wfsl_ext.protonet.updates import ReplayedUpdates, Updates
 from wfsl_ext.protonet.validation import Validation
@@ -30,6 +32,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 30.0
 # Reading a loss makes the host wait for the GPU, and then the GPU for the host.
 _LOSSES_A_GPU_READS_AT_ONCE = 50
 _MOST_COMPILED_SHAPES = 128
+_MOST_SAMPLED_SIZES = 1_000
 
 
 @contextlib.contextmanager
@@ -43,6 +46,15 @@ def _compiling() -> Iterator[None]:
     except exc.BackendCompilerFailed as error:
         cause, option = str(error).partition("\n")[0], keyword("compile", True)
         raise InputError(f"torch.compile failed ({cause:.200}); leave out {option}") from error
+
+
+def _pixels_so_far(recipe: Recipe, full_size: int) -> Callable[[int], int]:
+    """Of one picture in each of the first so many episodes. A step's time follows its pixels."""
+    stride = -(-recipe.episodes // _MOST_SAMPLED_SIZES)
+    edges = np.array([*range(0, recipe.episodes, stride), recipe.episodes], float)
+    areas = [recipe.size_at(int(episode), full_size) ** 2 for episode in edges[:-1]]
+    sums = np.cumsum([0, *(areas * np.diff(edges))])
+    return lambda episodes: round(np.interp(episodes, edges, sums))
 
 
 class Trainer:
@@ -128,6 +140,8 @@ class Trainer:
         at_once = _LOSSES_A_GPU_READS_AT_ONCE if self.device.type == "cuda" else 1
         started, saved = time.monotonic() - state.seconds, time.monotonic()
         with progress.task("Training", total, done=state.episodes) as task:
+            if isinstance(task, Task):  # A subclass of `Progress` may give tasks of its own.
+                task.weigh(_pixels_so_far(self.recipe, state.protocol.size))
             while (before := state.episodes) < total:
                 due = min(total, (before // every + 1) * every)
                 while state.episodes < due and len(self._unread_losses) < at_once:
