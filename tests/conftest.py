@@ -100,6 +100,13 @@ def wfsl(monkeypatch, capsys):
 
 
 @pytest.fixture
+def no_plots(monkeypatch):
+    """The experiments' plots take most of a small grid's time."""
+    for name in ("shots_plot", "spectrum_plot"):
+        monkeypatch.setattr(f"wfsl_ext.experiments.plots.{name}", lambda _: b"")
+
+
+@pytest.fixture
 def word_counts(tmp_path, monkeypatch):
     """Every text model, on the hub or in a folder, counts words. Gives the texts that it embeds."""
     import stand_in_encoder

@@ -13,7 +13,7 @@ from PIL import Image
 import image_files as files
 from wfsl_ext import experiments
 from wfsl_ext.analysis.evaluation.intervals import class_interval, family_interval
-from wfsl_ext.experiments import job, plots
+from wfsl_ext.experiments import job
 from wfsl_ext.experiments.bounds import measure_bounds, summarise_formula
 from wfsl_ext.experiments.claims import judge_claims
 from wfsl_ext.experiments.published import TABLES
@@ -46,12 +46,6 @@ def mini(tmp_path):
     files.mini_ren(tmp_path / "data" / "mini-imagenet", files.pictures_of())
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    for name in ("shots_plot", "spectrum_plot"):
-        monkeypatch.setattr(plots, name, lambda _: b"")
-
-
 @pytest.mark.parametrize(("name", "write"), files.IMAGENET_LAYOUTS)
 def test_each_imagenet_layout_runs_end_to_end(name, write, reproduce, tmp_path, no_plots):
     write(tmp_path / "data" / name, files.pictures_of())
@@ -73,6 +67,21 @@ def test_the_published_size_of_picture_runs(tmp_path, mini, no_plots):
     )
     results = experiments.reproduce(config, tmp_path / "data", tmp_path / "out")
     assert [cell.width for _, cell in results.cells()] == [1600, 128]
+
+
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+@pytest.mark.parametrize(("each", "cause"), [(0, "no split 'val'"), (1, "for the sweep")])
+def test_a_poor_validation_split_is_refused_before_training(
+    each, cause, dry_run, reproduce, tmp_path
+):
+    pictures = files.pictures_of()
+    if each:
+        pictures["val"] = files.pictures_of(each)["val"]
+    else:
+        del pictures["val"]
+    files.split_folders(tmp_path / "data", pictures)
+    status, _, message = reproduce("--dataset", "folder", "--validate-every", 0, *dry_run)
+    assert (status, cause in message, (tmp_path / "out" / "runs").exists()) == (2, True, False)
 
 
 def test_what_is_written(reproduce, mini, tmp_path):

@@ -36,7 +36,7 @@ def graphs_alone(monkeypatch):
 def losses_of(data, backbone, folder, **options):
     """Two sizes and two counts of shots make four graphs, each replayed many times."""
     settings = {"episodes": 60, "validate_every": 10, "start_size": 0.5, "learning_rate": 1e-5}
-    recipe = protonet.recipe_for(data, shots="1-2", **settings)
+    recipe = protonet.recipe_for(data, shots="1-2", backbone=backbone, **settings)
     record = protonet.train(data, backbone, folder, recipe, compile=True, **options).record
     return [score.loss for score in record.history]
 
@@ -59,7 +59,8 @@ def test_graphs_train_as_single_ops_do(backbone, data, tmp_path, monkeypatch, gr
 
 @needs_a_gpu
 def test_a_compiled_network_learns_in_bfloat16(data, tmp_path):
-    recipe = protonet.recipe_for(data, episodes=40, validate_every=20, precision="bfloat16")
+    settings = {"episodes": 40, "validate_every": 20, "precision": "bfloat16"}
+    recipe = protonet.recipe_for(data, backbone="conv4", **settings)
     first, last = protonet.train(data, "conv4", tmp_path, recipe, compile=True).record.history
     assert last.loss < first.loss / 2
 

@@ -13,6 +13,7 @@ from torch import nn
 from wfsl_ext import InputError, experiments, protonet
 from wfsl_ext.data.images.cache import read_cache
 from wfsl_ext.experiments import job
+from wfsl_ext.protonet.trainer import Trainer
 
 
 @pytest.fixture
@@ -92,34 +93,71 @@ def recipes_after(stored, out, changes, **options):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_a_network_added_to_untuned_results_is_trained_as_they_were(overwrite, stored):
+def test_a_network_added_to_untuned_results_is_trained_as_they_were(overwrite, stored, no_plots):
     found = recipes_after(stored, stored / "results", {"episodes": 2}, overwrite=overwrite)
     assert found == [(None, 0.15)] * 2
 
 
-def test_a_grid_that_stopped_before_its_first_cell_keeps_its_recipe(stored):
+def test_a_grid_that_stopped_before_its_first_cell_keeps_its_recipe(stored, no_plots):
     shutil.copytree(stored / "resnet7", stored / "out" / "runs" / "folder-resnet7-1shot")
     changes = {"episodes": 4, "validate_every": 2}
     assert recipes_after(stored, stored / "out", changes) == [(None, 0.15)] * 2
 
 
-def test_the_tuned_recipe_replaces_an_untuned_run_only_when_told_to(stored):
+def test_the_tuned_recipe_replaces_an_untuned_run_only_when_told_to(stored, no_plots):
     shutil.copytree(stored / "conv4", stored / "out" / "runs" / "folder-conv4-1shot")
     changes = {"episodes": 4, "validate_every": 2, "sharpness": 20}
-    with pytest.raises(InputError, match=r"holds a run with .*sharpness None, not 20"):
+    with pytest.raises(InputError, match=r"holds a finished run with .*sharpness None, not 20"):
         recipes_after(stored, stored / "out", changes)
     assert recipes_after(stored, stored / "out", changes, overwrite=True) == [(20, 0)] * 2
 
 
 @pytest.mark.parametrize("distort", [0, 0.1])
-def test_an_untuned_run_with_its_own_distortion_reopens(distort, stored, data):
+def test_an_untuned_run_with_its_own_distortion_reopens(distort, stored, data, no_plots):
     changes, folder = {"episodes": 2, "distort": distort}, stored / "runs" / "folder-conv4-1shot"
-    old = protonet.train(
-        data, "conv4", folder, protonet.recipe_for(data, sharpness=None, **changes)
-    )
-    again = protonet.train(data, "conv4", folder, protonet.recipe_for(data, **changes))
-    assert again.record == old.record
+    protonet.train(data, "conv4", folder, protonet.recipe_for(data, **changes))
     assert recipes_after(stored, stored, changes) == [(None, distort)] * 2
+
+
+def test_the_call_that_made_a_recipe_still_makes_it(stored, data):
+    recipe = protonet.load_run(stored / "conv4").record.protocol.recipe
+    assert protonet.recipe_for(data, episodes=4, validate_every=2) == recipe
+
+
+@pytest.mark.parametrize("asked", [{"sharpness": 20, "distort": 0}, {"backbone": "conv4"}])
+def test_a_recipe_that_is_given_is_never_swapped(asked, stored, data):
+    recipe = protonet.recipe_for(data, episodes=4, validate_every=2, **asked)
+    with pytest.raises(InputError, match="sharpness None, not 20"):
+        protonet.train(data, "conv4", stored / "conv4", recipe)
+
+
+def test_an_untuned_run_that_is_being_overwritten_resumes_as_tuned(stored, wfsl, monkeypatch):
+    def save_and_stop(self, save=Trainer._save):
+        save(self)
+        raise KeyboardInterrupt
+
+    command = "train", "--dataset", "folder", "--data", stored / "pictures", "--size", 16
+    command += "--episodes", 4, "--validate-every", 2, "--out", stored / "conv4"
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_save", save_and_stop)
+        wfsl(*command, "--overwrite")
+    assert "Resuming at episode 2" in wfsl(*command)[2]
+    assert protonet.load_run(stored / "conv4").record.protocol.recipe.sharpness == 20
+
+
+def test_without_a_recipe_an_untuned_run_resumes(data, tmp_path, monkeypatch):
+    started = []
+
+    def save_and_stop(self, _progress):
+        started.append(self.recipe.sharpness)
+        self._save()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "run", save_and_stop)
+    for name, recipe in ("old", protonet.recipe_for(data)), ("old", None), ("new", None):
+        with pytest.raises(KeyboardInterrupt):
+            protonet.train(data, "conv4", tmp_path / name, recipe)
+    assert started == [None, None, 20]
 
 
 @pytest.mark.parametrize("is_asked_for_anew", [False, True])

@@ -230,9 +230,10 @@ def test_a_dry_run_counts_what_is_left_and_writes_nothing(train, steady, tmp_pat
     assert (status, "holds a finished run" in message) == (2, True)
 
 
-def test_a_dry_run_refuses_a_file_for_its_folder(train, tmp_path):
+@pytest.mark.parametrize("out", ["run", "run/below"])
+def test_a_dry_run_refuses_a_file_for_its_folder(out, train, tmp_path):
     (tmp_path / "run").touch()
-    assert "is a file, and a run needs a folder" in train("--dry-run")[2]
+    assert "run: is a file, and a run needs" in train("--dry-run", "--out", tmp_path / out)[2]
 
 
 def test_a_dry_run_divides_the_episodes_among_the_ranks(train, steady, monkeypatch):

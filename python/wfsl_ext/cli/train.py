@@ -48,6 +48,7 @@ def train(
     from wfsl_ext.protonet.estimate import estimate_training
     from wfsl_ext.protonet.ranks import Ranks, choose_device, leader_progress, process_group
     from wfsl_ext.protonet.run import RUN_FORMAT
+    from wfsl_ext.protonet.usual_recipe import usual_recipe
 
     images.keep_freed_memory()
     progress, limits = leader_progress(), Limits(max_file_gb, max_unpacked_gb)
@@ -76,7 +77,7 @@ def train(
         progress=progress,
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
-    recipe = protonet.recipe_for(found, budget, backbone=backbone, **changes)
+    recipe = usual_recipe(found, backbone, out, overwrite, progress, budget, **changes)
     if dry_run:
         if (ranks := Ranks.launched()).leads:
             task = found, backbone, out, recipe, chosen, progress

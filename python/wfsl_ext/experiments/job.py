@@ -20,16 +20,16 @@ from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.results import Model, Outcome, Results, is_from_version_1, load_results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.embedding import embed, embed_batches
-from wfsl_ext.protonet.episodes import queries_left, require_recipe
+from wfsl_ext.protonet.episodes import queries_left, require_recipe, require_task
 from wfsl_ext.protonet.projection import fit_batches
-from wfsl_ext.protonet.recipe import UNTUNED, Recipe, recipe_for, shots_in_words
+from wfsl_ext.protonet.recipe import Recipe, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
-from wfsl_ext.protonet.training import stored_recipe, train
+from wfsl_ext.protonet.training import train
+from wfsl_ext.protonet.usual_recipe import apart_from_shots, recipe_like, stored_recipes
 
 T = TypeVar("T")
 
 CELLS, RUNS = "cells", "runs"
-_DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")
 
 
 def cell_files(out: Path) -> list[Path]:
@@ -43,10 +43,6 @@ def read_outcome(path: Path) -> Outcome:
     if len(outcomes) != 1:
         raise InputError(f"{path}: must hold one network, and holds {len(outcomes)}")
     return outcomes[0]
-
-
-def _apart_from_shots(recipe: dict[str, Any]) -> dict[str, Any]:
-    return {**recipe, **dict.fromkeys(_DECIDED_BY_SHOTS)}
 
 
 def _basis_of(outcome: Outcome) -> dict[str, Any]:
@@ -76,21 +72,18 @@ class Job:
     def recipe(self) -> Recipe:
         """A data set's networks are compared, so if release 0.1 began them, its recipe stays."""
         _, backbone, shots = self.training
-        made = partial(recipe_for, self.data, self.config.budget, shots=shots, backbone=backbone)
-        changes = {"seed": self.config.seed, **self.config.recipe}
-        recipe, untuned = made(**changes), made(**UNTUNED | changes)
-        if recipe.sharpness is None:
-            return recipe
-        stored = (_apart_from_shots(each.model_dump()) for each in self._stored_recipes())
-        return untuned if _apart_from_shots(untuned.model_dump()) in stored else recipe
+        changes = {"shots": shots, "seed": self.config.seed, **self.config.recipe}
+        stored = self._stored_recipes()
+        return recipe_like(stored, self.data, self.config.budget, backbone, **changes)
 
     def _stored_recipes(self) -> Iterator[Recipe]:
         prefix = f"{self.training.dataset}-"
-        yield from filter(None, map(stored_recipe, (self.out / RUNS).glob(f"{prefix}*")))
         for path in cell_files(self.out):
             if path.name.startswith(prefix):
                 with contextlib.suppress(InputError):  # Whatever needs the file reports that.
                     yield read_outcome(path).run.protocol.recipe
+        for folder in sorted((self.out / RUNS).glob(f"{prefix}*")):
+            yield from stored_recipes(folder)
 
     @cached_property
     def _basis(self) -> dict[str, Any]:
@@ -121,7 +114,7 @@ class Job:
         """One data set's networks are compared, so they may differ only in what shots decide."""
 
         def common(basis: dict[str, Any]) -> dict[str, Any]:
-            return {**basis, "recipe": _apart_from_shots(basis["recipe"])}
+            return {**basis, "recipe": apart_from_shots(basis["recipe"])}
 
         try:
             stored = _basis_of(other)
@@ -161,9 +154,12 @@ class Job:
     def is_finished(self) -> bool:
         """Also raises whatever would stop the job later."""
         outcome = self._stored()
-        if not self._missing_cells(outcome):
+        if not (missing := self._missing_cells(outcome)):
             return not (outcome and self._cells_to_renew(outcome))
         require_recipe(self.data, self.recipe)
+        val = self.data.split("val")  # Cells record it, even if training does not validate.
+        if any(pca for pca, _ in missing):
+            require_task(val, 2, 2, "a shot and a query, for the sweep over components")
         if outcome and not self._weights_are_kept(outcome):
             self._refuse(f"its weights in {self.run_folder} are gone, so no cell can be added")
         return False
@@ -185,17 +181,6 @@ class Job:
                 raise
             return start(overwrite=True)
 
-    def _train(self, **how: Any) -> Run:
-        task = self.data, self.training.backbone, self.run_folder, self.recipe
-        run = train(*task, distributed=False, **how)
-        # `train` also takes an earlier form of the recipe, which the cells would then misstate.
-        if found := differences(run.record.protocol.recipe.model_dump(), self.recipe.model_dump()):
-            raise OtherRunError(
-                f"{self.run_folder}: holds a run with {found}; choose another folder, or pass "
-                f"{keyword('overwrite', True)}"
-            )
-        return run
-
     def _new_outcome(self, run: Run, command: str) -> Outcome:
         data = self.data
         return Outcome(
@@ -212,8 +197,9 @@ class Job:
     def run(self, device: torch.device, command: str, progress: Progress, compile: bool) -> None:
         outcome = self._stored()
         if self._missing_cells(outcome):
-            how = {"device": device, "progress": progress, "compile": compile}
-            run = self.anew_if_allowed(partial(self._train, **how))
+            work = self.data, self.training.backbone, self.run_folder, self.recipe
+            how: dict[str, Any] = {"device": device, "progress": progress, "compile": compile}
+            run = self.anew_if_allowed(partial(train, *work, distributed=False, **how))
         else:  # To renew cells must never start a training.
             run = load_run(self.run_folder, device=device)
         # Cells from other weights must not sit beside new ones as if paired.

@@ -18,7 +18,6 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.embedding import batch_size, embed_rows
 from wfsl_ext.protonet.ranks import Ranks
 from wfsl_ext.protonet.recipe import Recipe
-from wfsl_ext.protonet.run import read_record
 from wfsl_ext.protonet.trainer import Trainer
 from wfsl_ext.protonet.training import own_threads_and_seeds, protocol_of, starting_point
 from wfsl_ext.protonet.validation import Validation
@@ -28,7 +27,7 @@ _CALLS_TO_WARM_UP = {"cpu": 1, "cuda": 3}  # A GPU's third step captures its gra
 
 
 class TrainingEstimate(NamedTuple):
-    recipe: Recipe  # A run that is resumed keeps its own.
+    recipe: Recipe
     episodes: int  # These two are what is left.
     validations: int
     training_seconds: float
@@ -115,7 +114,7 @@ def estimate_training(
     protocol = protocol_of(data, model, backbone, recipe, Ranks(size=ranks))
     checkpoint = starting_point(folder, protocol, overwrite)
     if checkpoint is None:
-        return TrainingEstimate(read_record(folder).protocol.recipe, 0, 0, 0, 0)
+        return TrainingEstimate(recipe, 0, 0, 0, 0)
     with own_threads_and_seeds(device, checkpoint.state.threads):
         trainer = Trainer(model, data, checkpoint, folder, device, Ranks(), compile)
         return _timed(trainer, ranks, progress)

@@ -12,11 +12,6 @@ from wfsl_ext.protonet.backbones import BACKBONES, SMALLEST_SIZE
 
 _WARM_UP_SHARE = 0.1
 _GROWING_SHARE = 0.95
-
-# The colour recipe's settings that were tuned on miniImageNet's validation classes, and what
-# release 0.1 had in their place.
-_TUNED = {"sharpness": 20.0, "distort": 0.0, "start_size": 0.4}
-UNTUNED: dict[str, Any] = {"sharpness": None, "distort": 0.15, "start_size": 1.0}
 _LEAST_SIZE_TO_GROW = 64
 
 
@@ -128,18 +123,13 @@ def _preset(budget: str, strokes: bool, shots: tuple[int, int]) -> dict[str, Any
     }
     if strokes:
         return {**quick, "ways": 32, "pictures": 6, "learning_rate": 0.015, "distort": 0.1}
-    return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, **_TUNED}
+    return {**quick, "ways": 16, "pictures": 8, "learning_rate": 0.004, "distort": 0.15}
 
 
-def earlier_forms(recipe: Recipe) -> list[Recipe]:
-    """What the same command may have given in release 0.1, whose runs must still resume."""
-    has_default_size = recipe.start_size in (_TUNED["start_size"], 1)
-    if recipe.sharpness != _TUNED["sharpness"] or not has_default_size:
-        return []
-    # A distortion that has the tuned value may be the user's own choice, or the default.
-    untuned = [{**UNTUNED, "distort": recipe.distort}]
-    untuned += [UNTUNED] if recipe.distort == _TUNED["distort"] else []
-    return [recipe.model_copy(update=changes) for changes in untuned]
+def _tuned_for_colour(size: int) -> dict[str, Any]:
+    """On miniImageNet's validation classes. Another module's output may have any scale."""
+    start_size = 0.4 if size >= _LEAST_SIZE_TO_GROW else 1.0
+    return {"sharpness": 20.0, "distort": 0.0, "start_size": start_size}
 
 
 def recipe_for(
@@ -156,8 +146,8 @@ def recipe_for(
         data: from `open_dataset`.
         budget: `quick` for 3,000 episodes, or `paper` for the 20,000 of Snell et al.'s recipe.
         shots: a count, or a range such as `(1, 5)` for mixed-shot training.
-        backbone: the name of a built-in one. These take pictures of any size, so `quick` then
-            starts with small ones, which more than halves its time.
+        backbone: the name of a built-in one. On colour pictures `quick` then has the settings
+            that were tuned for these, as in `wfsl train`, and learns several times as fast.
         changes: fields of `Recipe`, which are taken as they are.
 
     Example:
@@ -176,9 +166,9 @@ def recipe_for(
     usual = Recipe(**_preset(budget, data.kind.strokes, shots))
     split = data.split("train")
     _, smallest = split.smallest_class
-    grows = backbone in BACKBONES and data.size >= _LEAST_SIZE_TO_GROW
+    is_tuned = budget == "quick" and backbone in BACKBONES and not data.kind.strokes
     fitted = {
-        "start_size": usual.start_size if grows else 1.0,
+        **(_tuned_for_colour(data.size) if is_tuned else {}),
         "shots": shots,
         "ways": max(2, min(usual.ways, len(split.classes))),
         "queries": max(1, min(usual.queries, smallest - shots[1])),

@@ -21,7 +21,7 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
 from wfsl_ext.protonet.episodes import require_recipe, scored_ways
 from wfsl_ext.protonet.ranks import Ranks, choose_device
-from wfsl_ext.protonet.recipe import Recipe, earlier_forms, recipe_for
+from wfsl_ext.protonet.recipe import Recipe
 from wfsl_ext.protonet.run import (
     CHECKPOINT,
     RECORD,
@@ -37,6 +37,7 @@ from wfsl_ext.protonet.run import (
     save_run,
 )
 from wfsl_ext.protonet.trainer import Trainer
+from wfsl_ext.protonet.usual_recipe import usual_recipe
 
 _VALIDATION_EPISODES = 2_000
 
@@ -72,13 +73,8 @@ def protocol_of(
     )
 
 
-def _is_same(stored: Protocol, wanted: Protocol) -> bool:
-    recipes = wanted.recipe, *earlier_forms(wanted.recipe)
-    return any(stored == wanted.model_copy(update={"recipe": recipe}) for recipe in recipes)
-
-
 def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) -> None:
-    if not _is_same(stored, wanted):
+    if stored != wanted:
         found = differences(stored.model_dump(), wanted.model_dump())
         raise OtherRunError(
             f"{folder}: holds {which} run with {found}; choose another folder, or "
@@ -88,13 +84,13 @@ def _require_same(stored: Protocol, wanted: Protocol, folder: Path, which: str) 
 
 def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpoint | None:
     """None if the run is already finished."""
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file, and a run needs a folder")
+    if file := next(filter(Path.is_file, (folder, *folder.parents)), None):
+        raise InputError(f"{file}: is a file, and a run needs a folder")
     if not overwrite:
         # Beside a finished run, a checkpoint is what its overwriting had reached.
         path = folder / CHECKPOINT
         checkpoint = Checkpoint.load(path) if path.exists() else None
-        if checkpoint and _is_same(checkpoint.state.protocol, protocol):
+        if checkpoint and checkpoint.state.protocol == protocol:
             return checkpoint
         if (folder / RECORD).exists():
             _require_same(read_record(folder).protocol, protocol, folder, "a finished")
@@ -103,15 +99,6 @@ def starting_point(folder: Path, protocol: Protocol, overwrite: bool) -> Checkpo
             _require_same(checkpoint.state.protocol, protocol, folder, "an unfinished")
         refuse_existing(folder / WEIGHTS)
     return Checkpoint(TrainingState(protocol=protocol, threads=torch.get_num_threads()))
-
-
-def stored_recipe(folder: Path) -> Recipe | None:
-    """Of the folder's run, finished or not. None if there is none that can be read."""
-    with contextlib.suppress(InputError):
-        if (folder / CHECKPOINT).exists():
-            return Checkpoint.load(folder / CHECKPOINT).state.protocol.recipe
-        return read_record(folder).protocol.recipe
-    return None
 
 
 def _lock_folder(folder: Path, stack: contextlib.ExitStack) -> None:
@@ -171,7 +158,7 @@ def train(
         backbone: `conv4`, `resnet7`, `resnet12`, or a module from `[B, C, H, W]` pictures to
             `[B, ...]` features, which is trained in place.
         out: the run's folder.
-        recipe: by default the `quick` one of `recipe_for`.
+        recipe: by default the `quick` one that `recipe_for` gives for this backbone.
         device: by default a GPU if there is one.
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
@@ -190,7 +177,7 @@ def train(
         ...     Path(f"shades/{i // 3}").mkdir(parents=True, exist_ok=True)
         ...     Image.new("L", (16, 16), 8 * i).save(f"shades/{i // 3}/{i}.png")
         >>> data = protonet.open_dataset("folder", "shades", size=16, cache="cache")
-        >>> recipe = protonet.recipe_for(data, episodes=2)
+        >>> recipe = protonet.recipe_for(data, backbone="conv4", episodes=2)
         >>> run = protonet.train(data, "conv4", "run", recipe)
         >>> run.record.best.episodes
         2
@@ -198,7 +185,8 @@ def train(
     folder, device = Path(out), choose_device(device)
     ranks = Ranks.current() if distributed else Ranks()
     progress = progress if progress and ranks.leads else Progress()
-    recipe = recipe or recipe_for(data, backbone=backbone if isinstance(backbone, str) else None)
+    built_in = backbone if isinstance(backbone, str) else None
+    recipe = recipe or usual_recipe(data, built_in, folder, overwrite, progress)
     if isinstance(backbone, nn.Module):
         model, name = backbone, _name_of(backbone)
     else:
@@ -219,7 +207,5 @@ def train(
                 trainer.run(progress)
                 ranks.from_leader(lambda: _finish(folder, trainer))
         record = ranks.from_leader(lambda: read_record(folder))
-        if record.protocol.recipe != recipe:
-            progress.note(f"{folder} keeps the untuned recipe that it began with.")
         restore(model, ranks.from_leader(lambda: read_weights(folder, record)), folder)
     return Run(model.to(device).eval(), record)
