@@ -1,0 +1,78 @@
+"""What release 93dff5d saved or pickled answers as it did. The samples are never made again."""
+
+import pickle
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wfsl_ext import PrototypeClassifier
+from wfsl_ext.report.html import render
+
+ARCHIVE = Path(__file__).parent / "stored" / "release-93dff5d.zip"
+
+
+def released(name):
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        return pickle.loads(archive.read(f"{name}.pickle"))
+
+
+def released_file(name, folder):
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        return PrototypeClassifier.load(archive.extract(f"{name}.safetensors", folder))
+
+
+ANSWERS = released("answers")  # What that release's own objects gave.
+
+
+@pytest.mark.parametrize("how", ["saved", "pickled"])
+@pytest.mark.parametrize("name", ANSWERS["classifiers"])
+def test_a_classifier_answers_as_it_did_also_when_it_is_stored_again(name, how, tmp_path):
+    opened = released_file(name, tmp_path) if how == "saved" else released(name)
+    pickled = pickle.loads(pickle.dumps(opened))
+    opened.save(tmp_path / "again")
+    expected = dict(ANSWERS["classifiers"][name])
+    options, labels = expected.pop("params"), expected.pop("predict")
+    for model in (opened, pickled, PrototypeClassifier.load(tmp_path / "again")):
+        assert model.get_params() == options
+        assert model.predict(ANSWERS["queries"]).tolist() == labels.tolist()
+        for method, values in expected.items():
+            np.testing.assert_allclose(getattr(model, method)(ANSWERS["queries"]), values, 1e-9)
+
+
+def test_an_unfitted_classifier_keeps_its_options():
+    options = {"reject": 0.1, "unknown_label": None, "reject_scope": "class", "calibrate": False}
+    assert released("unfitted").get_params() == options
+
+
+def test_certificates_and_a_threshold():
+    certificates = released("certificate"), released("shifted")
+    assert [c.samples_needed(c.lower + 0.005) for c in certificates] == ANSWERS["samples_needed"]
+    assert str(released("threshold")) == ANSWERS["threshold"]
+
+
+def test_a_forecast():
+    forecast = released("forecast")
+    assert forecast.at(3).accuracy == pytest.approx(ANSWERS["accuracy_at_3"])
+    assert forecast.at(None).interval == pytest.approx(ANSWERS["interval"])
+
+
+def test_measurements():
+    assert released("evaluation").new_class_floor() == pytest.approx(ANSWERS["floor"])
+    assert released("comparison").difference == ANSWERS["difference"]
+    assert released("stability").lower.tolist() == ANSWERS["lower"].tolist()
+    assert released("radii").classes.tolist() == list("abcde")
+    assert len(released("episodes")[0]) == 4
+
+
+def test_reports():
+    pages = render(released("report")), render(released("report-with-held-out"))
+    assert all(map(str.__contains__, pages, ANSWERS["guarantees"]))
+
+
+def test_every_public_function_and_class():
+    for name, value in released("names").items():
+        module, _, member = name.rpartition(".")
+        assert value is getattr(sys.modules[module], member)
