@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,6 +36,7 @@ INTERRUPTED = """
 import signal, sys
 from wfsl_ext._core import storage
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 with storage.atomic(sys.argv[1]) as draft:
     draft.write_text("half")
     signal.raise_signal(getattr(signal, sys.argv[2]))
@@ -96,6 +98,97 @@ def test_a_file_system_with_no_locks_at_all(earlier, monkeypatch):
 def test_ctrl_c(earlier):
     assert "KeyboardInterrupt" in python(INTERRUPTED, earlier, "SIGINT").stderr
     assert_untouched(earlier)
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_stop_leaves_no_draft(earlier, name):
+    assert python(INTERRUPTED, earlier, name).returncode == -getattr(signal, name)
+    assert_untouched(earlier)
+
+
+@posix
+@pytest.mark.parametrize("handler", [signal.SIG_IGN, lambda *_: None], ids=["ignored", "handled"])
+def test_a_program_keeps_its_own_handler(earlier, handler):
+    before = signal.signal(signal.SIGTERM, handler)
+    try:
+        with storage.atomic(earlier) as draft:
+            draft.write_text("later")
+            signal.raise_signal(signal.SIGTERM)
+    finally:
+        assert signal.signal(signal.SIGTERM, before) is handler
+    assert earlier.read_text() == "later"
+
+
+def test_a_write_from_any_thread_leaves_the_handlers_as_they_were(earlier):
+    before = signal.getsignal(signal.SIGTERM)
+    storage.write_text(earlier, "main")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(storage.write_text, earlier, "other").result()
+    assert (earlier.read_text(), signal.getsignal(signal.SIGTERM)) == ("other", before)
+
+
+@posix
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("os.replace = lambda *a, do=os.replace: (do(*a), signal.raise_signal(15))", "later"),
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", "early"),
+    ],
+    ids=["stopped", "full"],
+)
+def test_files_that_belong_together_change_together(fault, expected, tmp_path):
+    script = f"""
+import os, pathlib, resource, signal, sys
+from wfsl_ext._core import storage
+a, b = (pathlib.Path(sys.argv[1], name) for name in "ab")
+storage.write_together({{a: b"early", b: b"early"}}, overwrite=False)
+{fault}
+storage.write_together({{a: b"later", b: b"later" * 1000}}, overwrite=True)
+"""
+    assert python(script, tmp_path).returncode
+    assert [path.read_text()[:5] for path in tmp_path.iterdir()] == [expected] * 2
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_file_that_appears_is_kept(has_links, tmp_path, monkeypatch):
+    def link(*arguments):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    def write():
+        with storage.atomic(path, overwrite=False):
+            path.write_text("earlier")
+
+    path = tmp_path / "result"
+    if not has_links:
+        monkeypatch.setattr(os, "link", link)
+    with pytest.raises(InputError, match="already exists"):
+        write()
+    assert_untouched(path)
+    path.unlink()
+    with storage.atomic(path, overwrite=False) as draft:
+        storage.write_text(draft, "earlier")
+    assert_untouched(path)
+
+
+@posix
+def test_a_draft_is_never_more_open_than_its_target(earlier, tmp_path):
+    usual = earlier.stat().st_mode
+    for mode in (0o600, 0o640):
+        earlier.chmod(mode)
+        with storage.atomic(earlier) as draft:
+            storage.write_text(draft, "later")
+            assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("*.part")} == {0o600}
+        assert earlier.stat().st_mode & 0o777 == mode
+    storage.write_text(tmp_path / "new", "later")
+    assert (tmp_path / "new").stat().st_mode == usual
+
+
+@pytest.mark.skipif(os.name != "posix" or os.getuid(), reason="only root can give a file away")
+def test_a_file_keeps_its_owner_and_group(earlier):
+    os.chown(earlier, 12, 34)
+    storage.write_text(earlier, "later")
+    assert (earlier.stat().st_uid, earlier.stat().st_gid) == (12, 34)
 
 
 @posix

@@ -3,13 +3,12 @@
 import contextlib
 import hashlib
 import json
-import tempfile
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from wfsl_ext._core.storage import file_errors
+from wfsl_ext._core.storage import file_errors, temporary_folder
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.errors import InputError
 
@@ -88,12 +87,12 @@ class ModelFiles:
     @contextlib.contextmanager
     def alone(self) -> Iterator[str]:
         """A folder of links to these files only, so that a library finds no code and no pickle."""
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             for source in self._folders():  # A module with no settings still needs its folder.
                 (folder / source.relative_to(self._root)).mkdir(parents=True, exist_ok=True)
             for path in self.paths:
                 (folder / path.relative_to(self._root)).symlink_to(path.resolve())
-            yield folder
+            yield str(folder)
 
     def _no_safe_weights(self) -> InputError:
         return InputError(
