@@ -1,5 +1,8 @@
 """Pictures are decoded once, and the cache never outlives or misstates its source."""
 
+import errno
+import os
+
 import numpy as np
 import pytest
 
@@ -48,6 +51,42 @@ def test_a_failed_decoding_leaves_no_cache(load, tmp_path):
     with pytest.raises(InputError, match=r"02\.png"):
         load()
     assert {path.suffix for path in (tmp_path / "cache").iterdir()} <= {".lock"}
+
+
+def refusing(code):
+    def refuse(*arguments, **options):
+        raise OSError(code, os.strerror(code))
+
+    return refuse
+
+
+def test_a_full_disk_leaves_the_earlier_cache_whole(load, tmp_path, monkeypatch):
+    load()
+    before = {path: path.read_bytes() for path in (tmp_path / "cache").iterdir()}
+    (tmp_path / "data" / "test" / "fox" / "02.png").unlink()
+    monkeypatch.setattr(os, "fsync", refusing(errno.ENOSPC))
+    with pytest.raises(InputError, match="No space"):
+        load()
+    assert {path: path.read_bytes() for path in (tmp_path / "cache").iterdir()} == before
+
+
+def test_a_cache_that_cannot_be_written_is_read(load, monkeypatch):
+    first = load()
+    monkeypatch.setattr(cache, "FileLock", refusing(errno.EROFS))
+    assert load().stored.digest == first.stored.digest
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes")
+def test_the_cache_is_private_even_if_it_was_open(load, tmp_path):
+    load()
+    paths = list((tmp_path / "cache").iterdir())
+    assert not any(path.stat().st_mode & 0o077 for path in [tmp_path / "cache", *paths])
+    (other := tmp_path / "cache" / "notes.json").touch()
+    for path in [other, *paths]:
+        path.chmod(0o644)
+    load(8)
+    assert {path.stat().st_mode & 0o777 for path in paths} == {0o600}
+    assert other.stat().st_mode & 0o777 == 0o644
 
 
 def test_a_changed_table_is_read_again(tmp_path):

@@ -1,5 +1,6 @@
 """Decodes a split once, into an array that is then mapped from disk."""
 
+import contextlib
 import hashlib
 import math
 import os
@@ -7,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 
-from wfsl_ext._core.storage import Format, atomic, file_errors, remove_drafts
+from wfsl_ext._core.storage import Format, atomic, file_errors, flush, make_private, remove_drafts
 from wfsl_ext.data.images.layouts.source import Source
 from wfsl_ext.data.images.levels import Extremes
 from wfsl_ext.data.images.pictures import Encoded, Pixels, decode, deep_extremes
@@ -19,6 +20,7 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 CACHE_FORMAT = Format("wfsl_ext image cache", 1)
+_CACHED_FILES = "*-*px-" + "[0-9a-f]" * 12 + ".*"
 
 
 class Decoding(NamedTuple):
@@ -70,7 +72,11 @@ def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: 
     limits.check_unpacked(math.prod(shape), f"the decoded pictures of {source.files[0].parent}")
     digest = hashlib.sha256(labels.astype("<i8").tobytes())
     # Written, not mapped: a full disk would kill a process that fills a mapping.
-    with atomic(stem.with_suffix(".npy")) as draft, draft.open("wb") as file:
+    with (
+        atomic(stem.with_suffix(".json"), private=True) as index_draft,
+        atomic(stem.with_suffix(".npy"), private=True) as draft,
+        draft.open("wb") as file,
+    ):
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         with progress.task(f"Decoding {stem.name.rpartition('-')[0]}", len(labels)) as task:
@@ -81,10 +87,27 @@ def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: 
                 digest.update(content)
                 file.write(content)
                 task.advance()
+        file.flush()
+        index = {"fingerprint": fingerprint, "digest": digest.hexdigest()}
+        CACHE_FORMAT.write(
+            index_draft, {**index, "classes": classes.tolist(), "labels": labels.tolist()}
+        )
+        flush(draft)
+        flush(index_draft)
         # The index comes last and vouches for the pictures, so the old one must go first.
         stem.with_suffix(".json").unlink(missing_ok=True)
-    index = {"fingerprint": fingerprint, "digest": digest.hexdigest(), "classes": classes.tolist()}
-    CACHE_FORMAT.write(stem.with_suffix(".json"), {**index, "labels": labels.tolist()})
+
+
+def _if_current(stem: Path, source: Source) -> Decoded | None:
+    try:
+        found = read_cache(stem)
+    except (OSError, ValueError, EOFError, KeyError, TypeError):
+        return None
+    return found if found.fingerprint == _fingerprint(source) else None
+
+
+def _lock(stem: Path) -> BaseFileLock:
+    return FileLock(stem.with_suffix(".lock"), mode=0o600)
 
 
 def decoded(
@@ -92,13 +115,12 @@ def decoded(
 ) -> Decoded:
     """Reads the cache at `stem`, having first made it if it is absent, cut short or stale."""
     with file_errors(stem.parent):
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(stem.with_suffix(".lock")):  # Other ranks wait, and then find it made.
-            try:
-                found = read_cache(stem)
-            except (OSError, ValueError, EOFError, KeyError, TypeError):
-                found = None
-            if found is not None and found.fingerprint == _fingerprint(source):
+        stem.parent.mkdir(0o700, parents=True, exist_ok=True)
+        make_private(stem.parent.glob(_CACHED_FILES))  # The folder may hold the user's own too.
+        if found := _if_current(stem, source):  # With no lock, which a read-only disk would refuse.
+            return found
+        with _lock(stem):
+            if found := _if_current(stem, source):  # Another rank has made it meanwhile.
                 return found
             remove_drafts(stem.with_suffix(".npy"))
             _write(stem, source, how, limits, progress)
@@ -108,9 +130,11 @@ def decoded(
 def remembered_extremes(stem: Path, source: Source) -> Extremes:
     """The `deep_extremes` of a decoded split's files. Its index keeps them from the first call."""
     path = stem.with_suffix(".json")
-    with file_errors(stem.parent), FileLock(stem.with_suffix(".lock")):
-        index = CACHE_FORMAT.read(path)
-        if "extremes" not in index:
-            index["extremes"] = deep_extremes(source.files)
-            CACHE_FORMAT.write(path, index)
+    index = CACHE_FORMAT.read(path)
+    if "extremes" not in index:
+        extremes = deep_extremes(source.files)
+        with contextlib.suppress(OSError, InputError), _lock(stem):  # It only saves time.
+            if CACHE_FORMAT.read(path) == index:
+                CACHE_FORMAT.write(path, {**index, "extremes": extremes})
+        return extremes
     return tuple(index["extremes"])

@@ -1,5 +1,6 @@
 """Fetches the files of a data set."""
 
+import contextlib
 import hashlib
 import http.client
 import os
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wfsl_ext._core.storage import atomic, file_errors, remove_drafts
+from wfsl_ext._core.storage import NameTakenError, atomic, file_errors, remove_drafts
 from wfsl_ext.data.images.catalog import Remote
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
@@ -33,7 +34,7 @@ def _fetch(remote: Remote, folder: Path, limits: Limits, progress: Progress) -> 
         )
 
     digest, received = hashlib.md5(usedforsecurity=False), 0
-    with atomic(folder / remote.name) as draft, draft.open("wb") as file:
+    with atomic(folder / remote.name, overwrite=False) as draft, draft.open("wb") as file:
         try:
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 length = int(response.headers.get("Content-Length", 0))
@@ -64,4 +65,5 @@ def download(remote: Remote, folder: Path, limits: Limits, progress: Progress) -
         with FileLock(folder / ".download.lock"):  # Other ranks wait, and then find it there.
             if not (folder / remote.name).exists():
                 remove_drafts(folder / remote.name)
-                _fetch(remote, folder, limits, progress)
+                with contextlib.suppress(NameTakenError):
+                    _fetch(remote, folder, limits, progress)
