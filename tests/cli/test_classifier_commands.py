@@ -133,7 +133,7 @@ def test_cells_stay_text_and_sets_stay_unambiguous(ok):
     ok("fit", "odd.npz", "--out", "odd")
     ok("predict", "odd", "odd.npz", "--out", "odd.csv", "--error", 0.01)
     rows = table(Path("odd.csv").read_text("utf-8"))
-    safe = ["'@x", "-1.5", "'-1+2", "' =x", "'\tx", "'+1", "x\n=1", "\x9b1m"]
+    safe = ["'@x", "-1.5", "'-1+2", "' =x", "'\tx", "'+1", "x\n'=1", "\x9b1m"]
     assert [row["'=my_id"] for row in rows] == safe
     assert [row["label"] for row in rows[:4]] == ["'=1+1", *classes[1:]]
     assert json.loads(rows[0]["set"]) == sorted(classes)
@@ -187,14 +187,14 @@ def test_suggested_ids_are_no_part_of_the_embedding(ok):
 
 
 def test_suggested_texts_are_fitted_as_they_were_written(ok, word_counts):
-    texts = ["- my parcel", "@shop hi", "'=really", "plain", ""]
+    texts = ["- my parcel", "@shop hi", "'=really", "a;=1;'=b\n- c\t@d", "a;b;c", "plain", ""]
     write_table("pool.csv", [["id", "feedback"], *enumerate(texts)])
     ok("fit", DESK / "labelled.csv", "--encoder", "m", "--out", "desk")
     ok("suggest", "desk", "pool.csv", "--out", "next.csv")
     assert "'@shop hi" in Path("next.csv").read_text()
     label_all("next.csv", "new")
     fitted = ok("fit", DESK / "labelled.csv", "next.csv", "--encoder", "m", "--out", "b", "--json")
-    assert (fitted["samples"], word_counts[20:]) == (24, texts)
+    assert (fitted["samples"], word_counts[20:]) == (26, texts)
 
 
 @pytest.mark.usefixtures("word_counts")

@@ -10,8 +10,8 @@ import typer
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.spelling import data_named
 from wfsl_ext.cli.messages import counted, exact_percent, rounded_down, say, say_json, tell
-from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, option
-from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, file_option, option
+from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
 from wfsl_ext.errors import EvidenceWarning, InputError
 
@@ -81,7 +81,7 @@ def certify(
     error: Annotated[
         float | None, option("A", "Also find where to answer, with at most this share wrong.")
     ] = None,
-    out: Annotated[Path | None, option("MODEL", "Save the model with that threshold.")] = None,
+    out: Annotated[Path | None, file_option("MODEL", "Save the model with that threshold.")] = None,
     confidence: Annotated[float, option("C", "The chance that each promise is true.")] = 0.95,
     encoder: MovedEncoder = None,
     as_json: AsJson = False,
@@ -93,7 +93,7 @@ def certify(
     check_share("--error", error)
     if out is not None and error is None:
         raise InputError("--out saves a model with a threshold, so it needs --error, such as 0.05")
-    check_output(out, overwrite, [model, file, reading.label_file])
+    check_output(out, overwrite, [model, file, reading.label_file], as_json)
 
     from wfsl_ext.analysis.certificate import as_confidence
     from wfsl_ext.cli.saved_model import SavedModel
@@ -117,7 +117,8 @@ def certify(
         threshold = classifier.threshold_
         doubts += ["The threshold counts those rows as the certificate does."] if doubts else []
     if out is not None:
-        classifier.save(out)
+        with writing(out, overwrite) as draft:
+            classifier.save(draft)
 
     if as_json:
         say_json(

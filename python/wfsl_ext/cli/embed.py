@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from wfsl_ext._core.storage import atomic, refuse_existing
 from wfsl_ext.cli import images
-from wfsl_ext.cli.options import MaxFileGb, MaxUnpackedGb, Overwrite, option
+from wfsl_ext.cli.options import MaxFileGb, MaxUnpackedGb, Overwrite, file_option, option
+from wfsl_ext.cli.outputs import check_output, refuse_replacing, writing
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError
 
@@ -15,7 +15,7 @@ from wfsl_ext.errors import InputError
 def embed(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `wfsl train` wrote.")],
     data: images.Data,
-    out: Annotated[Path, option("FILE.npz", "The file to write, which `wfsl report` can read.")],
+    out: Annotated[Path, file_option("FILE.npz", "The file to write, for `wfsl report`.")],
     split: Annotated[str, option("NAME", "train, val, test, or all of a plain folder.")] = "test",
     dataset: Annotated[
         str | None, option("NAME", f"{images.DATASETS}. Default: the run's.")
@@ -33,8 +33,7 @@ def embed(
     overwrite: Overwrite = False,
 ) -> None:
     """Embed a split's pictures with a trained ProtoNet."""
-    if not overwrite:
-        refuse_existing(out)
+    check_output(out, overwrite, [data])
 
     import numpy as np
 
@@ -42,7 +41,9 @@ def embed(
     from wfsl_ext.protonet.embedding import embed_batches
     from wfsl_ext.protonet.projection import fit_batches
     from wfsl_ext.protonet.ranks import leader_progress
+    from wfsl_ext.protonet.run import RECORD, WEIGHTS
 
+    refuse_replacing(out, "--out", [run / RECORD, run / WEIGHTS])
     images.keep_freed_memory()
     progress = leader_progress()
     trained = protonet.load_run(run, device=device or "auto")
@@ -70,7 +71,7 @@ def embed(
     if pca is not None:
         projection = fit_batches(embed_batches(trained.model, found.split("train"), progress))
         embeddings = projection(embeddings, pca)
-    with atomic(out) as draft, draft.open("wb") as file:
+    with writing(out, overwrite) as draft, draft.open("wb") as file:
         np.savez(file, embeddings=embeddings.cpu().numpy(), labels=pictures.labels)
     print(
         f"{out}: {len(pictures):,} embeddings of width {embeddings.shape[1]:,} in "

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wfsl_ext.cli.messages import counted, exact_percent, say, say_json
-from wfsl_ext.cli.options import AsJson, Overwrite, check_share, option
-from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.options import AsJson, Overwrite, check_share, file_option, option
+from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
 from wfsl_ext.errors import InputError
 
@@ -53,7 +53,7 @@ def fit(
             "folders. Several are joined.",
         ),
     ],
-    out: Annotated[Path, option("MODEL", "The file to write, such as model.safetensors.")],
+    out: Annotated[Path, file_option("MODEL", "The file to write, such as model.safetensors.")],
     encoder: EncoderName = None,
     reject: Annotated[
         float | None,
@@ -71,7 +71,7 @@ def fit(
     check_share("--reject", reject)
     if unknown_label is not None and reject is None:
         raise InputError("--unknown-label is the answer for a rejected row, so it needs --reject")
-    check_output(out, overwrite, [*files, reading.label_file])
+    check_output(out, overwrite, [*files, reading.label_file], as_json)
 
     import numpy as np
 
@@ -104,7 +104,8 @@ def fit(
     classifier.encoder_ = found.record() if found else None
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)
-    classifier.save(out)
+    with writing(out, overwrite) as draft:
+        classifier.save(draft)
 
     counts = classifier.counts_.tolist()
     if as_json:

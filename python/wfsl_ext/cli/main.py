@@ -1,5 +1,6 @@
 """The `wfsl` command. Each subcommand imports what it needs, so that help is instant."""
 
+import contextlib
 import errno
 import os
 import sys
@@ -37,7 +38,8 @@ for command in (fit, predict, certify, suggest, compare, report, train, embed, r
 
 def _run() -> None:
     try:
-        app(prog_name="wfsl")
+        with contextlib.redirect_stdout(sys.stdout):  # Undoes the diversion after `--out -`.
+            app(prog_name="wfsl")
     finally:
         if sys.stdout:
             sys.stdout.flush()  # Left to Python's exit, a failure could not be reported.

@@ -12,6 +12,29 @@ def option(metavar: str, meaning: str) -> Any:
     return typer.Option(metavar=metavar, help=meaning)
 
 
+STDOUT = Path("-")
+
+
+def _file_or_stdout(text: str) -> Path:
+    """`Path` drops the `./` that tells a file called `-` from standard output."""
+    return Path(text).absolute() if Path(text) == STDOUT and text != "-" else Path(text)
+
+
+def _folder(text: str) -> Path:
+    if text == "-":
+        raise InputError("--out names a folder here, so it cannot be -, which is standard output")
+    return Path(text)
+
+
+def file_option(metavar: str, meaning: str) -> Any:
+    meaning += " Give - for standard output."
+    return typer.Option(metavar=metavar, help=meaning, parser=_file_or_stdout)
+
+
+def folder_option(metavar: str, meaning: str) -> Any:
+    return typer.Option(metavar=metavar, help=meaning, parser=_folder)
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 SEED = option("S", "Fixes every random draw.")
@@ -22,7 +45,7 @@ UnlabelledFile = Annotated[
         metavar="FILE", help="Embeddings, texts or a folder of pictures, with no need of labels."
     ),
 ]
-CsvOut = Annotated[Path | None, option("CSV", "The file to write. Default: standard output.")]
+CsvOut = Annotated[Path | None, file_option("CSV", "The file to write, if any.")]
 
 # A command gives each of these its default from `Limits`, such as `Limits.file_gb`.
 MaxFileGb = Annotated[float, option("GB", "Refuse a larger file.")]

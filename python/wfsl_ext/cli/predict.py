@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from wfsl_ext.cli.messages import counted, say, say_json
 from wfsl_ext.cli.options import (
+    STDOUT,
     AsJson,
     CsvOut,
     Model,
@@ -74,7 +75,8 @@ def predict(
 ) -> None:
     """Give each row a label, a confidence and a set of likely classes."""
     check_share("--error", error)
-    check_output(out, overwrite, [model, file])
+    check_output(out, overwrite, [model, file], as_json, is_text=True)
+    out = None if out == STDOUT else out
 
     from wfsl_ext.cli.saved_model import SavedModel
     from wfsl_ext.progress import Progress
@@ -93,7 +95,7 @@ def predict(
         if as_json and out is None:
             print_json_rows("predictions", header, rows, samples=len(source), error=error)
         else:
-            write_csv(out, header, rows)
+            write_csv(out, overwrite, header, rows)
     if out is None:
         return
     answered = tally["answered"] if has_threshold else None

@@ -8,8 +8,8 @@ import typer
 
 from wfsl_ext._core.storage import write_text
 from wfsl_ext.cli.messages import tell
-from wfsl_ext.cli.options import SEED, AsJson, Overwrite, as_flag, option
-from wfsl_ext.cli.outputs import check_output
+from wfsl_ext.cli.options import SEED, AsJson, Overwrite, as_flag, file_option, option
+from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
 from wfsl_ext.errors import InputError
 
@@ -80,7 +80,7 @@ def report(
         float | None, option("A", "An extra accuracy to plan for, such as 0.92.")
     ] = None,
     as_json: AsJson = False,
-    html: Annotated[Path | None, option("OUT", "Also write a web page with plots.")] = None,
+    html: Annotated[Path | None, file_option("OUT", "Also write a web page with plots.")] = None,
     overwrite: Overwrite = False,
     encoder: EncoderName = None,
     held_out: Annotated[
@@ -93,7 +93,8 @@ def report(
     """Measure, bound, forecast and certify few-shot accuracy on labelled embeddings."""
     from rich.console import Console
 
-    check_output(html, overwrite, [file, held_out, reading.label_file], "--html")
+    inputs = [file, held_out, reading.label_file]
+    check_output(html, overwrite, inputs, as_json, is_text=True, flag="--html")
     if file is None and held_out is not None:
         raise InputError("--held-out certifies the classifier made from a FILE; give one")
     embeddings, labels, held, guesses = (
@@ -129,7 +130,10 @@ def report(
             from wfsl_ext.report.html import render
 
             status.update("Drawing the page")
-            write_text(html, render(result))
+            page = render(result)
+    if html is not None:  # The status line holds standard output while it is shown.
+        with writing(html, overwrite) as draft:
+            write_text(draft, page)
     if as_json:
         print(result.to_json())
     else:

@@ -9,7 +9,7 @@ import typer
 
 from wfsl_ext.cli import images, plans
 from wfsl_ext.cli.images import budget_option
-from wfsl_ext.cli.options import SEED, MaxFileGb, MaxUnpackedGb, given, option
+from wfsl_ext.cli.options import SEED, MaxFileGb, MaxUnpackedGb, folder_option, given, option
 from wfsl_ext.data.limits import Limits
 
 
@@ -19,7 +19,7 @@ def _repeated(metavar: str, meaning: str) -> object:
 
 def reproduce(
     data: Annotated[Path | None, option("DIR", "Has a subfolder for each data set.")] = None,
-    out: Annotated[Path, option("DIR", "The folder for all the results.")] = Path("results"),
+    out: Annotated[Path, folder_option("DIR", "The folder for all the results.")] = Path("results"),
     config: Annotated[Path | None, option("FILE", "A TOML grid, which options overrule.")] = None,
     budget: Annotated[str | None, option("NAME", "quick (the default) or paper.")] = None,
     dataset: Annotated[list[str] | None, _repeated("NAME", "Default: all that are found.")] = None,

@@ -4,15 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from wfsl_ext._core.csv_lines import is_guarded
 from wfsl_ext.cli.messages import counted, say, say_json, tell
-from wfsl_ext.cli.options import AsJson, CsvOut, Model, Overwrite, UnlabelledFile
-from wfsl_ext.cli.outputs import (
-    check_output,
-    distinct_names,
-    is_guarded,
-    print_json_rows,
-    write_csv,
-)
+from wfsl_ext.cli.options import STDOUT, AsJson, CsvOut, Model, Overwrite, UnlabelledFile
+from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, write_csv
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
 
 
@@ -34,7 +29,8 @@ def suggest(
     reading: Reading,
 ) -> None:
     """Choose the rows to label next. Fill in their labels, and give the file to fit."""
-    check_output(out, overwrite, [model, file])
+    check_output(out, overwrite, [model, file], as_json, is_text=True)
+    out = None if out == STDOUT else out
 
     from wfsl_ext.cli.saved_model import SavedModel
     from wfsl_ext.cli.suggested_table import QUOTE_ADDED, ROW, numbered_dimensions
@@ -74,7 +70,7 @@ def suggest(
         if any(marks):
             header.append(QUOTE_ADDED)
             rows = [[*row, mark] for row, mark in zip(rows, marks, strict=True)]
-    write_csv(out, header, rows)
+    write_csv(out, overwrite, header, rows)
     if as_json:
         say_json(out=str(out), rows=chosen)
     elif out is not None:

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from wfsl_ext.cli.outputs import is_guarded
+from wfsl_ext._core.csv_lines import unguarded
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.texts import column_names, read_texts
@@ -49,12 +49,7 @@ def read_unguarded_texts(path: Path, choices: Choices) -> Inputs[list[str]]:
     )
     marks = read_texts(str(path), replace(only_marks, ignore_columns=(), guesses=[])).items
     texts = [
-        # A spreadsheet may have taken the quote away itself.
-        text[1:].strip() if mark.casefold() == "true" and _has_guard(text) else text
+        unguarded(text).strip() if mark.casefold() == "true" else text
         for text, mark in zip(inputs.items, marks, strict=True)
     ]
     return replace(inputs, items=texts)
-
-
-def _has_guard(text: str) -> bool:
-    return text.startswith("'") and is_guarded(text[1:])

@@ -6,14 +6,23 @@ from typing import Annotated
 
 from wfsl_ext.cli import images, plans
 from wfsl_ext.cli.images import budget_option
-from wfsl_ext.cli.options import SEED, AsJson, MaxFileGb, MaxUnpackedGb, Overwrite, given, option
+from wfsl_ext.cli.options import (
+    SEED,
+    AsJson,
+    MaxFileGb,
+    MaxUnpackedGb,
+    Overwrite,
+    folder_option,
+    given,
+    option,
+)
 from wfsl_ext.data.limits import Limits
 
 
 def train(
     dataset: Annotated[str, option("NAME", f"{images.DATASETS}.")],
     data: images.Data,
-    out: Annotated[Path, option("RUN", "The folder for the weights and their record.")],
+    out: Annotated[Path, folder_option("RUN", "The folder for the weights and their record.")],
     backbone: Annotated[str, option("NAME", "conv4, resnet7 or resnet12.")] = "conv4",
     shots: Annotated[str, option("K", "Training shots: a count, or a range such as 1-5.")] = "1",
     budget: Annotated[str, option("NAME", "The recipe: quick, or paper (Snell et al.).")] = "quick",
