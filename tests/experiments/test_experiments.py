@@ -19,6 +19,7 @@ from wfsl_ext.experiments.claims import judge_claims
 from wfsl_ext.experiments.published import TABLES
 from wfsl_ext.experiments.tasks import Tasks
 from wfsl_ext.protonet.backbones import BACKBONES
+from wfsl_ext.protonet.trainer import Trainer
 
 SMALL = """
 size = 16
@@ -59,6 +60,27 @@ def test_each_imagenet_layout_runs_end_to_end(name, write, reproduce, tmp_path, 
         ("pca", 5, 2, 4),
     ]
     assert outcome.cells[1].accuracy > 0.6
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "results.md",
+        "spectrum.png",
+        "cells/miniimagenet-conv4-1shot.json",
+        "runs/miniimagenet-conv4-1shot/weights.safetensors",
+        "runs/miniimagenet-conv4-1shot/run.json",
+    ],
+)
+def test_a_file_that_appears_is_kept(name, reproduce, mini, tmp_path, monkeypatch, no_plots):
+    path, run = tmp_path / "out" / name, Trainer.run
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "run", lambda *a: (run(*a), files.put(path, b"mine")))
+        for _ in range(2):
+            assert reproduce()[0] == 2
+            assert path.read_bytes() == b"mine"
+    path.unlink()
+    assert reproduce()[0] == 0
 
 
 def test_the_published_size_of_picture_runs(tmp_path, mini, no_plots):

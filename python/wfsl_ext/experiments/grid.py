@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext._core.storage import PathLike
+from wfsl_ext._core.storage import PathLike, refuse_existing
 from wfsl_ext.data.images import ImageDataset, open_dataset
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.data.images.dataset import MissingDataError
@@ -13,7 +13,7 @@ from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.errors import InputError
 from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.job import CELLS, Job, cell_files, read_outcome
-from wfsl_ext.experiments.publish import publish
+from wfsl_ext.experiments.publish import has_published, publish
 from wfsl_ext.experiments.results import Outcome, Results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.episodes import queries_left, require_task
@@ -35,10 +35,10 @@ def _table_order(outcome: Outcome) -> tuple[object, ...]:
     return list(KINDS).index(outcome.dataset), outcome.backbone, shots[1] - shots[0], shots
 
 
-def _collect(out: Path) -> Results:
+def _collect(out: Path, overwrite: bool) -> Results:
     """Every cell in the folder, whichever command or rank made it."""
     results = Results(outcomes=sorted(map(read_outcome, cell_files(out)), key=_table_order))
-    publish(results, out)
+    publish(results, out, overwrite)
     return results
 
 
@@ -60,6 +60,9 @@ def _keep_foreign_results(out: Path) -> None:
             f"{out}: holds results without the folder {CELLS}/ that they would be rebuilt from; "
             f"choose another folder, or pass {keyword('overwrite', True)}"
         )
+    if not has_published(out):  # Otherwise the last step would refuse them, hours from now.
+        for name in (*names, "spectrum.png"):
+            refuse_existing(out / name)
 
 
 def jobs_of(
@@ -167,4 +170,4 @@ def reproduce(
         progress.note(f"{job.training.name} ({number} of {len(mine)}{rank})")
         job.run(chosen, command, progress, compile)
     ranks.wait()
-    return ranks.from_leader(lambda: _collect(out))
+    return ranks.from_leader(lambda: _collect(out, overwrite))

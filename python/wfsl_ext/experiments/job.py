@@ -12,6 +12,7 @@ import torch
 
 from wfsl_ext._core.settings import differences
 from wfsl_ext._core.spelling import keyword
+from wfsl_ext._core.storage import atomic
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
@@ -196,6 +197,7 @@ class Job:
 
     def run(self, device: torch.device, command: str, progress: Progress, compile: bool) -> None:
         outcome = self._stored()
+        replaces = self.overwrite or outcome is not None
         if self._missing_cells(outcome):
             work = self.data, self.training.backbone, self.run_folder, self.recipe
             how: dict[str, Any] = {"device": device, "progress": progress, "compile": compile}
@@ -224,5 +226,7 @@ class Job:
                 old = outcome.cell(pca, shots)
                 outcome.cells = [*(cell for cell in outcome.cells if cell is not old), new]
                 outcome.cells.sort(key=lambda cell: (cell.model == "pca", cell.test_shots))
-                Results(outcomes=[outcome]).save(self.path)
+                with atomic(self.path, overwrite=replaces) as draft:
+                    Results(outcomes=[outcome]).save(draft)
+                replaces = True
                 task.advance()

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext._core.storage import Format, file_errors, write_bytes
+from wfsl_ext._core.storage import Format, atomic, file_errors
 from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, StateDict
 
 CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 2)
@@ -40,7 +40,8 @@ class Checkpoint:
             for name, value in values.items()
         }
         metadata = {"standing": CHECKPOINT_FORMAT.dumps(self.state.model_dump(mode="json"))}
-        write_bytes(path, safetensors.torch.save(tensors, metadata))
+        with atomic(path, private=True) as draft:  # The earlier weights may be private.
+            draft.write_bytes(safetensors.torch.save(tensors, metadata))
 
     @staticmethod
     def load(path: Path) -> "Checkpoint":

@@ -1,5 +1,6 @@
 """A training run on disk: its weights, and the record of how they were made."""
 
+import contextlib
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from wfsl_ext._core.settings import Growing, read_checked
-from wfsl_ext._core.storage import Format, PathLike, atomic, file_errors
+from wfsl_ext._core.storage import Format, NameTakenError, PathLike, file_errors, write_together
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.backbones import BACKBONES, build_backbone
@@ -118,13 +119,21 @@ def snapshot(model: nn.Module) -> StateDict:
     }
 
 
-def save_run(folder: Path, weights: StateDict, **facts: Any) -> None:
+def save_run(folder: Path, weights: StateDict, overwrite: bool, **facts: Any) -> None:
     content = safetensors.torch.save(weights)
     record = Record(weights_sha256=hashlib.sha256(content).hexdigest(), **facts)
-    # Both are written out before either replaces an earlier run's.
-    with atomic(folder / RECORD) as record_draft, atomic(folder / WEIGHTS) as weights_draft:
-        record_draft.write_text(RUN_FORMAT.dumps(record.model_dump(mode="json")))
-        weights_draft.write_bytes(content)
+    text = RUN_FORMAT.dumps(record.model_dump(mode="json"))
+    files = {folder / WEIGHTS: content, folder / RECORD: text.encode()}
+    with contextlib.suppress(OSError):
+        if (folder / WEIGHTS).read_bytes() == content:  # The process was killed between the two.
+            del files[folder / WEIGHTS]
+    try:
+        write_together(files, overwrite=overwrite)
+    except NameTakenError:
+        raise InputError(
+            f"{folder}: another {WEIGHTS} or {RECORD} has appeared since training began; move it "
+            "away, and repeat the command to finish the run"
+        ) from None
 
 
 def read_record(folder: Path) -> Record:

@@ -123,11 +123,20 @@ def own_threads_and_seeds(device: torch.device, threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _finish(folder: Path, trainer: Trainer) -> None:
+def _holds_a_run(folder: Path) -> bool:
+    try:
+        read_record(folder)
+    except InputError:
+        return False
+    return True
+
+
+def _finish(folder: Path, trainer: Trainer, overwrite: bool) -> None:
     state = trainer.state
     save_run(
         folder,
         trainer.best,
+        overwrite,
         protocol=state.protocol,
         history=state.history,
         best=best_of(state.history),
@@ -201,11 +210,12 @@ def train(
         else:
             if checkpoint.state.episodes:
                 progress.note(f"Resuming at episode {checkpoint.state.episodes:,}.")
+            replaces = overwrite or _holds_a_run(folder)  # Then an overwriting is being resumed.
             with own_threads_and_seeds(device, checkpoint.state.threads):
                 path = folder / CHECKPOINT
                 trainer = Trainer(model, data, checkpoint, path, device, ranks, compile)
                 trainer.run(progress)
-                ranks.from_leader(lambda: _finish(folder, trainer))
+                ranks.from_leader(lambda: _finish(folder, trainer, replaces))
         record = ranks.from_leader(lambda: read_record(folder))
         restore(model, ranks.from_leader(lambda: read_weights(folder, record)), folder)
     return Run(model.to(device).eval(), record)
