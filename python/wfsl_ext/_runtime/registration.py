@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from wfsl_ext import _native
 from wfsl_ext._runtime.bad_values import complain_of
@@ -63,19 +64,20 @@ class Op:
         _library.impl(self.name, self.run_kernel, "CPU")
         _library.impl(self.name, self._run_off_the_cpu, "CompositeExplicitAutograd")
         torch.library.register_fake(self.registered, lambda *a: allocate(*a[:count]), lib=_library)
+        torch.library.register_vmap(self.registered, self._run_for_each, lib=_library)
         if backward:
             register_backward(self.registered, _library, count, backward, keep_outputs)
         OPS[self.name] = self
 
     def __call__(self, *arguments: Any) -> Any:
-        is_compiling = torch.compiler.is_compiling()
-        strict = (not is_compiling,) if self.has_strict else ()
-        if is_compiling:
-            return self.registered(*arguments, *strict)
         # torch.func and forward mode cannot see through a registered backward pass.
         if self.backward and may_be_transformed():
             self.allocate(*arguments)
             return self.twin(*arguments)
+        is_compiling = torch.compiler.is_compiling()
+        strict = (not is_compiling,) if self.has_strict else ()
+        if is_compiling:
+            return self.registered(*arguments, *strict)
         if torch.is_grad_enabled() and any(
             isinstance(value, Tensor) and value.requires_grad for value in arguments
         ):
@@ -97,6 +99,15 @@ class Op:
 
     def find_fault(self, device: torch.device) -> str | None:
         return find_fault(self.run_kernel, self.twin, self.samples, device)
+
+    def _run_for_each(self, info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, int]:
+        """The rule for `vmap`, where no twin stands in. torch's own loop warns on every call."""
+        found = []
+        for i in range(info.batch_size):
+            pairs = zip(arguments, dims, strict=True)
+            one = [value.select(dim, i) if isinstance(dim, int) else value for value, dim in pairs]
+            found.append(self.registered(*one))
+        return tree_map(lambda *parts: torch.stack(parts), *found), 0
 
     def _run_off_the_cpu(self, *arguments: Any) -> Any:
         if devices.has_kernel(self.name, arguments[0].device):

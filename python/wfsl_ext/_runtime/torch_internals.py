@@ -1,4 +1,4 @@
-"""The private names of torch that make calls quicker. A torch without one only costs speed."""
+"""The private names of torch that we use. A torch without one still gives the same values."""
 
 import contextlib
 from collections.abc import Callable
@@ -10,11 +10,26 @@ from torch.autograd import forward_ad
 
 below_autograd = getattr(torch._C, "_AutoDispatchBelowAutograd", contextlib.nullcontext)
 _is_in_torch_func = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+_is_wrapped = getattr(torch._C._functorch, "is_functorch_wrapped_tensor", lambda _: False)
 
 
 def may_be_transformed() -> bool:
     """Whether forward mode or a `torch.func` transform is on, or that cannot be told."""
     return getattr(forward_ad, "_current_level", 0) >= 0 or _is_in_torch_func()
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """What lies under the wrappers of `torch.func`. Under `vmap` that is the whole batch."""
+    while _is_wrapped(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def may_need_derivative(tensor: Tensor) -> bool:
+    """As `requires_grad`, which forward mode leaves unset and a wrapper of `torch.func` hides."""
+    while not tensor.requires_grad and _is_wrapped(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.requires_grad or getattr(forward_ad, "_current_level", 0) >= 0
 
 
 class DispatchState(NamedTuple):

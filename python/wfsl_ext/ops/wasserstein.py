@@ -148,10 +148,10 @@ def set_distances(a: Tensor, b: Tensor, p: float, ground_cost: str) -> Tensor:
     stays = a.is_cpu or a.is_meta or (a.is_cuda and rows * columns <= _MOST_CUDA_PAIRS)
     if not stays:
         return set_distances(a.cpu(), b.cpu(), p, ground_cost).to(a.device)
-    if not torch.compiler.is_compiling():
-        if may_be_transformed():
-            return _transformable_distances(a, b, p, ground_cost)
-        if a.is_cpu and a.numel() and b.numel() and not _suits_kernel(rows, columns):
-            return _large_distances(a, b, p, ground_cost)
+    if may_be_transformed():
+        return _transformable_distances(a, b, p, ground_cost)
+    may_use_pot = not torch.compiler.is_compiling() and a.is_cpu and a.numel() and b.numel()
+    if may_use_pot and not _suits_kernel(rows, columns):
+        return _large_distances(a, b, p, ground_cost)
     with_plan = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
     return _op(a, b, p, ground_cost, with_plan)[0]

@@ -97,7 +97,9 @@ class _Spread:
         direct = (found.variance - self.cross.mT).maximum(found.linear).detach()
         hidden = error * (2 * direct.sqrt() + error)
         more_cross, step = self.cross.mT * (width * epsilon), error * (points / k).sqrt()
-        return found._replace(
+        return Moments(  # torch 2.6 cannot compile `_replace`.
+            square=found.square,
+            mean=found.mean,
             doubt=2 * blur * (length + blur),
             variance=found.variance + hidden + more_cross,
             linear=found.linear + hidden,
