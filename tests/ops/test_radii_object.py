@@ -92,6 +92,79 @@ def test_changed_points_are_refused(problem, source):
                 use()
 
 
+def each_query(function, embeds):
+    return torch.vmap(function)(embeds[:, None])[:, 0]
+
+
+def in_dual_level(function, embeds):
+    with torch.autograd.forward_ad.dual_level():
+        return function(embeds)
+
+
+TRANSFORMS = {
+    "vmap": each_query,
+    "vjp": lambda f, x: torch.func.vjp(f, x)[0],
+    "jvp": lambda f, x: torch.func.jvp(lambda y: f(x) + 0 * y.sum(), (x,), (x,))[0],
+    "functionalize": lambda f, x: torch.func.functionalize(f)(x),
+    "dual level": in_dual_level,
+}
+BOUNDS = {
+    "bound": wfsl_ext.bound,
+    "stability": lambda *arrays: wfsl_ext.stability(*arrays).lower,
+    "paper": lambda *arrays: wfsl_ext.paper.bound(*arrays, support_radius=1e4),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize("name", BOUNDS)
+def test_numpy_radii_under_a_transform(problem, name, transform):
+    embeds, support, labels = problem
+    points, run = support.numpy(), TRANSFORMS[transform]
+    radii = wfsl_ext.radii(points, labels)
+    protos = radii.centers.numpy()
+    expected = BOUNDS[name](embeds, protos, radii)
+    for find in (lambda: wfsl_ext.radii(points, labels), lambda: radii):
+        found = run(lambda x, find=find: BOUNDS[name](x, protos, find()), embeds)
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    points[0] += 0.001
+    with pytest.raises(wfsl_ext.InputError, match="support was changed in place"):
+        run(lambda x: BOUNDS[name](x, protos, radii), embeds)
+
+
+def test_only_a_change_to_the_points_counts(problem):
+    embeds, support, labels = problem
+    with torch.autograd.forward_ad.dual_level():
+        radii = wfsl_ext.radii(support.numpy(), labels)
+    radii.w2.mul_(2)
+    bound(embeds, radii)
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_points_that_vmap_has_batched(problem, inference):
+    embeds, support, labels = problem
+
+    def bounds(points, change=False):
+        radii = wfsl_ext.radii(points, labels)
+        if change:
+            points += 1
+        return bound(embeds, radii)
+
+    with torch.inference_mode(inference):
+        batch = torch.stack([support, support * 2])
+        found = torch.vmap(bounds, 1)(batch.transpose(0, 1))
+        torch.testing.assert_close(found, bounds(batch), rtol=0, atol=1e-4)
+        with pytest.raises(wfsl_ext.InputError, match="support was changed in place"):
+            torch.vmap(bounds)(batch, change=True)
+
+
+def test_a_change_to_a_table_is_refused():
+    table = pytest.importorskip("pandas").DataFrame(np.random.default_rng(0).normal(size=(12, 2)))
+    radii = wfsl_ext.radii(table, LABELS)
+    table.iloc[0, 0] = 9.0
+    with pytest.raises(wfsl_ext.InputError, match="support was changed in place"):
+        bound([[0.0, 0.0]], radii)
+
+
 @pytest.mark.parametrize(
     ("labels", "classes"),
     [

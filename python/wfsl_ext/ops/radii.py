@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from wfsl_ext._core.arguments import TensorLike, as_floats
 from wfsl_ext._core.labels import as_labels, group
 from wfsl_ext._runtime.registration import Op
+from wfsl_ext._runtime.torch_internals import may_be_transformed, unwrapped
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.prototypes import allocate_centers
 from wfsl_ext.ops.radii_backward import backward
@@ -45,14 +46,25 @@ _op = Op(
 )
 
 # How a change to the points would show: in torch's count of in-place changes, or, for memory that
-# it does not count for, only by measuring again. None is no way at all.
-_Guard = int | Literal["measure"] | None
+# it does not count for, only against the kernel's first measurements. None is no way at all.
+_Guard = int | Tensor | None
 
 
 def _version_of(support: Any) -> int | None:
     if torch.compiler.is_compiling() or not isinstance(support, Tensor) or support.is_inference():
         return None
-    return support._version
+    # A wrapper of `vmap` counts no changes, and one of `functionalize` passes none on.
+    inner = unwrapped(support)
+    return support._version + (0 if inner is support or inner.is_inference() else inner._version)
+
+
+def _fingerprint(points: tuple[Any, ...], measured: tuple[Tensor, ...] | None = None) -> Tensor:
+    """All that the kernel measures. The twin, which transforms run, rounds in another way."""
+    if measured is None:
+        support, order = points[:2]
+        measured = _op.try_fast(support, None, None) if order is None else None
+        measured = measured or _op.registered(support.detach(), *points[1:])
+    return torch.cat([values.flatten() for values in measured]).detach()
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +127,7 @@ class Radii:
         if moved.dtype != support.dtype:
             (moved,) = as_floats(support=moved)
             return measure(moved, order, starts, sizes, self._labels)
-        centers, w1, w2, winf = (value.to(moved.device) for value in self._measured())
+        centers, w1, w2, winf = (getattr(self, name).to(moved.device) for name in _LEAVES[:4])
         guard = _version_of(moved)
         return Radii(centers, w1, w2, winf, moved, order, starts, sizes, self._labels, guard)
 
@@ -132,21 +144,16 @@ class Radii:
         is_traced = torch.compiler.is_compiling() or not isinstance(size, int)
         return self.counts if is_traced or self._starts is not None else size
 
-    def _measured(self) -> tuple[Tensor, ...]:
-        return self.centers, self.w1, self.w2, self.winf
-
     def _points(self) -> tuple[Tensor, Tensor | None, Tensor | None, tuple[int, ...]]:
         """The points and their grouping, as the ops take them."""
         points = self._support, self._order, self._starts, self._sizes
         if torch.compiler.is_compiling() or self._guard is None:
             return points
-        if self._guard == "measure":
-            pairs = zip(_op(*points), self._measured(), strict=True)
-            unchanged = all(
-                torch.equal(a, b) or torch.allclose(a, b, 0, 0, equal_nan=True) for a, b in pairs
-            )
+        if isinstance(self._guard, int):
+            unchanged = _version_of(self._support) == self._guard
         else:
-            unchanged = self._support._version == self._guard
+            now, then = unwrapped(_fingerprint(points)), unwrapped(self._guard)
+            unchanged = torch.equal(now, then) or torch.allclose(now, then, 0, 0, equal_nan=True)
         if not unchanged:
             raise InputError(
                 "support was changed in place after these radii were measured; "
@@ -196,11 +203,12 @@ def measure(
     """Measures grouped points. `counted` says whether torch sees every change to their memory."""
     if points.requires_grad and not torch.is_grad_enabled():
         points = points.detach()
+    outputs = _op.try_fast(points, None, None) if order is None else None
+    centers, w1, w2, winf = outputs = outputs or _op(points, order, starts, sizes)
     guard: _Guard = _version_of(points)
     if points.is_cpu and (guard is None or not counted):
-        guard = "measure"
-    outputs = _op.try_fast(points, None, None) if order is None else None
-    centers, w1, w2, winf = outputs or _op(points, order, starts, sizes)
+        by_kernel = None if may_be_transformed() else outputs
+        guard = _fingerprint((points, order, starts, sizes), by_kernel)
     return Radii(centers, w1, w2, winf, points, order, starts, sizes, labels, guard)
 
 
@@ -224,7 +232,7 @@ def radii(support: TensorLike, labels: Any = None) -> Radii:
         [5.0, 1.0]
     """
     (points,) = as_floats(support=support)
-    counted = not isinstance(support, np.ndarray)
+    counted = isinstance(support, (Tensor, list, tuple))  # Any other may share its memory.
     if labels is None:
         return measure(points, None, None, (), None, counted)
     classes, order, starts, sizes = group(labels, points)
