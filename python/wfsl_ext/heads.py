@@ -46,7 +46,13 @@ def _standardized(support: TensorLike, queries: TensorLike) -> tuple[Tensor, Ten
     return (rows / size).view(shots.shape), (asked - center) / size
 
 
-def _solve_shifted(gram: Tensor, shift: float, right: Tensor) -> Tensor:
+def _as_setting(name: str, value: float | Tensor) -> float | Tensor:
+    """A positive number. A tensor stays one, so that it can be learned."""
+    number = as_positive(name, value)
+    return value if isinstance(value, Tensor) else number
+
+
+def _solve_shifted(gram: Tensor, shift: float | Tensor, right: Tensor) -> Tensor:
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
     return torch.linalg.solve(gram + shift * identity, right)
 
@@ -73,7 +79,7 @@ def cosine(support: TensorLike, queries: TensorLike) -> Tensor:
     return 1 - distances(queries, prototypes(support), "cosine")
 
 
-def ridge(support: TensorLike, queries: TensorLike, penalty: float = 1.0) -> Tensor:
+def ridge(support: TensorLike, queries: TensorLike, penalty: float | Tensor = 1.0) -> Tensor:
     """Ridge regression from the shots to their one-hot classes, with an intercept.
 
     `penalty` is in units of the shots' mean squared distance from their mean, so the scores do not
@@ -84,7 +90,7 @@ def ridge(support: TensorLike, queries: TensorLike, penalty: float = 1.0) -> Ten
         >>> heads.ridge([[[0.0]], [[2.0]]], [[2.5]]).round(decimals=2).tolist()
         [[0.0, 1.0]]
     """
-    penalty = as_positive("penalty", penalty)
+    penalty = _as_setting("penalty", penalty)
     shots, asked = _standardized(support, queries)
     rows, (ways, count) = shots.flatten(-3, -2), shots.shape[-3:-1]
     one_hot = torch.eye(ways, dtype=rows.dtype, device=rows.device).repeat_interleave(count, 0)
@@ -93,7 +99,9 @@ def ridge(support: TensorLike, queries: TensorLike, penalty: float = 1.0) -> Ten
     return asked @ (rows.mT @ _solve_shifted(rows @ rows.mT, penalty, wanted)) + 1 / ways
 
 
-def shrinkage_lda(support: TensorLike, queries: TensorLike, shrinkage: float = 0.8) -> Tensor:
+def shrinkage_lda(
+    support: TensorLike, queries: TensorLike, shrinkage: float | Tensor = 0.8
+) -> Tensor:
     """Linear discriminant analysis, with the covariance shrunk towards a sphere.
 
     That is `(1 - shrinkage) S + shrinkage tr(S) I / D`, for the covariance S of the shots about
@@ -105,20 +113,21 @@ def shrinkage_lda(support: TensorLike, queries: TensorLike, shrinkage: float = 0
         >>> heads.shrinkage_lda(support, [[3.0, 0.0]], shrinkage=0.01).argmax().item()
         0
     """
-    if not 0 < (shrinkage := as_real("shrinkage", shrinkage)) <= 1:
-        raise InputError(f"shrinkage must be above 0 and at most 1, got {shrinkage!r}")
+    if not 0 < (number := as_real("shrinkage", shrinkage)) <= 1:
+        raise InputError(f"shrinkage must be above 0 and at most 1, got {number!r}")
+    shrinkage = _as_setting("shrinkage", shrinkage)
     shots, asked = _standardized(support, queries)
     means = prototypes(shots)
     offsets = (shots - means[..., None, :]).flatten(-3, -2)
     count, width = offsets.shape[-2:]
-    root = offsets / _size(offsets) * math.sqrt((1 - shrinkage) / shrinkage * width / count)
-    # The covariance is a multiple of I + root' root. Woodbury's identity inverts it in the shots.
-    axes = means - _solve_shifted(root @ root.mT, 1, root @ means.mT).mT @ root
+    rows, weight = offsets / _size(offsets), (1 - shrinkage) / shrinkage * width / count
+    # The covariance is a multiple of I + weight rows' rows, which Woodbury's identity inverts.
+    axes = means - weight * _solve_shifted(weight * rows @ rows.mT, 1, rows @ means.mT).mT @ rows
     return asked @ axes.mT - (axes * means).sum(-1)[..., None, :] / 2
 
 
 def soft_k_means(
-    support: TensorLike, queries: TensorLike, steps: int = 5, temperature: float = 0.05
+    support: TensorLike, queries: TensorLike, steps: int = 5, temperature: float | Tensor = 0.05
 ) -> Tensor:
     """The nearest mean, after the episode's queries have been shared among the means `steps` times.
 
@@ -131,7 +140,7 @@ def soft_k_means(
         >>> heads.soft_k_means([[[0.0]], [[10.0]]], queries).argmax(-1).tolist()
         [0, 0, 0, 0]
     """
-    steps, temperature = as_count("steps", steps, least=0), as_positive("temperature", temperature)
+    steps, temperature = as_count("steps", steps, least=0), _as_setting("temperature", temperature)
     shots, asked = _standardized(support, queries)
     totals, count = shots.sum(-2), shots.shape[-2]
     scores = -distances(asked, totals / count)

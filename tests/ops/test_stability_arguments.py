@@ -85,10 +85,12 @@ def test_any_array_type_and_stride(points, device):
 
 
 @both_methods
-def test_inputs_may_require_gradients_and_the_result_has_none(points):
+def test_inputs_may_require_gradients(points):
     arrays = episode(shots=points)
     found = enclose(*(array.clone().requires_grad_() for array in arrays))
-    assert not any(end.requires_grad for end in found[:3])
+    for end in found[:3]:
+        with pytest.raises(RuntimeError, match="no gradient"):
+            end.sum().backward()
     torch.testing.assert_close(found, enclose(*arrays), rtol=0, atol=0)
     torch.testing.assert_close(pickle.loads(pickle.dumps(found)), found, rtol=0, atol=0)
 

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
 
-from wfsl_ext import wasserstein
+from wfsl_ext import InputError, class_distances, set_radii, wasserstein
+from wfsl_ext.ops import transport
 from wfsl_ext.ops import wasserstein as op
 from wfsl_ext.reference.distances import distances
 from wfsl_ext.reference.wasserstein import wasserstein as twin
@@ -147,7 +149,7 @@ def test_neither_threads_nor_the_batch_change_a_bit(n, m, set_threads):
 
 
 def differentiable(p, cost):
-    return lambda a, b: wasserstein(a, b, p=p, ground_cost=cost, differentiable=True)
+    return lambda a, b: wasserstein(a, b, p=p, ground_cost=cost)
 
 
 def gradients(function, *arrays):
@@ -159,7 +161,8 @@ def gradients(function, *arrays):
 def test_first_and_second_derivatives(p, cost):
     a, b = sets(2, 3, 4, 5)
     leaves = a.requires_grad_(), b[0].requires_grad_()
-    assert not wasserstein(*leaves).requires_grad
+    assert wasserstein(*leaves, differentiable=True).requires_grad
+    assert not wasserstein(*leaves, differentiable=False).requires_grad
     assert gradcheck(differentiable(p, cost), leaves)
     assert gradgradcheck(differentiable(p, cost), leaves, fast_mode=True)
 
@@ -197,3 +200,61 @@ def test_it_trains_inside_a_compiled_graph():
     function, arrays = differentiable(2, "euclidean"), sets(2, 3, 5)
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(gradients(compiled, *arrays), gradients(function, *arrays))
+
+
+LABELS = list("abcabcabcaddd")
+BY_CLASS = {
+    "class_distances": lambda x, **options: class_distances(x, LABELS, **options),
+    "set_radii": lambda x, **options: set_radii(
+        x[5:11].flip(1), LABELS[5:11], x, LABELS, **options
+    ),
+}
+
+
+@every_cost
+@pytest.mark.parametrize("name", BY_CLASS)
+def test_gradients_by_class(name, p, cost, device, monkeypatch):
+    monkeypatch.setattr(transport, "_MOST_GATHERED", 30)
+    points = sets(1, len(LABELS), 1, device=device)[0][0].requires_grad_()
+    function = partial(BY_CLASS[name], p=p, ground_cost=cost)
+    assert gradcheck(function, points, fast_mode=True, check_forward_ad=True)
+
+
+@pytest.mark.parametrize("name", BY_CLASS)
+def test_every_way_gives_the_same_gradient_by_class(name, monkeypatch):
+    function, batch = partial(BY_CLASS[name], p=2), sets(2, len(LABELS), 1)[0]
+    expected = torch.stack([gradients(function, points)[0] for points in batch])
+
+    def total(points):
+        return function(points).sum()
+
+    for derivative in (torch.func.grad, torch.func.jacfwd):
+        torch.testing.assert_close(torch.vmap(derivative(total))(batch), expected)
+    torch.compiler.reset()
+    compiled = torch.compile(total, backend="aot_eager")
+    torch.testing.assert_close(gradients(compiled, batch[0])[0], expected[0])
+    pytest.importorskip("ot")
+    monkeypatch.setattr(op, "_MOST_PAIRS", 0)
+    torch.testing.assert_close(gradients(function, batch[0])[0], expected[0])
+
+
+@every_cost
+def test_gradients_by_class_are_zero_at_zero_distance(p, cost, device):
+    points, options = torch.randn(3, 4).repeat(2, 1).to(device), {"p": p, "ground_cost": cost}
+    labels = [0, 0, 0, 1, 1, 1]
+    for function in (
+        lambda x: class_distances(x, labels, **options),
+        lambda x: class_distances(x, [0] * 6, **options),
+        lambda x: set_radii(x, labels, x, labels, **options),
+    ):
+        assert not gradients(function, points)[0].any()
+
+
+def test_vmap_gives_the_batch_and_nan_for_a_bad_set(device):
+    a, b = sets(3, 4, 6, device=device)
+    found = torch.vmap(wasserstein, (1, None))(a.transpose(0, 1), b)
+    torch.testing.assert_close(found, wasserstein(a[:, None], b))
+    a[1, 0, 0] = np.nan
+    assert torch.vmap(wasserstein)(a, b).isnan().tolist() == [False, True, False]
+    with pytest.raises(InputError, match="a has a NaN"):
+        torch.func.grad(wasserstein)(a[1], b[1])

@@ -32,6 +32,18 @@ def test_the_intrinsic_dimension_of_a_linear_subspace():
     assert fit_projection(points).intrinsic_dimension() == 7
 
 
+def test_gradients_are_right_or_refused():
+    points = torch.randn(9, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: fit_projection(x).mean, points)
+    assert torch.autograd.gradcheck(lambda x: fit_projection(x).eigenvalues, points)
+    assert torch.autograd.gradcheck(fit_projection(points.detach()), points)
+    flat = fit_projection(points * torch.tensor([1, 0, 0]))
+    assert torch.autograd.grad(flat.eigenvalues.sum(), points)[0].isfinite().all()
+    projected = fit_projection(points)(points)
+    with pytest.raises(RuntimeError, match=r"Use fit_projection\(embeddings.detach"):
+        projected.square().sum().backward()
+
+
 def test_bad_input_is_named():
     points = np.ones((5000, 2))
     with pytest.raises(InputError, match="must have width 2"):

@@ -67,8 +67,8 @@ def bound(
             1 with a tensor.
         targets: `[..., Q]`, positions in the class order.
         tight: gives `stability(...).lower`, which is within rounding of the chance itself, or
-            within 0.024 of it where redraws must be sampled. It needs a `Radii`, takes longer and
-            has no gradient. A sampled value is wrong with probability at most 1e-9.
+            within 0.024 of it where redraws must be sampled. It needs a `Radii`, takes longer, and
+            raises in a backward pass. A sampled value is wrong with probability at most 1e-9.
 
     Returns:
         `[..., Q]`, in [0, 1]. An episode in which a class has no spread gets 0, with a warning.

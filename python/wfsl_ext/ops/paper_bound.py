@@ -8,11 +8,17 @@ from torch import Tensor
 from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_shots
 from wfsl_ext._runtime.fast_path import one_for_each_query
 from wfsl_ext._runtime.gradients import through_twin_by_query
+from wfsl_ext._runtime.no_gradient import without_gradient
 from wfsl_ext._runtime.registration import Op
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.ball_bound import allocate_bounds
 from wfsl_ext.ops.radii import Radii
 from wfsl_ext.reference.paper_bound import paper_bound as twin
+
+_NO_GRADIENT = (
+    "paper.bound has no gradient for support_radius. Pass it as a number, or leave it out, so that "
+    "it is the largest prototype norm, which has one"
+)
 
 
 def _allocate(embeds: Tensor, protos: Tensor, radii: Tensor, shots: Any, *_: Any) -> Tensor:
@@ -34,7 +40,7 @@ _op = Op(
 
 def _as_support_radius(value: Any) -> float:
     try:
-        radius = float(value)
+        radius = float(value.detach() if isinstance(value, Tensor) else value)
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"support_radius must be one number, got {value!r}") from None
     if not 0 <= radius < math.inf:
@@ -91,6 +97,8 @@ def bound(
         bool(centered),
     )
     if outputs := _op.try_fast(embeds, protos, radii, shots, *options):
-        return outputs[0]
-    arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
-    return _op(*arrays, as_shots(shots, arrays[1]), *options)
+        values = outputs[0]
+    else:
+        arrays = as_floats(embeds=embeds, protos=protos, radii=radii)
+        values = _op(*arrays, as_shots(shots, arrays[1]), *options)
+    return without_gradient(values, [support_radius], _NO_GRADIENT)

@@ -19,6 +19,7 @@ from wfsl_ext._core.arguments import (
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.shapes import redraw_shape
 from wfsl_ext._runtime.bad_values import complain_of
+from wfsl_ext._runtime.no_gradient import without_gradient
 from wfsl_ext._runtime.registration import Op
 from wfsl_ext._runtime.self_check import TinyEpisodes
 from wfsl_ext.errors import InputError
@@ -28,6 +29,11 @@ from wfsl_ext.reference.stability import stability as twin
 
 USUAL_DRAWS = 16384
 _MOST_LISTED_REDRAWS = 2048
+_NO_GRADIENT = (
+    "stability and bound(tight=True) count redraws, so they have no gradient. Train on bound "
+    "without tight=True, or on log_probabilities. To use the result as a constant, detach it, or "
+    "in forward mode its inputs"
+)
 
 
 class Stability(NamedTuple):
@@ -128,7 +134,8 @@ def stability(
     distinct redraws. Otherwise redraws are sampled, and the ends are Clopper-Pearson limits.
 
     Without `targets` a query's class is its nearest prototype, and a stable prediction can still
-    be wrong. Sampling error in the points is not covered. The result has no gradient.
+    be wrong. Sampling error in the points is not covered. The result has no gradient, and a
+    backward pass that reaches it raises a `RuntimeError`. `bound` has one.
 
     Args:
         embeds: `[..., Q, D]`, the queries.
@@ -171,5 +178,6 @@ def stability(
     listed = most_redraws(_sizes_and_shots(sizes or support.shape[-2:-1], known))
     method = listed is not None, listed or draws, risk, seed
     arrays = queries, centers, support, order, starts, sizes, counts, positions
-    lower, estimate, upper = _op(*arrays, *method)
+    ends = _op(*arrays, *method)
+    lower, estimate, upper = [without_gradient(end, floats, _NO_GRADIENT) for end in ends]
     return Stability(lower, estimate, upper, listed is not None)

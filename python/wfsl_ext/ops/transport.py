@@ -18,11 +18,14 @@ from wfsl_ext._core.arguments import (
 from wfsl_ext._core.dtypes import result_dtype
 from wfsl_ext._core.labels import group
 from wfsl_ext._core.listing import name_some
+from wfsl_ext._runtime.no_gradient import without_gradient
+from wfsl_ext._runtime.torch_internals import unwrapped
 from wfsl_ext.errors import InputError
 from wfsl_ext.ops.wasserstein import set_distances, try_fast
 
 # How many coordinates of one side's sets are gathered at a time.
 _MOST_GATHERED = 2**22
+_NO_GRADIENT = "a Wasserstein distance has a gradient only for its points, so pass p as a number"
 
 
 def _as_order(value: Any) -> float:
@@ -49,15 +52,21 @@ def _as_sets(*, batched: bool, **sets: TensorLike) -> list[Tensor]:
 
 
 def _as_finite_sets(**sets: TensorLike) -> list[Tensor]:
-    tensors = [points.detach() for points in _as_sets(batched=False, **sets)]
+    tensors = _as_sets(batched=False, **sets)
     for name, points in zip(sets, tensors, strict=True):
-        finite_magnitude(name, points)
+        if not _is_mapped(points):
+            finite_magnitude(name, points.detach())
     return tensors
+
+
+def _is_mapped(values: Tensor) -> bool:
+    """Whether `vmap` has batched them, so that Python cannot read them."""
+    return not torch.compiler.is_compiling() and unwrapped(values).dim() > values.dim()
 
 
 def _can_read(values: Tensor) -> bool:
     """Whether looking at values is possible, and breaks no compiled or captured graph."""
-    if torch.compiler.is_compiling() or values.is_meta:
+    if torch.compiler.is_compiling() or values.is_meta or _is_mapped(values):
         return False
     return not (values.is_cuda and torch.cuda.is_current_stream_capturing())
 
@@ -91,7 +100,7 @@ def wasserstein(
     *,
     p: float = 1,
     ground_cost: str = "manhattan",
-    differentiable: bool = False,
+    differentiable: bool = True,
 ) -> Tensor:
     """The exact Wasserstein distance between two sets, each of equally weighted points.
 
@@ -101,13 +110,15 @@ def wasserstein(
     solved there. A point that is not finite, or a solver that stops short of the optimum, raises
     an `InputError`.
 
+    The gradient is that of the optimal plan's cost. Where several plans are optimal it takes one,
+    and at distance 0 it is 0.
+
     Args:
         a: `[..., n, D]`, a set of n points.
         b: `[..., m, D]`, a set of m points. The leading dimensions broadcast.
         p: the order, finite and at least 1.
         ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
-        differentiable: whether the result has a gradient, which is that of the optimal plan's
-            cost. Where several plans are optimal it takes one, and at distance 0 it is 0.
+        differentiable: `False` detaches the sets.
 
     Returns:
         `[...]`, the distances, on the inputs' device.
@@ -120,9 +131,10 @@ def wasserstein(
     """
     order, cost = _as_order(p), as_ground_cost(ground_cost)
     if (values := try_fast(a, b, order, cost)) is not None:
-        return values
+        return without_gradient(values, [p], _NO_GRADIENT) if differentiable else values
     first, second = _as_sets(batched=True, a=a, b=b)
-    leading = zip(reversed(first.shape[:-2]), reversed(second.shape[:-2]), strict=False)
+    start = -min(first.dim(), second.dim())
+    leading = zip(first.shape[start:-2], second.shape[start:-2], strict=True)
     if any(left != right and left != 1 and right != 1 for left, right in leading):
         raise InputError(
             f"the leading dimensions of a, {list(first.shape[:-2])}, and of b, "
@@ -135,7 +147,7 @@ def wasserstein(
     if _can_read(values) and (values.numel() == 0 or values.isnan().any()):
         finite_magnitude("a", first)
         finite_magnitude("b", second)
-    return values
+    return without_gradient(values, [p], _NO_GRADIENT) if differentiable else values
 
 
 def set_radii(
@@ -161,7 +173,7 @@ def set_radii(
         ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
 
     Returns:
-        `[N]`, one radius for each class, in `numpy.unique` order. It has no gradient.
+        `[N]`, one radius for each class, in `numpy.unique` order, with `wasserstein`'s gradient.
 
     Example:
         >>> import wfsl_ext
@@ -181,11 +193,13 @@ def set_radii(
         )
     left, right = list(centers.values()), [classes[name] for name in centers]
     sizes = [(len(one), len(other)) for one, other in zip(left, right, strict=True)]
-    radii = shots.new_empty(len(sizes), dtype=result_dtype(shots, members))
-    for batch in _batches(sizes, [max(size) * shots.shape[1] for size in sizes]):
-        sets = _gathered(shots, left, batch), _gathered(members, right, batch)
-        radii[batch] = set_distances(*sets, order, cost)
-    return radii
+    batches = _batches(sizes, [max(size) * shots.shape[1] for size in sizes])
+    radii = [
+        set_distances(_gathered(shots, left, batch), _gathered(members, right, batch), order, cost)
+        for batch in batches
+    ]
+    places = torch.tensor([position for batch in batches for position in batch]).argsort()
+    return without_gradient(torch.cat(radii)[places], [p], _NO_GRADIENT)
 
 
 def class_distances(
@@ -200,7 +214,7 @@ def class_distances(
         ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
 
     Returns:
-        `[N, N]`, symmetric, in `numpy.unique` order. It has no gradient.
+        `[N, N]`, symmetric, in `numpy.unique` order, with `wasserstein`'s gradient.
 
     Example:
         >>> import wfsl_ext
@@ -215,9 +229,13 @@ def class_distances(
     batches = _batches(sizes, [size * points.shape[1] for size in sizes])
     stacks = [(torch.tensor(batch), _gathered(points, rows, batch)) for batch in batches]
     table = points.new_zeros((len(rows), len(rows)), dtype=result_dtype(points))
+    table = table + points[:0].sum()  # With one class too, it is part of the points' graph.
     for classes, sets in stacks:
         for i in range(1, len(sets)):
             table[classes[i], classes[:i]] = set_distances(sets[i], sets[:i], order, cost)
     for (classes, sets), (others, other_sets) in itertools.combinations(stacks, 2):
-        table[classes[:, None], others] = set_distances(sets[:, None], other_sets, order, cost)
-    return table + table.T
+        # The backward pass holds a gradient for both sets of every pair in a call.
+        step = max(_MOST_GATHERED // (len(others) * max(sets[0].numel(), other_sets[0].numel())), 1)
+        for some, part in zip(classes.split(step), sets.split(step), strict=True):
+            table[some[:, None], others] = set_distances(part[:, None], other_sets, order, cost)
+    return without_gradient(table + table.T, [p], _NO_GRADIENT)

@@ -41,7 +41,7 @@ def in_ball(
     members, centers, reach = as_floats(points=points, center=center, radius=radius)
     if not (reach >= 0).all():
         raise InputError(f"radius must be a number that is not negative, got {reach.min().item()}")
-    distance = wasserstein(members, centers, p=p, ground_cost=ground_cost)
+    distance = wasserstein(members, centers, p=p, ground_cost=ground_cost, differentiable=False)
     try:
         np.broadcast_shapes(distance.shape, reach.shape)
     except ValueError:

@@ -26,7 +26,9 @@ def _require_at_least(least: int, **values: Tensor) -> None:
             raise InputError(f"{name} must be at least {least}, got {value.min().item():g}")
 
 
-def vc_deviation(shots: TensorLike, vc_dimension: TensorLike, delta: float = 0.05) -> Tensor:
+def vc_deviation(
+    shots: TensorLike, vc_dimension: TensorLike, delta: float | Tensor = 0.05
+) -> Tensor:
     """The paper's VC bound on the gap between true and training error (Eq. 10).
 
         sqrt( (D (ln(4k / D) + 1) + ln(4 / delta)) / 2k )
@@ -49,7 +51,8 @@ def vc_deviation(shots: TensorLike, vc_dimension: TensorLike, delta: float = 0.0
         raise InputError(f"delta must be above 0 and at most 1, got {delta}")
     k, d = _broadcast(shots=shots, vc_dimension=vc_dimension)
     _require_at_least(1, shots=k, vc_dimension=d)
-    return ((d * ((4 * k / d).log() + 1) + math.log(4 / delta)) / (2 * k)).sqrt()
+    risk_term = (4 / delta).log() if isinstance(delta, Tensor) else math.log(4 / delta)
+    return ((d * ((4 * k / d).log() + 1) + risk_term) / (2 * k)).sqrt()
 
 
 def variance(radii: TensorLike, shots: TensorLike, support_radius: TensorLike) -> Tensor:

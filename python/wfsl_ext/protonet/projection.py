@@ -7,9 +7,15 @@ import torch
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, finite_magnitude
+from wfsl_ext._runtime.no_gradient import without_gradient
 from wfsl_ext.errors import InputError
 
 PAPER_COMPONENTS = 60
+_NO_GRADIENT = (
+    "a Projection's directions have no gradient for the embeddings that it was fitted on, since "
+    "equal eigenvalues leave them undetermined. Use fit_projection(embeddings.detach()), which "
+    "still passes gradients to the embeddings that it projects"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +27,8 @@ class Projection:
     Attributes:
         mean: `[D]`, the mean embedding.
         eigenvalues: `[D]`, the variance along each direction, the largest first.
-        directions: `[D, D]`, with an eigenvector in each column.
+        directions: `[D, D]`, with an eigenvector in each column. Unlike the other two, they have no
+            gradient, and a backward pass that reaches them raises a `RuntimeError`.
 
     Example:
         >>> from wfsl_ext import protonet
@@ -65,7 +72,7 @@ def fit_batches(batches: Iterable[Tensor]) -> Projection:
     count, anchor = 0, None
     total = products = torch.zeros((), dtype=torch.float64)
     for batch in batches:
-        points = batch.detach().cpu().double()
+        points = batch.cpu().double()
         finite_magnitude(f"the batch of embeddings that starts at row {count}", points)
         # Sums about a point near the mean do not cancel.
         anchor = points.mean(0) if anchor is None else anchor
@@ -78,7 +85,8 @@ def fit_batches(batches: Iterable[Tensor]) -> Projection:
     values, vectors = torch.linalg.eigh((products - count * shift.outer(shift)) / (count - 1))
     # An eigenvector's sign is arbitrary. Fixing it makes files from two machines agree.
     vectors = vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
-    return Projection(anchor + shift, values.flip(0).clamp(min=0), vectors.flip(1))
+    directions = without_gradient(vectors.detach().flip(1), [total], _NO_GRADIENT)
+    return Projection(anchor + shift, values.flip(0).clamp(min=0), directions)
 
 
 def fit_projection(embeddings: TensorLike) -> Projection:
