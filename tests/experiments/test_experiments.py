@@ -52,6 +52,7 @@ def test_each_imagenet_layout_runs_end_to_end(name, write, reproduce, tmp_path, 
     assert reproduce()[0] == 0
     (outcome,) = experiments.load_results(tmp_path / "out").outcomes
     assert (outcome.dataset, outcome.standard) == (name, False)
+    assert "a subset of 7 classes at 16 pixels" in outcome.caveat
     assert [(c.model, c.test_shots, c.queries, c.width) for c in outcome.cells] == [
         ("protonet", 1, 6, 64),
         ("protonet", 5, 2, 64),

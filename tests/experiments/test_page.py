@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from wfsl_ext import experiments
+from wfsl_ext.experiments import plots
 from wfsl_ext.experiments.claims import judge_by_dataset, judge_claims
 from wfsl_ext.experiments.page import to_markdown
 from wfsl_ext.experiments.publish import publish
@@ -139,6 +140,44 @@ def test_only_a_floor_from_repeated_pictures_gets_the_footnote():
     page = to_markdown(results)
     marks = [floor.endswith("‡") for floor in column(page, "new-class floor")]
     assert (marks, "\n‡ Some test pictures" in page) == ([False, True, False, False], True)
+
+
+@pytest.mark.parametrize(
+    ("classes", "standard", "words"),
+    [
+        (123, False, "a subset of 123 classes at 16 pixels, and cannot be compared"),
+        (608, False, "a variant with 608 classes at 16 pixels, and cannot be compared"),
+        (None, False, "not of the published size, and cannot be compared"),
+        (608, True, "cannot be compared"),
+    ],
+)
+def test_other_data_is_named_wherever_its_figures_stand(
+    classes, standard, words, tmp_path, monkeypatch
+):
+    results, notes = results_on("miniimagenet", "tieredimagenet"), []
+    results.outcomes[0].standard = True
+    results.outcomes[1].classes, results.outcomes[1].standard = classes, standard
+    monkeypatch.setattr(plots.Figure, "savefig", lambda f, *_, **__: notes.append(str(f.texts)))
+    publish(results, tmp_path)
+    page, table, stored = (
+        (tmp_path / f"results.{suffix}").read_text("utf-8") for suffix in ("md", "csv", "json")
+    )
+    rows = [row for row in table.splitlines() if row.startswith("tiered")]
+    sections = [s for s in page.split("\n#")[1:] if "tieredImageNet" in s and "| ---" in s]
+    assert (len(rows), len(sections), len(notes), "†" in notes[0]) == (4, 5, 3, False)
+    assert {words in text for text in (stored, *rows, *sections, *notes[1:])} == {not standard}
+    assert ("†" in page) == (not standard)
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(0.1, "held"), (-0.1, "did not hold")])
+def test_the_backbones_are_compared_within_a_data_set(gain, expected):
+    results = results_on("miniimagenet", "miniimagenet", "omniglot")
+    assert verdict(judge_claims(results), "ResNet") == "not tested"
+    results.outcomes[1].backbone = "resnet7"
+    for outcome, accuracy in zip(results.outcomes, (0.5, 0.5 + gain, 0.5 + 2 * gain), strict=True):
+        for cell in outcome.cells:
+            cell.accuracy, cell.episode_interval = accuracy, (accuracy - 0.01, accuracy + 0.01)
+    assert verdict(judge_claims(results), "ResNet") == expected
 
 
 def test_the_published_results_open_and_are_written_again(tmp_path):

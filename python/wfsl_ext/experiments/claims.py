@@ -71,6 +71,17 @@ def _pca_pairs(results: Results) -> list[tuple[Cell, Cell]]:
     ]
 
 
+def _backbone_pairs(results: Results) -> list[tuple[Cell, Cell]]:
+    conv4 = {(o.dataset, o.training_shots): o for o in results.outcomes if o.backbone == "conv4"}
+    return [
+        (cell, other)
+        for outcome, cell in results.cells()
+        if outcome.backbone == "resnet7" and cell.model != "pca"
+        if (twin := conv4.get((outcome.dataset, outcome.training_shots)))
+        if (other := twin.cell(False, cell.test_shots))
+    ]
+
+
 def _sweep_interval(outcome: Outcome, point: SweepPoint) -> Interval:
     """Version 1 stored none. The nearest test cell has as many episodes, so a like width."""
     nearest = min(outcome.cells, key=lambda cell: abs(cell.test_shots - point.shots))
@@ -198,6 +209,12 @@ def judge_papers_claims(results: Results) -> list[Claim]:
         ),
         _judge("PCA helps", _pca_pairs(results), "A network with PCA against itself", claimed=1),
         _choice_of_components(results),
+        _judge(
+            "The ResNet is better than Conv4",
+            _backbone_pairs(results),
+            "ResNet7 against Conv4, at the same training and test shots",
+            claimed=1,
+        ),
         *([_theorem_2(cells)] if cells else []),
     ]
 

@@ -190,6 +190,7 @@ class Job:
             budget=self.config.budget,
             command=command,
             standard=data.size == data.kind.size and all(data.split(s).is_standard for s in SPLITS),
+            classes=sum(len(data.split(s).stored.classes) for s in SPLITS),
             basis=self._basis,
             run=run.record,
         )

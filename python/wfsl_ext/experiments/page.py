@@ -15,7 +15,9 @@ from wfsl_ext.experiments.results import (
     Formula,
     Outcome,
     Results,
+    footnotes,
     is_from_version_1,
+    marked_name,
     model_name,
     network_name,
 )
@@ -26,7 +28,8 @@ _NOT_RUN, _NOT_MEASURED = "not run", "not measured"
 _CLAIMS = """\
 Two accuracies are level when they differ by less than their episode intervals allow. Each network
 was trained once, so the variation between training seeds is not covered. The redrawn accuracy is
-itself measured, so an exact tight bound is a little over it about half the time."""
+itself measured, so an exact tight bound is a little over it about half the time. The paper's
+text does not rank the backbones, so that claim is our reading of its Table 1."""
 
 _SAME_PICTURES = """\
 On {}, the models of one backbone train on equally many pictures, so more training shots leave
@@ -77,8 +80,6 @@ _DEPENDENCE = {"omniglot": _ALPHABETS, "cifar-fs": _SUPERCLASSES, "tieredimagene
 _REPEATS = """\
 ‡ Some test pictures have equal embeddings. If they are copies, this floor may be too high."""
 
-_UNUSUAL = "† The data is not of the published size, so this cannot be compared with the paper."
-
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
@@ -113,7 +114,8 @@ def _beside_paper(table: Table, outcomes: list[Outcome]) -> list[str]:
 
     network = table.dataset, table.backbone
     return [
-        f"### {table.name}: {network_name(*network)}",
+        f"### {table.name}: {marked_name(outcomes[0])}",
+        *footnotes(outcomes),
         _accuracy_table(network, table.test_shots, map(line, table.rows)),
     ]
 
@@ -130,8 +132,8 @@ def _beside_snell(network: tuple[str, str], outcomes: list[Outcome]) -> list[str
         for o in outcomes
         if any((cell.model == "pca") == pca for cell in o.cells)
     )
-    heading = f"### Beside Snell et al.: {network_name(*network)}"
-    return [heading, _NOT_IN_THE_PAPER, _accuracy_table(network, shots, rows)]
+    heading = f"### Beside Snell et al.: {marked_name(outcomes[0])}"
+    return [heading, *footnotes(outcomes), _NOT_IN_THE_PAPER, _accuracy_table(network, shots, rows)]
 
 
 def _published(results: Results) -> list[str]:
@@ -177,7 +179,9 @@ def _claims(results: Results) -> list[str]:
     parts += _training_pictures(results)
     if len(by_dataset) > 1:
         for name, claims in by_dataset.items():
-            parts += [f"### The paper's claims on {KINDS[name].title}", _table(header, claims)]
+            notes = footnotes(outcome for outcome in results.outcomes if outcome.dataset == name)
+            heading = f"### The paper's claims on {KINDS[name].title}{'†' * bool(notes)}"
+            parts += [heading, *notes, _table(header, claims)]
     return parts
 
 
@@ -223,7 +227,8 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
     first = outcomes[0].cells[0]
     has_repeats = any(cell.has_repeats for outcome in outcomes for cell in outcome.cells)
     return [
-        f"### {network_name(dataset, backbone)}",
+        f"### {marked_name(outcomes[0])}",
+        *footnotes(outcomes),
         f"{first.ways}-way. Accuracy is over {first.episodes:,} episodes. The bounds are over "
         f"{first.bounds.tasks:,} tasks, with {first.bounds.held_out} held-out queries and "
         f"{first.bounds.points} points per class.",
@@ -241,7 +246,7 @@ def _dimensions(results: Results) -> list[str]:
             one_shot = [point for point in spectrum.sweep if point.shots == 1]
             rows.append(
                 [
-                    network_name(outcome.dataset, outcome.backbone),
+                    marked_name(outcome),
                     outcome.training_shots,
                     len(spectrum.eigenvalues),
                     spectrum.intrinsic_dimension,
@@ -257,6 +262,7 @@ def _dimensions(results: Results) -> list[str]:
         "validation classes, and the last column is its best at 1 shot.",
         "![Eigenvalues, and accuracy against components](spectrum.png)",
         _table(header, rows),
+        *footnotes(outcome for outcome in results.outcomes if outcome.spectrum),
     ]
     return parts if rows else []
 
@@ -279,7 +285,7 @@ def _budget(outcome: Outcome) -> str:
 def _run_line(outcome: Outcome) -> list[object]:
     run, recipe = outcome.run, outcome.run.protocol.recipe
     return [
-        network_name(outcome.dataset, outcome.backbone),
+        marked_name(outcome),
         outcome.training_shots,
         _budget(outcome),
         f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}",
@@ -301,9 +307,11 @@ def _provenance(results: Results) -> list[str]:
         "## How it was run",
         *(["\n".join(["```sh", *commands, "```"])] if commands else []),
         _table(header, map(_run_line, results.outcomes)),
-        "The time is by the wall clock, with any validation. The last two columns give the\n"
-        "releases that trained the weights. [results.json](results.json) has each whole protocol,\n"
-        "and [results.csv](results.csv) has every cell.",
+        *footnotes(results.outcomes),
+        "The time is by the wall clock, with any validation and any wait for a shared core. The\n"
+        "last two columns give the releases that trained the weights.\n"
+        "[results.json](results.json) has each whole protocol, and [results.csv](results.csv) has\n"
+        "every cell.",
     ]
 
 
@@ -311,7 +319,7 @@ def to_markdown(results: Results) -> str:
     groups = results.groups()
     parts = [
         "# Results of the paper's experiments",
-        *([] if all(outcome.standard for outcome in results.outcomes) else [_UNUSUAL]),
+        *footnotes(results.outcomes),
         *_claims(results),
         *_published(results),
         "## Every cell, with its bounds",

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from wfsl_ext.experiments.results import Outcome, model_name, network_name
+from wfsl_ext.experiments.results import Outcome, footnotes, marked_name, model_name
 
 # Each panel's lines: a field of the cell, its style, and its name.
 _PANELS = {
@@ -25,7 +25,9 @@ _PANELS = {
 }
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: Figure, outcomes: list[Outcome]) -> bytes:
+    if notes := footnotes(outcomes):
+        figure.supxlabel("\n".join(notes), fontsize="medium")
     for axes in figure.axes:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
@@ -64,8 +66,8 @@ def shots_plot(outcomes: list[Outcome]) -> bytes:
     figure.legend(
         handles=models, title="model, training shots", loc="outside right center", frameon=False
     )
-    figure.suptitle(network_name(outcomes[0].dataset, outcomes[0].backbone))
-    return _png(figure)
+    figure.suptitle(marked_name(outcomes[0]))
+    return _png(figure, outcomes)
 
 
 def spectrum_plot(outcomes: list[Outcome]) -> bytes:
@@ -74,7 +76,7 @@ def spectrum_plot(outcomes: list[Outcome]) -> bytes:
     for outcome in outcomes:
         if not (spectrum := outcome.spectrum):
             continue
-        label = f"{network_name(outcome.dataset, outcome.backbone)}, {outcome.training_shots}"
+        label = f"{marked_name(outcome)}, {outcome.training_shots}"
         shares = [value / spectrum.eigenvalues[0] for value in spectrum.eigenvalues if value > 0]
         (line,) = values.plot(range(1, len(shares) + 1), shares, label=label)
         points = [point for point in spectrum.sweep if point.shots == 1]
@@ -88,4 +90,4 @@ def spectrum_plot(outcomes: list[Outcome]) -> bytes:
     for axis in (values.xaxis, sweep.xaxis, sweep.yaxis):
         axis.set_major_formatter("{x:g}")
     figure.legend(loc="outside right center", title="network, training shots", frameon=False)
-    return _png(figure)
+    return _png(figure, [outcome for outcome in outcomes if outcome.spectrum])

@@ -24,6 +24,7 @@ def _flat(outcome: Outcome, cell: Cell) -> dict[str, Any]:
             row.update({f"{name}_{key}": item for key, item in value.items()})
         else:
             row[name] = value
+    row["caveat"] = outcome.caveat
     return {name: f"{v:.6g}" if isinstance(v, float) else v for name, v in row.items()}
 
 

@@ -1,9 +1,10 @@
 """What the experiments store, and what the tables and plots call it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, computed_field
 
 from wfsl_ext._core.settings import Growing, read_checked
 from wfsl_ext._core.storage import Format, PathLike
@@ -77,7 +78,7 @@ class Spectrum(BaseModel):
     sweep: list[SweepPoint]
 
 
-class Outcome(BaseModel):
+class Outcome(Growing):
     """One trained network, and the cells that have been measured with it."""
 
     dataset: str
@@ -86,10 +87,24 @@ class Outcome(BaseModel):
     budget: str
     command: str
     standard: bool  # Every split and the pictures have the published sizes.
+    classes: int | None = None  # In all three splits. Release 0.2 did not store it.
     basis: dict[str, Any]  # All that the cells depend on.
     run: Record
-    cells: list[Cell] = []
+    cells: list[Cell] = Field(default_factory=list)
     spectrum: Spectrum | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def caveat(self) -> str:
+        """Empty on the published data. It is written out, so that no file has the figures alone."""
+        if self.standard:
+            return ""
+        kind, what = KINDS[self.dataset], "not of the published size"
+        if self.classes and kind.standard:
+            is_subset = self.classes < sum(classes for classes, _ in kind.standard.values())
+            what = f"{'a subset of' if is_subset else 'a variant with'} {self.classes:,} classes"
+            what += f" at {self.run.protocol.size} pixels"
+        return f"The {kind.title} data is {what}, and cannot be compared with published figures."
 
     def cell(self, pca: bool, test_shots: int) -> Cell | None:
         wanted = (c for c in self.cells if (c.model == "pca", c.test_shots) == (pca, test_shots))
@@ -137,6 +152,15 @@ def is_from_version_1(cell: Cell) -> bool:
 
 def network_name(dataset: str, backbone: str) -> str:
     return f"{KINDS[dataset].title}, {BACKBONES[backbone].__name__}"
+
+
+def marked_name(outcome: Outcome) -> str:
+    return network_name(outcome.dataset, outcome.backbone) + "†" * (not outcome.standard)
+
+
+def footnotes(outcomes: Iterable[Outcome]) -> list[str]:
+    """What † means beside the names and figures of these outcomes."""
+    return list(dict.fromkeys(f"† {outcome.caveat}" for outcome in outcomes if outcome.caveat))
 
 
 def model_name(pca: bool, training_shots: str) -> str:
