@@ -54,6 +54,7 @@ def inputs(tmp_path, monkeypatch):
     data, pictures = tmp_path / "data", image_files.pictures_of()
     image_files.omniglot_zips(data, image_files.omniglot_files(test_characters=5))
     image_files.mini_ren(data / "mini-imagenet", pictures)
+    image_files.split_folders(data / "tieredimagenet", pictures)
     image_files.cifar_pickles(data / "cifar-fs", pictures)
     image_files.class_folders(tmp_path / "pictures", pictures)
     Path("examples").symlink_to(ROOT / "examples")
