@@ -78,10 +78,11 @@ def spectrum_plot(outcomes: list[Outcome]) -> bytes:
             continue
         label = f"{marked_name(outcome)}, {outcome.training_shots}"
         shares = [value / spectrum.eigenvalues[0] for value in spectrum.eigenvalues if value > 0]
-        (line,) = values.plot(range(1, len(shares) + 1), shares, label=label)
+        style = "-" if len(values.lines) < 10 else "--"  # The colours repeat after ten.
+        values.plot(range(1, len(shares) + 1), shares, style, label=label)
         points = [point for point in spectrum.sweep if point.shots == 1]
         changes = [100 * (point.accuracy - points[-1].accuracy) for point in points]
-        sweep.plot([point.components for point in points], changes, ".-", color=line.get_color())
+        sweep.plot([point.components for point in points], changes, f".{style}")
     values.set(title="Eigenvalues, as shares of the largest", xlabel="component")
     values.set(xscale="log", yscale="log", ylim=(1e-4, 1.5))
     sweep.set(title="1-shot validation accuracy, against no PCA", xlabel="components kept")
