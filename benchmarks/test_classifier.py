@@ -1,7 +1,9 @@
 """What the classifier's promises cost beside a plain prediction, in time and in memory."""
 
+import time
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -38,6 +40,26 @@ def test_time_beside_predict(classes, shots, tables):
         + ", ".join(f"{name} {ratio:.1f}x" for name, ratio in ratios.items())
     )
     assert (classes, shots) != (77, 5) or ratios["predict_set"] <= 30
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("copies", [1, 10])
+def test_certify_is_near_linear_with_its_search_for_copies(copies, tables):
+    random, seconds = np.random.default_rng(0), {}
+    protos = random.standard_normal((50, 384), np.float32)
+    for rows in (10_000, 100_000, 1_000_000):
+        targets = np.arange(rows) % 50
+        points = 0.02 * random.standard_normal((rows, 384), np.float32)
+        distinct = random.standard_normal((rows // copies, 384), np.float32)
+        points.reshape(copies, -1, 384)[:] += distinct + protos[targets[: len(distinct)]]
+        start = time.perf_counter()
+        assert wfsl_ext.certify(points, protos, targets).samples == rows // copies
+        seconds[rows] = time.perf_counter() - start
+    tables.setdefault("certify, with its search for copies", []).append(
+        f"each row {copies} times: " + ", ".join(f"{s:.2f} s for {n:,}" for n, s in seconds.items())
+    )
+    assert seconds[1_000_000] < 15 * seconds[100_000]
 
 
 @pytest.mark.full

@@ -197,7 +197,7 @@ def classifier_task(classes: int, shots: int, queries: int, width: int = 384) ->
     """A fitted classifier and its queries. The classes overlap about as Banking77's do."""
     torch.manual_seed(0)
     means, labels = 0.3 * torch.randn(classes, width), torch.arange(classes * shots) % classes
-    classifier = wfsl_ext.PrototypeClassifier(reject=0.05, reject_scope="overall", calibrate=True)
+    classifier = wfsl_ext.PrototypeClassifier(reject=0.05)
     classifier.fit(torch.randn(len(labels), width).add_(means[labels]), labels)
     return classifier, torch.randn(queries, width).add_(means[torch.arange(queries) % classes])
 

@@ -52,6 +52,14 @@ class Tasks:
     def strangers(self, shots):
         return np.flatnonzero(~np.isin(self.labels, self.labels[shots]))
 
+    def noisy(self, points, share=0.02):
+        """With noise that is a `share` of the pool's own in each column."""
+        return points + share * self._deviations * self.random.normal(size=points.shape)
+
+    @functools.cached_property
+    def _deviations(self):
+        return self.points.std(0, dtype=np.float64)
+
     def __getitem__(self, rows):
         return self.points[rows], self.labels[rows]
 

@@ -1,7 +1,7 @@
 """Pins every public name, signature and option.
 
 Programs written against a release must keep working. So in stored/public_api.txt a line may be
-added, or may gain an optional argument, and nothing else may change.
+added, or may gain an optional argument. Any other change needs its step in CHANGELOG.md.
 """
 
 import dataclasses

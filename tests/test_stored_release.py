@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wfsl_ext import PrototypeClassifier
+from wfsl_ext import EvidenceWarning, PrototypeClassifier
 from wfsl_ext.report.html import render
 
 ARCHIVE = Path(__file__).parent / "stored" / "release-93dff5d.zip"
@@ -27,6 +27,7 @@ def released_file(name, folder):
 ANSWERS = released("answers")  # What that release's own objects gave.
 
 
+@pytest.mark.filterwarnings("ignore:This classifier rejects as the release")
 @pytest.mark.parametrize("how", ["saved", "pickled"])
 @pytest.mark.parametrize("name", ANSWERS["classifiers"])
 def test_a_classifier_answers_as_it_did_also_when_it_is_stored_again(name, how, tmp_path):
@@ -40,6 +41,13 @@ def test_a_classifier_answers_as_it_did_also_when_it_is_stored_again(name, how, 
         assert model.predict(ANSWERS["queries"]).tolist() == labels.tolist()
         for method, values in expected.items():
             np.testing.assert_allclose(getattr(model, method)(ANSWERS["queries"]), values, 1e-9)
+
+
+def test_a_promise_that_copies_may_have_broken_is_named(tmp_path):
+    with pytest.warns(EvidenceWarning, match="Fit it again"):
+        released_file("copies-class", tmp_path)
+    with pytest.warns(EvidenceWarning, match="Evaluate again"):
+        released("evaluation-with-copies").new_class_floor()
 
 
 def test_an_unfitted_classifier_keeps_its_options():

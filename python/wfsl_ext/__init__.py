@@ -16,7 +16,7 @@ from typing import Any
 from wfsl_ext import errors as errors
 from wfsl_ext._core import former_names as _former_names  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The stub lists the public names, one to a line. Each loads on first use, so that the command's
 # help does not wait for torch. It takes no library, so that the ops need only torch and NumPy.

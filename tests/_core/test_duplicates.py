@@ -8,8 +8,12 @@ import torch
 
 import embedding_files as files
 from wfsl_ext._core import duplicates
-from wfsl_ext._core.duplicates import duplicate_notes, first_copies
+from wfsl_ext._core.duplicates import first_copies, first_repeats
 from wfsl_ext._core.pool import as_pool
+
+
+def duplicate_notes(pool):
+    return duplicates.duplicate_notes(pool, first_repeats(pool))
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])

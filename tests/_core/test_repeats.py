@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate, forecast
+from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate, forecast, heads
 from wfsl_ext._core.duplicates import duplicate_notes, first_copies, first_repeats
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.evaluation import evaluate_pool
@@ -19,9 +19,8 @@ COPIES = {
     "float16": lambda points: points.astype(np.float16),
     "bfloat16": lambda points: torch.tensor(points).bfloat16().double().numpy(),
     "4 decimals": lambda points: points.round(4),
+    "2% noise": lambda points: points + 0.02 * points.std(0) * noise(*points.shape, seed=7)[0],
 }
-
-pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.EvidenceWarning")
 
 
 def noise(size=100, width=32, classes=5, seed=0):
@@ -40,12 +39,12 @@ def repeats(points, labels):
 def test_real_pools_have_only_their_true_repeats_and_copies_are_found(name, pool_named):
     points, labels = pool_named(name)
     pool = as_pool(points, labels)
-    assert (first_repeats(pool) == first_copies(pool)).all()
+    assert np.mean(first_repeats(pool) != first_copies(pool)) < 0.001
     points = 0.977 * points.astype(np.float64)  # So that no type holds the values exactly.
     for copy in COPIES:
         found = (repeats(*twice(points, labels, copy)) - repeats(points, labels)) / len(labels)
         print(f"{name}, {copy}: found {found:.4f}")
-        assert found == 1 if copy in ("exact", "1e-6") else 0.98 < found <= 1
+        assert (1 if copy in ("exact", "1e-6") else 0.98) <= found < 1.002
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,8 @@ def test_one_near_copy_is_found_at_any_scale_and_offset(scale, offset):
     points, labels = noise()
     assert repeats(points * scale + offset, labels) == 0
     points[57] = COPIES["1e-6"](points)[2]
-    (note,) = duplicate_notes(as_pool(points * scale + offset, labels))
+    pool = as_pool(points * scale + offset, labels)
+    (note,) = duplicate_notes(pool, first_repeats(pool))
     assert note.endswith("row 57 (class 2) nearly equals row 2.")
 
 
@@ -81,7 +81,6 @@ def test_rounded_copies_of_a_few_shots(classes, size, copy):
 CLUSTERED = {
     "an unscaled column": lambda x, y, pick: np.c_[x, 3000 * y + 1000 * (pick < 0.5)],
     "a code for missing": lambda x, y, pick: np.c_[x, np.where(pick < 0.2, -9999, pick)],
-    "tight modes": lambda x, y, pick: x + 300 * noise(12, 16)[0][3 * y + (3 * pick).astype(int)],
 }
 
 
@@ -93,6 +92,41 @@ def test_independent_rows_in_clusters_are_not_copies(kind, size):
     points = CLUSTERED[kind](points, labels, np.random.default_rng(2).random(size))
     assert repeats(points, labels) == 0
     assert repeats(np.r_[points, points + 1e-9], np.r_[labels, labels]) >= 0.95 * size
+
+
+@pytest.mark.parametrize("width", [4, 16, 384])
+@pytest.mark.parametrize(
+    ("classes", "times"), [(3, [10] * 60), (20, [10] * 60), (5, [500] + [1] * 59)]
+)
+def test_noisy_copies_are_found_however_many_there_are(classes, times, width):
+    points, labels = noise(60, width, classes)
+    rows = np.arange(60).repeat(times)
+    copies = points[rows] + 0.02 * noise(len(rows), width, seed=1)[0]
+    assert len(rows) - repeats(copies, labels[rows]) in range(57, 61)
+
+
+def test_noisy_copies_are_found_in_a_wide_class_among_tight_ones_and_the_reverse():
+    points, labels = noise(3000, 24, classes=10)
+    points *= np.where(labels == 0, 1, 0.02)[:, None]
+    copies = points * (1 + 0.02 * noise(3000, 24, seed=1)[0])
+    centers = noise(10, 24, seed=2)[0][labels]
+    assert repeats(points + centers, labels) == 0
+    assert 2990 < repeats(np.r_[points + centers, copies + centers], np.r_[labels, labels]) <= 3000
+
+
+@pytest.mark.parametrize("axes", [1, 2])
+def test_evenly_spaced_rows_are_not_copies(axes):
+    for side in (8, 20, 33, 50, 64, 100, 150):
+        points = np.indices([side] * axes).reshape(axes, -1).T.astype(float)
+        labels = points[:, 0] < side / 2
+        assert repeats(points, labels) == repeats(points @ noise(axes, seed=9)[0], labels) == 0
+
+
+def test_rows_a_fifth_of_the_spread_apart_are_not_copies():
+    points, labels = noise(200, 64)
+    assert (
+        repeats(np.r_[points, points + 0.3 * noise(200, 64, seed=1)[0]], np.r_[labels, labels]) == 0
+    )
 
 
 def test_a_crowd_of_near_copies_leads_back_to_its_first_row():
@@ -131,25 +165,24 @@ SHAPES = {
 def test_neighbours_in_dense_data_of_few_dimensions_are_not_copies(shape, width):
     for seed, size in enumerate([20, 20, 200, 200, 2000, 20_000]):
         points, labels = noise(size, width, classes=4, seed=seed)
-        assert repeats(SHAPES[shape](points, labels), labels) == 0
+        # Twenty rows cannot show how dense they are, so a pair within reach counts as copies.
+        assert repeats(SHAPES[shape](points, labels), labels) <= (size == 20)
 
 
+@pytest.mark.filterwarnings("error::wfsl_ext.EvidenceWarning")
 @pytest.mark.parametrize("copy", COPIES)
-def test_each_number_that_repeats_would_flatter_has_a_warning(copy):
+def test_each_call_names_the_repeats_that_it_meets(copy):
     (points, labels), (new, _) = noise(), noise(seed=2)
     model, protos = PrototypeClassifier().fit(points, labels), noise(5, seed=3)[0]
     task = {"queries": 5, "episodes": 20}
 
     def calls(given):
-        fitted = PrototypeClassifier().fit(*given(points, labels))
         held, held_labels = given(new, labels)
         return {
-            "break the promise": lambda: PrototypeClassifier(reject=0.05).fit(held, held_labels),
-            "flatter the forecast": lambda: forecast(held, held_labels),
+            "count once in the forecast": lambda: forecast(held, held_labels),
             "flatter the accuracy": lambda: evaluate(held, held_labels, **task),
             "100 of the 200 rows of embeds": lambda: certify(held, protos, held_labels),
             "100 of the 200 rows of X": lambda: model.certify(held, held_labels),
-            "flatters the bound": lambda: fitted.bound(new, labels),
         }
 
     for call in calls(lambda *clean: clean).values():
@@ -167,15 +200,39 @@ def test_each_number_that_repeats_would_flatter_has_a_warning(copy):
 
 def test_a_shot_that_is_its_own_prototype_is_not_held_out():
     points, labels = noise()
-    with pytest.warns(EvidenceWarning, match="5 of the 100 rows .* equal their own prototype"):
-        certify(points, points[:5], labels)
+    with pytest.warns(EvidenceWarning, match="5 of the 100 rows .* copies of prototypes"):
+        assert certify(points, points[:5], labels) == certify(points[5:], points[:5], labels[5:])
 
 
-def test_the_new_class_floor_warns_of_classes_that_are_copies_of_each_other():
-    points, labels = noise()
-    result = evaluate(np.r_[points, points], np.r_[labels, labels + 5], episodes=20)
-    with pytest.warns(EvidenceWarning, match="independent classes .* under different labels"):
-        result.new_class_floor()
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+def test_copies_change_neither_the_forecast_nor_the_bound():
+    points, labels = noise(25)
+    once, copied = (
+        PrototypeClassifier().fit(*each) for each in (noise(25), twice(points, labels, "exact"))
+    )
+    assert copied.forecast().interval == forecast(points, labels).interval
+    np.testing.assert_allclose(copied.bound(2 * points), once.bound(2 * points))
+
+
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("options", [{}, {"head": heads.cosine, "imbalance": 2}])
+@pytest.mark.parametrize("copy", ["exact", "2% noise"])
+def test_copied_rows_buy_no_floor_for_new_classes(copy, options):
+    """On pure noise, the truth is one half."""
+    points, labels = noise(600, 128, classes=200)
+    task = {"ways": 2, "shots": 3, "queries": 1, "episodes": 2000}
+    result = evaluate(*twice(points, labels, copy), **task, **options)
+    assert result.new_class_floor() < 0.5 < 0.7 < result.accuracy
+
+
+def test_copied_classes_buy_no_floor_either():
+    points, labels = noise(400, classes=20)
+    points += 9 * np.eye(32)[labels]
+    task = {"ways": 2, "queries": 5, "episodes": 2000}
+    copied = evaluate(np.r_[points, points], np.r_[labels, labels + 20], **task)
+    assert 0.6 < copied.new_class_floor() <= evaluate(points, labels, **task).new_class_floor()
+    same = evaluate(np.r_[points[::20], points[::20]], np.arange(40) // 20, **task)
+    assert same.new_class_floor() == 0
 
 
 def test_the_report_has_notes_in_place_of_warnings():

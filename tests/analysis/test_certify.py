@@ -19,15 +19,13 @@ COSTS = ["manhattan", "euclidean"]
 LINE = np.array([[-1.0], [1.0]])
 POOLS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}
 
-# Many samples here are the prototypes themselves, over and over.
-pytestmark = pytest.mark.filterwarnings("ignore:.* rows of embeds:wfsl_ext.EvidenceWarning")
-
 
 def scored(right, samples, **options):
     """The certificate of a sample with so many points right."""
     targets = np.arange(samples) % 2
     sides = np.where(np.arange(samples) < right, targets, 1 - targets)
-    return certify(LINE[sides], LINE, targets, **options)
+    across = np.random.default_rng(0).normal(size=(samples, 20))  # So that no row is a copy.
+    return certify(np.c_[LINE[sides], across], np.c_[LINE, np.zeros((2, 20))], targets, **options)
 
 
 def is_right(points, protos, targets):
@@ -177,7 +175,7 @@ def test_ties_are_errors_however_they_round():
         assert len({sum(Fraction(value) ** 2 for value in proto) for proto in protos}) == 1
         assert certify(np.zeros((2, 40)), protos, [0, 1]).observed == 0
     copies = np.array([[0.0], [0.0], [9.0]])
-    assert certify(copies, copies, [0, 1, 2], shift=0.1).observed == pytest.approx(1 / 3)
+    assert certify([[1.0], [-1.0], [11.0]], copies, [0, 1, 2], shift=0.1).observed == 1 / 3
     assert certify(copies[:2], copies[:2], [0, 1], shift=0.1).lower == 0
 
 
@@ -194,8 +192,8 @@ def test_the_unit_and_the_origin_do_not_matter(scale, offset):
 def test_any_type_is_judged_exactly(dtype):
     points, targets = torch.randint(-9, 9, (200, 5)), torch.arange(200) % 3
     protos = points[:3].to(dtype).requires_grad_(dtype.is_floating_point)
-    expected = is_right(points.numpy(), points[:3].numpy(), targets.numpy()).mean()
-    assert certify(points.to(dtype), protos, targets).observed == expected
+    expected = is_right(points.numpy(), points[:3].numpy(), targets.numpy())[3:].mean()
+    assert certify(points[3:].to(dtype), protos, targets[3:]).observed == expected
 
 
 def test_samples_needed():
@@ -222,7 +220,7 @@ def test_six_points_give_a_weak_bound_and_a_missing_class_is_named():
     """MAPIE 452, 294."""
     protos, targets = 5 * np.eye(3), [0, 0, 0, 2, 2, 2]
     with pytest.warns(EvidenceWarning, match="no held-out point: class 1") as caught:
-        result = certify(protos[targets], protos, targets)
+        result = certify(protos[targets] + np.r_[np.eye(3), -np.eye(3)], protos, targets)
     assert caught[0].filename == __file__
     assert result.lower == pytest.approx(0.05 ** (1 / 6))
     assert result.missing_classes == (1,)

@@ -61,7 +61,7 @@ def test_labels_come_back_as_given(labels):
 def test_scores_are_eq_2_at_any_scale_and_offset():
     labels = [0, 0, 0, 1, 2, 2]
     points, queries = blobs(labels, separation=1), blobs(labels * 9, seed=1, separation=1)
-    model = PrototypeClassifier().fit(points, labels)
+    model = PrototypeClassifier(calibrate=False).fit(points, labels)
     means = np.stack([points[:3].mean(0), points[3], points[4:].mean(0)])
     expected = softmax(-((queries[:, None] - means) ** 2).sum(-1), axis=1)
     np.testing.assert_allclose(model.predict_proba(queries), expected)
@@ -113,7 +113,7 @@ def test_fitted_rows_earn_no_certificate():
 
 def test_with_one_label_a_class_each_call_says_what_it_cannot_know():
     labels, held = ["cat", "dog", "fox"], ["cat", "dog"] * 3
-    with pytest.warns(EvidenceWarning, match="takes 19 points in every class"):
+    with pytest.warns(EvidenceWarning, match="takes 20 points in all"):
         model = PrototypeClassifier(reject=0.05).fit(blobs(labels), labels)
     assert not model.rejects(blobs(held) + 1e6).any()
     with pytest.warns(NoSpreadWarning):
@@ -153,7 +153,9 @@ def test_rejection_on_digits(pool_named):
     for _ in range(40):
         known = rng.permutation(10)[:5]
         shots = np.concatenate([rng.permutation(np.flatnonzero(labels == c))[:19] for c in known])
-        model = PrototypeClassifier(reject=0.1).fit(points[shots], labels[shots])
+        model = PrototypeClassifier(reject=0.1, reject_scope="class").fit(
+            points[shots], labels[shots]
+        )
         rejected = np.delete(model.rejects(points), shots)
         member = np.isin(np.delete(labels, shots), known)
         shares.append([rejected[member].mean(), rejected[~member].mean()])
@@ -187,14 +189,16 @@ def test_score_with_a_text_unknown_label_beside_integer_classes():
     assert model.score(queries, [3, 4, 3, 7]) == 0.5
     assert model.score(queries, [3, 3, "other", "other"], sample_weight=[1, 1, 1, 2]) == 0.8
     assert model.score(queries, model.predict(queries)) == 1
-    assert model.certify(queries, [3, 4, "other", 7], with_rejection=True).observed == 1
+    assert model.certify(queries, [3, 4, "other", 7]).observed == 1
 
 
 @pytest.mark.filterwarnings("error::wfsl_ext.EvidenceWarning")
 @pytest.mark.parametrize("size", range(2, 100, 3))
 def test_a_share_of_one_in_n_needs_one_point_fewer(size):
     labels = [0, 1] * size
-    model = PrototypeClassifier(reject=1 / (size + 1)).fit(blobs(labels), labels)
+    model = PrototypeClassifier(reject=1 / (size + 1), reject_scope="class").fit(
+        blobs(labels), labels
+    )
     assert model.rejects([[99] * 5]).all()
 
 
@@ -205,7 +209,8 @@ def test_bad_input():
     model = PrototypeClassifier().fit(points, labels)
     for call, message in [
         (lambda: model.predict(np.diag([1, 1, 1, np.nan, 1])), "NaN or an infinity in row 3"),
-        (lambda: model.certify(points + 1, [1, 1, 5, 1]), "labels that fit did not see: 5"),
+        (lambda: model.certify(points, [1, 1, 5, 1], with_rejection=False), "did not see: 5"),
+        (lambda: model.fit(points, labels, suggested=[0, 3]), "True or False for each of the 4"),
         (lambda: model.bound(points, [1]), "y has 1 labels, but X has 4 rows"),
         (lambda: model.rejects(points), "fitted with reject set"),
         (lambda: PrototypeClassifier().fit(points, [1, "1", 2, 2]), "mixes text with 1"),

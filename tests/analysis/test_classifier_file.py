@@ -9,6 +9,8 @@ import pytest
 import safetensors.numpy
 
 from wfsl_ext import InputError, PrototypeClassifier
+from wfsl_ext._core.duplicates.texts import text_digests
+from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
 
 STORED = Path(__file__).parents[1] / "stored" / "classifier-v1.safetensors"
 POINTS = np.random.default_rng(0).normal(size=(12, 3))
@@ -16,9 +18,8 @@ POINTS = np.random.default_rng(0).normal(size=(12, 3))
 
 def test_version_1_still_opens():
     model = PrototypeClassifier.load(STORED)
-    assert (
-        model.get_params() == PrototypeClassifier(reject=0.25, unknown_label="other").get_params()
-    )
+    options = {"reject_scope": "class", "calibrate": False}
+    assert model.get_params() == options | {"reject": 0.25, "unknown_label": "other"}
     assert model.prototypes_.tolist() == [[1, 1], [9, 0], [0, 11]]
     queries = [[1, 1], [9, 1], [0, 10], [40, 40]]
     assert model.predict(queries).tolist() == ["cat", "dog", "émeu", "other"]
@@ -50,16 +51,24 @@ def test_a_round_trip_changes_nothing(classes, dtype, tmp_path):
         assert (getattr(loaded, method)(2 * POINTS) == getattr(model, method)(2 * POINTS)).all()
 
 
-@pytest.mark.parametrize("how", ["version 2", "save", "pickle"])
-def test_the_options_the_threshold_and_the_encoder_are_kept(how, tmp_path):
+def with_everything():
+    """Its last shots are a copy and two suggested rows, and it waits for one more label."""
     labels = np.arange(630) % 3
     points = np.sin(np.arange(630 * 3.0).reshape(-1, 3) ** 2) + 1.5 * np.eye(3)[labels]
-    model = PrototypeClassifier(reject=0.1, reject_scope="overall", calibrate=True)
-    model.fit(points[:30], labels[:30]).fit_threshold(points[30:], labels[30:], error=0.03)
-    model.encoder_ = {"name": "sines"}
+    rows, texts = np.r_[:30, 0, 30, 31], [f"this is message {row} of many" for row in range(630)]
+    shots = EmbeddedTexts(points[rows], text_digests([texts[row] for row in rows]))
+    model = PrototypeClassifier(reject=0.1).fit(shots, labels[rows], suggested=rows >= 30)
+    model.fit_threshold(points[32:], labels[32:], error=0.03).encoder_ = {"name": "sines"}
+    return model, points, labels, model.suggest(points, 1)
+
+
+@pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+@pytest.mark.parametrize("how", ["version 3", "save", "pickle"])
+def test_all_that_it_knows_is_kept(how, tmp_path):
+    model, points, labels, chosen = with_everything()
     model.save(tmp_path / "model")
     loaded = {
-        "version 2": lambda: PrototypeClassifier.load(STORED.with_stem("classifier-v2")),
+        "version 3": lambda: PrototypeClassifier.load(STORED.with_stem("classifier-v3")),
         "save": lambda: PrototypeClassifier.load(tmp_path / "model"),
         "pickle": lambda: pickle.loads(pickle.dumps(model)),
     }[how]()
@@ -68,11 +77,22 @@ def test_the_options_the_threshold_and_the_encoder_are_kept(how, tmp_path):
     assert 0.2 < loaded.answers(points).mean() < 0.9
     for method in ("predict", "predict_proba", "answers", "p_values"):
         np.testing.assert_allclose(getattr(loaded, method)(points), getattr(model, method)(points))
+    edited = EmbeddedTexts(points[[99]], text_digests(["Re: this is message 3 of many"]))
+    assert "rows that were given to fit" in loaded.certify(edited, labels[[99]]).notes[1]
+    before = loaded.p_values(points)
+    assert (loaded.partial_fit(points[chosen], labels[chosen]).p_values(points) == before).all()
+
+
+def test_version_2_keeps_its_options_threshold_and_encoder():
+    loaded = PrototypeClassifier.load(STORED.with_stem("classifier-v2"))
+    assert loaded.get_params() == PrototypeClassifier(reject=0.1).get_params()
+    assert loaded.encoder_ == {"name": "sines"}
+    assert loaded.answers(with_everything()[1][30:]).sum() == loaded.threshold_.answered > 0
 
 
 def test_a_threshold_keeps_the_scale_that_it_was_fitted_for(monkeypatch):
     before = PrototypeClassifier.load(STORED.with_stem("classifier-v2")).confidence(POINTS)
-    monkeypatch.setattr("wfsl_ext.analysis.classifier.fitted.confidence_scale", lambda _: 99.0)
+    monkeypatch.setattr("wfsl_ext.analysis.classifier.fitted.confidence_scale", lambda *_: 99.0)
     loaded = PrototypeClassifier.load(STORED.with_stem("classifier-v2"))
     assert (pickle.loads(pickle.dumps(loaded)).confidence(POINTS) == before).all()
 
@@ -100,7 +120,7 @@ def test_other_files_are_refused_by_name(tmp_path):
         (whole[:-5], "cut short"),
         (pickle.dumps(PrototypeClassifier()), "not a saved classifier"),
         (safetensors.numpy.save({"weights": POINTS}), "not in the format 'wfsl-classifier'"),
-        (whole.replace(b'version\\": 1', b'version\\": 3'), "upgrade wfsl_ext"),
+        (whole.replace(b'version\\": 1', b'version\\": 4'), "upgrade wfsl_ext"),
         (whole.replace(b"dog", b"fog"), "checksum"),
     ]:
         path.write_bytes(content)

@@ -89,7 +89,7 @@ def test_classes_that_differ_a_little_under_wide_noise(sizes, gap, most_bias):
 def test_noise_in_tasks_of_fewer_ways_than_classes():
     for seed in range(5):
         pool = as_pool(*flat(np.random.default_rng(seed).normal(size=(40, 4, 128))))
-        low, high = forecasting.forecast_pool(pool, 5, None).ceiling_interval
+        low, high = forecasting.forecast_pool(pool, 5).ceiling_interval
         assert low <= 0.2 <= high
 
 
@@ -150,5 +150,5 @@ def test_coincident_means_and_vanishing_spreads_stay_in_range(support):
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         pool = as_pool(*flat(np.array(support, dtype=float)))
-        result = forecasting.forecast_pool(pool, len(support), 50)
+        result = forecasting.forecast_pool(pool, len(support)).at(50)
     assert 0 <= result.interval[0] <= result.accuracy <= result.interval[1] <= 1

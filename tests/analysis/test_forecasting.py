@@ -82,7 +82,7 @@ def test_with_many_labels_it_follows_the_measured_curve(classes, points):
 
 def test_tasks_of_fewer_ways_than_classes():
     population = flat(gaussians(50, 40, separation=0.4))
-    result = forecast_pool(as_pool(*population), 5, 10)
+    result = forecast_pool(as_pool(*population), 5).at(10)
     assert result.accuracy == pytest.approx(evaluate(*population, shots=10).accuracy, abs=0.02)
 
 
@@ -174,7 +174,7 @@ def test_degenerate_layouts_give_numbers():
     rng = np.random.default_rng(0)
     crossed = np.array([[[0, 1], [0, -1]], [[5, 1], [5, -1]]])
     for support in [crossed, crossed[[0, 0]], *rng.integers(3, size=(30, 3, 6, 1))]:
-        result = forecast_pool(as_pool(*flat(support)), len(support), None)
+        result = forecast_pool(as_pool(*flat(support)), len(support))
         for point in (result, result.at(1), result.at(50)):
             assert 0 <= point.interval[0] <= point.accuracy <= point.interval[1] <= 1
 

@@ -18,7 +18,7 @@ def fitted(**options):
     return PrototypeClassifier(**options).fit(*blobs(30, 0))
 
 
-@pytest.mark.filterwarnings("ignore:Duplicate rows")
+@pytest.mark.filterwarnings("ignore:too few points")
 @pytest.mark.parametrize("reject", [None, 0.05])
 @pytest.mark.parametrize("strangers", [0, 0.1])
 @pytest.mark.parametrize("name", REAL + AWKWARD)
@@ -99,7 +99,7 @@ def test_fitted_rows_earn_no_threshold():
     points += 9 * np.eye(4)[labels]
     with pytest.warns(EvidenceWarning) as caught:
         model = PrototypeClassifier().fit(points, labels).fit_threshold(points, labels)
-    assert "the threshold leaves out those that are right" in str(caught[0].message)
+    assert "given to fit, and earn no credit" in str(caught[0].message)
     assert not model.answers(points).any()
 
 
@@ -115,23 +115,22 @@ def test_new_prototypes_drop_the_threshold(change):
         model.answers(blobs(9, 2)[0])
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"reject": 0.2}, {"reject": 0.2, "reject_scope": "overall"}]
-)
-def test_the_certificate_with_rejection_is_for_what_predict_says(options):
+@pytest.mark.parametrize("options", [{}, {"reject": 0.2}, {"reject": 0.2, "reject_scope": "class"}])
+def test_the_certificate_is_for_what_predict_says(options):
     model, (points, labels) = fitted(**options), blobs(400, 1, classes=4)
     right = np.count_nonzero(model.predict(points) == np.where(labels == 3, -1, labels))
-    certificate = model.certify(points, labels, with_rejection=True)
+    certificate = model.certify(points, labels)
     assert (certificate.observed, certificate.notes) == (right / 400, ())
     exact = binomtest(right, 400, alternative="greater").proportion_ci(0.95)
     assert certificate.lower == pytest.approx(exact.low)
 
 
-def test_the_default_certificate_says_that_it_ignores_rejection():
-    model, (points, labels) = fitted(reject=0.3), blobs(300, 1)
-    certificate = model.certify(points, labels)
-    assert certificate.lower == fitted().certify(points, labels).lower
-    assert f"predict rejects {model.rejects(points).sum()} of these 300" in certificate.notes[-1]
+@pytest.mark.parametrize("shift", [0, 0.01])
+def test_without_rejection_it_is_for_the_nearest_class(shift):
+    model, held_out = fitted(reject=0.3), blobs(300, 1)
+    nearest = model.certify(*held_out, shift=shift, with_rejection=False)
+    assert nearest == fitted().certify(*held_out, shift=shift)
+    assert nearest.lower > model.score(*held_out) > model.certify(*held_out).lower
 
 
 def test_bad_input():
@@ -140,7 +139,7 @@ def test_bad_input():
         (lambda: model.fit_threshold(points, labels, error=5), "error must be above 0"),
         (lambda: model.fit_threshold(points, labels, confidence=0.5), "at least 0.75"),
         (lambda: model.fit_threshold(points, labels.astype(str)), "classes are numbers, but y"),
-        (lambda: model.certify(points, labels, shift=1, with_rejection=True), "together"),
+        (lambda: model.certify(points, labels, shift=1), "pass with_rejection=False"),
         (lambda: model.predict_set(points, error=0), "error must be above 0"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -55,11 +55,11 @@ def test_the_commands_say_what_the_classifier_says(ok, monkeypatch):
     fitted = ok("fit", "fit.npz", "--reject", 0.1, "--out", "model", "--overwrite", "--json")
     assert (fitted["counts"], fitted["unknown_label"]) == ([10] * 3, "unknown")
     X, y = blobs(600, seed=1).values()
-    own = PrototypeClassifier(reject=0.1, reject_scope="overall").fit(*blobs(30).values())
+    own = PrototypeClassifier(reject=0.1).fit(*blobs(30).values())
     own.fit_threshold(X, y, error=0.05)
 
     found = ok("certify", "model", "new.npz", "--error", 0.05, "--out", "ship", "--json")
-    assert found["lower"] == own.certify(X, y, with_rejection=True).lower < own.certify(X, y).lower
+    assert found["lower"] == own.certify(X, y).lower < own.score(X, y)
     assert found["threshold"]["share"] == own.threshold_.share > 0.5
     assert f"at least {int(found['lower'] * 1000) / 10}%" in ok("certify", "model", "new.npz")
 
@@ -84,11 +84,11 @@ def test_rows_that_are_not_new_are_named_by_their_file(ok, wfsl):
     assert ok("certify", "model", "fit.npz").startswith("Nothing is certified")
     parts = blobs(60, seed=1), blobs(60, seed=1), blobs(30)
     np.savez("mixed.npz", **{key: np.concatenate([part[key] for part in parts]) for key in "Xy"})
-    assert "that it was fitted on and gets right" in ok("certify", "model", "mixed.npz")
+    assert "60 held-out rows, leaving out 90 repeats" in ok("certify", "model", "mixed.npz")
     _, out, err = wfsl("certify", "model", "mixed.npz", "--error", 0.2, "--json")
     notes = json.loads(out)["notes"]
     assert notes[1].startswith("60 of the 150 rows of mixed.npz, starting with row 60, are dup")
-    assert err.splitlines() == [f"wfsl: warning: {note}" for note in notes]
+    assert err.splitlines() == [f"wfsl: note: {note}" for note in notes]
     assert "accuracy of mixed.npz" in wfsl("compare", "mixed.npz", "mixed.npz", "--episodes", 9)[2]
 
 

@@ -91,12 +91,13 @@ def test_the_floor_counts_each_stored_class_once(dataset, ways):
 
 
 @pytest.mark.parametrize("dataset", ["cifar-fs", "omniglot"])
-@pytest.mark.parametrize("copy", [1, 60], ids=["in another class", "in its class"])
-def test_a_floor_from_repeated_pictures_is_marked(dataset, copy):
+def test_repeated_pictures_earn_no_floor(dataset):
     embeddings, split = embedded(dataset, 60, 4)
-    embeddings[copy] = embeddings[0]
+    honest = measure_cell(embeddings, split, "protonet", 1, CONFIG)
+    embeddings[60:120] = embeddings[:60]
     with pytest.warns(wfsl_ext.EvidenceWarning):
-        assert measure_cell(embeddings, split, "protonet", 1, CONFIG).has_repeats
+        copied = measure_cell(embeddings, split, "protonet", 1, CONFIG)
+    assert copied.new_class_floor < honest.new_class_floor
 
 
 def test_fewer_characters_than_ways_give_no_floor():

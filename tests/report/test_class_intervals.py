@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from wfsl_ext._core.duplicates import first_copies
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.evaluation import evaluate_pool
-from wfsl_ext.report.class_intervals import accuracy_intervals, copies_in_class, effective_rows
+from wfsl_ext.report.class_intervals import accuracy_intervals, effective_rows
 
 FILES = 100
 SKEWED = (6, 10, 30, 300)
@@ -58,9 +59,10 @@ def test_the_coverage(name):
     queries, intervals = min(15, min(population.sizes) - 5), []
     for seed in range(FILES):
         pool = population.draw(population.sizes, rng, population.copies)
-        copies = copies_in_class(pool) if population.copies > 1 else np.ones(sum(population.sizes))
         result = population.evaluate(pool, queries, population.episodes, seed)
-        intervals.append(accuracy_intervals(result, queries, effective_rows(pool, copies)))
+        intervals.append(
+            accuracy_intervals(result, queries, effective_rows(pool, first_copies(pool)))
+        )
     low, high = np.moveaxis(intervals, -1, 0)
     covered = (low <= truth) & (truth <= high)
     print(f"{name}: {covered.mean():.3f} {covered.mean(0).min():.2f} {np.mean(high - low):.2f}")
@@ -74,4 +76,4 @@ def test_uneven_copies_count_for_less_than_their_distinct_rows():
     points = np.random.default_rng(0).normal(size=(8, 5))
     times = [3, 3, 3, 3, 9, 1, 1, 1]
     pool = as_pool(points.repeat(times, 0), np.repeat(np.arange(8) // 4, times))
-    assert effective_rows(pool, copies_in_class(pool)) == pytest.approx([4, 144 / 84])
+    assert effective_rows(pool, first_copies(pool)) == pytest.approx([4, 144 / 84])

@@ -68,10 +68,11 @@ def test_a_label_that_the_file_lacks_is_wrong():
     assert certified(points, np.arange(200) % 3).certificate.observed == 0
 
 
-def test_repeats_among_the_held_out_rows_are_named():
+def test_repeats_among_the_held_out_rows_earn_no_credit():
     result = certified(*(part.repeat(2, 0) for part in HELD_OUT))
     assert result.repeated_rows == 200
-    assert "the certificate is too high" in result.notes[0]
+    assert result.certificate.lower < certified(*HELD_OUT).certificate.lower
+    assert "an earlier one earn no credit (200 of 400" in result.notes[0]
 
 
 @pytest.mark.parametrize(

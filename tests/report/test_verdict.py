@@ -139,7 +139,7 @@ def test_only_a_certificate_of_the_real_classifier_is_called_a_guarantee(case):
     assert bool(promised) == held.measures_whole_file == (not sentence.startswith("Nothing"))
     assert all(0 <= 100 * held.lower - float(floor) < 0.1 for floor in promised)
     assert ("random" in sentence and "held_out" in sentence) == (not held.whole_file)
-    assert ("too high" in sentence) == (case == "held-out copies")
+    assert (0 < held.samples <= held.rows_given / 2) == (case == "held-out copies")
     assert ("says nothing" in sentence) == (case in ("a class left out", "other spelling"))
 
 

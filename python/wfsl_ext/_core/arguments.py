@@ -5,11 +5,12 @@ import numbers
 import operator
 from typing import Any
 
+import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from wfsl_ext._core.arrays import as_tensor, is_dense, is_missing
+from wfsl_ext._core.arrays import as_array, as_tensor, is_dense, is_missing, on_host
 from wfsl_ext._core.dtypes import result_dtype, widen
 from wfsl_ext.errors import InputError
 
@@ -108,6 +109,17 @@ def as_indices(name: str, value: Any, device: torch.device) -> Tensor:
     if tensor.numel() > 0 and (not is_integer or tensor.dtype == torch.bool):
         raise TypeError(f"{name} must hold integers, got {tensor.dtype}")
     return tensor.long()
+
+
+def as_mask(name: str, value: Any, rows: int) -> NDArray[np.bool_]:
+    """One flag for each row. None sets none of them."""
+    mask = np.zeros(rows, dtype=bool) if value is None else on_host(as_array(name, value))
+    if mask.dtype != bool or mask.shape != (rows,):
+        raise InputError(
+            f"{name} must be True or False for each of the {rows:,} rows, got {mask.dtype} of "
+            f"shape {list(mask.shape)}"
+        )
+    return mask.copy()
 
 
 def as_integer(name: str, value: Any) -> int:

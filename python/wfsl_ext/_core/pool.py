@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -22,6 +23,12 @@ class Pool(NamedTuple):
         positions = np.empty(len(order), dtype=np.int64)
         positions[order.cpu().numpy()] = np.repeat(np.arange(len(sizes)), sizes)
         return positions
+
+    def subset(self, rows: NDArray[np.bool_]) -> "Pool":
+        if rows.all():
+            return self
+        labels = self.grouping.classes[self.positions()[rows]]
+        return as_pool(self.embeddings[torch.from_numpy(rows)], labels)
 
     def require_points(self, needed: int, purpose: str) -> None:
         self.grouping.require_points(needed, purpose)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wfsl_ext._core.arguments import TensorLike
-from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.duplicates import LEAK, first_repeats_if_likely, repeats_within
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import data_name
 from wfsl_ext.analysis.evaluation import evaluate_pool
@@ -100,8 +100,8 @@ def compare(
         for pool, head in zip(pools.values(), chosen, strict=True)
     )
     for name, pool in pools.items():
-        harm = f"leak from shots to queries and flatter the accuracy of {data_name(name)}"
-        for sentence in repeat_warnings(pool, harm):
+        first_rows = first_repeats_if_likely(pool)
+        for sentence in repeats_within(pool, first_rows, f"{LEAK} of {data_name(name)}"):
             warn_caller(sentence, EvidenceWarning)
     accuracies = first.episode_accuracy, second.episode_accuracy
     return Comparison(

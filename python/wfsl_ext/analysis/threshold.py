@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.duplicates.evidence import Mask
 from wfsl_ext._core.tail_bounds import clopper_pearson
-from wfsl_ext.analysis.certificate.held_out import Mask
 
 _CANDIDATES = 8
 _MOST_NAMED = 10**12

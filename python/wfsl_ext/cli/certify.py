@@ -54,16 +54,16 @@ def _held_out_labels(
 
 
 def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list[str]:
-    seen, noun = len(source) - certificate.samples, source.noun
-    if seen and not certificate.observed > 0:
+    left_out, noun = len(source) - certificate.samples, source.noun
+    if left_out and not certificate.observed > 0:
         return [
-            f"Nothing is certified: {model} was fitted on every {noun} of {source.path} that it "
-            f"gets right. Label new {noun}s, and hold those out."
+            f"Nothing is certified: every {noun} of {source.path} that {model} gets right repeats "
+            f"another, or one that it was fitted on. Label new {noun}s, and hold those out."
         ]
-    left_out = f", leaving out {seen:,} that it was fitted on and gets right" if seen else ""
+    repeats = f", leaving out {left_out:,} repeats that it gets right" if left_out else ""
     return [
         f"{model} is right on {certificate.observed:.1%} of "
-        f"{counted(certificate.samples, f'held-out {noun}')}{left_out}.",
+        f"{counted(certificate.samples, f'held-out {noun}')}{repeats}.",
         f"Its accuracy on new {noun}s like these is at least {rounded_down(certificate.lower)}, "
         f"at {exact_percent(certificate.confidence)} confidence.",
     ]
@@ -96,26 +96,22 @@ def certify(
     check_output(out, overwrite, [model, file, reading.label_file], as_json)
 
     from wfsl_ext.analysis.certificate import as_confidence
+    from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
     from wfsl_ext.cli.saved_model import SavedModel
+    from wfsl_ext.cli.sources import digests_of
 
     as_confidence(confidence)
     saved = SavedModel(model, encoder)
     classifier, source = saved.classifier, saved.read(file, reading)
+    source.require_random_sample()
     labels, strangers = _held_out_labels(source, classifier)
-    embeddings = saved.embed(source, out)
-    with warnings.catch_warnings(record=True) as caught, data_named(X=file):
-        certificate = classifier.certify(
-            embeddings, labels, confidence=confidence, with_rejection=True
-        )
-    # Copies can make the promise false, so a program that reads only the JSON must learn of them.
-    doubts = [str(w.message) for w in caught if str(w.message) not in certificate.notes]
-    threshold = None
-    if error is not None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", EvidenceWarning)  # The doubts and the result say it.
-            classifier.fit_threshold(embeddings, labels, error=error, confidence=confidence)
-        threshold = classifier.threshold_
-        doubts += ["The threshold counts those rows as the certificate does."] if doubts else []
+    rows = EmbeddedTexts(saved.embed(source, out), digests_of(source))
+    with warnings.catch_warnings(), data_named(X=file):
+        warnings.simplefilter("ignore", EvidenceWarning)  # The results say it.
+        certificate = classifier.certify(rows, labels, confidence=confidence)
+        if error is not None:
+            classifier.fit_threshold(rows, labels, error=error, confidence=confidence)
+    threshold = None if error is None else classifier.threshold_
     if out is not None:
         with writing(out, overwrite) as draft:
             classifier.save(draft)
@@ -128,7 +124,7 @@ def certify(
             confidence=confidence,
             unknown_rows=strangers,
             missing_classes=certificate.missing_classes,
-            notes=[*doubts, *certificate.notes],
+            notes=certificate.notes,
             threshold=threshold and dataclasses.asdict(threshold) | {"share": threshold.share},
             model=out and str(out),
         )
@@ -143,7 +139,5 @@ def certify(
             tell("note: the threshold is not saved; --out saves a model that has it")
         elif threshold is None and classifier.threshold_ is not None:
             tell(f"note: this is for every {source.noun}, whether or not the threshold answers it")
-        for note in certificate.notes:
-            tell(f"note: {note}")
-    for doubt in doubts:
-        tell(f"warning: {doubt}")
+    for note in certificate.notes:
+        tell(f"note: {note}")

@@ -29,7 +29,7 @@ def _joined_labels(sources: "list[Source]") -> "NDArray[Any]":
         raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
     if len(np.unique(labels)) == len(labels):
         raise InputError(
-            f"{sources[0].path}: no label comes twice, and confidences need two rows of some class"
+            f"{sources[0].path}: no label comes twice, and sets need two rows of some class"
         )
     # scikit-learn would take other floats for the targets of a regression.
     are_plain = labels.dtype.kind != "f" or all(
@@ -75,13 +75,13 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.cli.sources import check_width, read_source
+    from wfsl_ext.cli.sources import check_width, digests_of, read_source
 
     is_encoded = encoder is not None
     first = read_source(files[0], reading, is_encoded).noted()
     dimensions = first.inputs.dimensions
     sources = [first] + [
-        read_source(file, reading.for_another_file(), is_encoded, dimensions).noted()
+        read_source(file, reading.for_another_file(), is_encoded, dimensions, first.holds).noted()
         for file in files[1:]
     ]
     labels, found = _joined_labels(sources), first.encoder(encoder)
@@ -93,25 +93,26 @@ def fit(
         check_width(file, part, width, files[0])
 
     from wfsl_ext.analysis.classifier import PrototypeClassifier
-    from wfsl_ext.analysis.classifier.overall_rejection import total_needed
+    from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
 
+    rows = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    suggested = np.concatenate([source.suggested for source in sources])
     classifier = PrototypeClassifier(
-        reject=reject,
-        unknown_label=_unknown_label(unknown_label, labels),
-        reject_scope="overall",
-        calibrate=True,
-    ).fit(np.concatenate(parts) if len(parts) > 1 else parts[0], labels)
+        reject=reject, unknown_label=_unknown_label(unknown_label, labels)
+    ).fit(EmbeddedTexts(rows, digests_of(*sources)), labels, suggested=suggested)
     classifier.encoder_ = found.record() if found else None
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)
     with writing(out, overwrite) as draft:
         classifier.save(draft)
 
-    counts = classifier.counts_.tolist()
+    counts, repeats = classifier.counts_.tolist(), int((~classifier._fitted.kinds.distinct).sum())
     if as_json:
         say_json(
             model=str(out),
             samples=len(labels),
+            suggested=int(suggested.sum()),
+            duplicates=repeats,
             dim=width,
             classes=classifier.classes_.tolist(),
             counts=counts,
@@ -125,7 +126,11 @@ def fit(
         f"{out}: {counted(len(counts), 'class')} from {counted(len(labels), first.noun)} "
         f"({each} in each), " + (f"embedded by {found.name}" if found else f"of width {width:,}")
     )
-    if reject is not None and len(labels) < total_needed(classifier.counts_, reject):
+    for count, kind in (int(suggested.sum()), "suggested"), (repeats, "duplicate"):
+        if count:
+            some = counted(count, f"{kind} {first.noun}")
+            say(f"It learns from {some} too, but gives them no credit in confidences and promises.")
+    if reject is not None and not classifier._fitted.can_reject:
         say(f"It rejects nothing, since these are too few {first.noun}s for --reject {reject:g}.")
     elif reject is not None:
         say(

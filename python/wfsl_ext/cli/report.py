@@ -19,6 +19,8 @@ class _Data(NamedTuple):
     labels: Any
     held_out: tuple[Any, Any] | None
     guesses: list[str]
+    suggested: Any = None
+    digests: Any = None
 
 
 def _digits(reading: LabelledReading, **options: Any) -> _Data:
@@ -38,7 +40,7 @@ def _read(
     page: Path | None,
     reading: LabelledReading,
 ) -> _Data:
-    from wfsl_ext.cli.sources import read_source
+    from wfsl_ext.cli.sources import digests_of, read_source
     from wfsl_ext.data.readers.labels import of_one_kind
     from wfsl_ext.data.readers.precision import narrowed
 
@@ -46,17 +48,19 @@ def _read(
     if held_out is not None:
         dimensions = pool.inputs.dimensions
         held = read_source(held_out, reading.for_another_file(), encoder is not None, dimensions)
+        held.require_random_sample()
         held.protect(None, page, "--html")
     found = pool.encoder(encoder)
     pool.protect(found, page, "--html")
     # As text is narrowed, so that a table's report does not depend on its format.
     embeddings, labels = narrowed(pool.embeddings(found)), pool.named_labels()
     if held is None:
-        return _Data(embeddings, labels, None, pool.guesses)
+        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, digests_of(pool))
     held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
     labels, held_labels = of_one_kind(labels, held_labels)
     held_rows = narrowed(held.embeddings(found)), held_labels
-    return _Data(embeddings, labels, held_rows, pool.guesses + held.guesses)
+    guesses = pool.guesses + held.guesses
+    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digests_of(pool, held))
 
 
 @with_reading_options
@@ -97,7 +101,7 @@ def report(
     check_output(html, overwrite, inputs, as_json, is_text=True, flag="--html")
     if file is None and held_out is not None:
         raise InputError("--held-out certifies the classifier made from a FILE; give one")
-    embeddings, labels, held, guesses = (
+    embeddings, labels, held, guesses, suggested, digests = (
         _digits(reading, encoder=encoder)
         if file is None
         else _read(file, held_out, encoder, html, reading)
@@ -120,6 +124,8 @@ def report(
                 target=target,
                 held_out=held,
                 held_out_source=None if held_out is None else str(held_out),
+                suggested=suggested,
+                digests=digests,
                 curves=html is not None,
             )
         except InputError as error:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from wfsl_ext.cli.messages import tell
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
-from wfsl_ext.cli.suggested_table import own_dimensions, read_unguarded_texts
+from wfsl_ext.cli.suggested_table import own_dimensions, read_listed_pictures, read_unguarded_texts
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labelled import read_embeddings
@@ -26,6 +26,7 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 if TYPE_CHECKING:  # The encoders bring torch, which a refused file should not wait for.
+    from wfsl_ext._core.duplicates.texts import Digests
     from wfsl_ext.encoders.encoder import Encoder, Takes
 
 _TABLE_SUFFIXES = {
@@ -71,6 +72,18 @@ class Source:
         """What one of its rows is called."""
         return (self.holds or "rows").removesuffix("s")
 
+    @property
+    def suggested(self) -> NDArray[np.bool_]:
+        marks = self.inputs.suggested
+        return np.zeros(len(self), dtype=bool) if marks is None else marks
+
+    def require_random_sample(self) -> None:
+        if self.suggested.any():
+            raise InputError(
+                f"{self.path}: `wfsl suggest` chose {self.suggested.sum():,} of its {self.noun}s, "
+                "so they are no random sample. Give them to fit, and hold out random ones."
+            )
+
     def blank_rows(self) -> set[int]:
         """Those with an empty text, which labelled rows may not have."""
         texts = self.inputs.items if self.holds == "texts" else ()
@@ -110,6 +123,15 @@ class Source:
         return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
 
 
+def digests_of(*sources: Source) -> Digests | None:
+    """Those of their texts, in order, from which edited copies are found."""
+    from wfsl_ext._core.duplicates.texts import text_digests
+
+    if any(source.holds != "texts" for source in sources):
+        return None
+    return text_digests([text for source in sources for text in source.inputs.items])
+
+
 def holds_tables(path: Path) -> bool:
     """Whether it is a folder of shards, which only their names can tell from one of pictures."""
     names = shard_names(os.listdir(path)) if path.is_dir() and os.access(path, os.R_OK) else []
@@ -119,9 +141,16 @@ def holds_tables(path: Path) -> bool:
 
 
 def read_source(
-    path: Path, reading: Reading, is_encoded: bool, dimensions: list[str] | None = None
+    path: Path,
+    reading: Reading,
+    is_encoded: bool,
+    dimensions: list[str] | None = None,
+    after: Takes | None = None,
 ) -> Source:
-    """`dimensions` names the columns that a table of embeddings is expected to have."""
+    """`dimensions` names the columns that a table of embeddings is expected to have.
+
+    `after` is what the file before it held.
+    """
     choices = replace(reading.choices(), dimensions=dimensions)
     inputs: Inputs[Any]
     holds: Takes | None
@@ -129,6 +158,8 @@ def read_source(
         from wfsl_ext.data.images.picture_inputs import list_pictures
 
         inputs, holds = list_pictures(path, choices), "pictures"
+    elif after == "pictures":
+        inputs, holds = read_listed_pictures(path, choices), "pictures"
     elif is_encoded:
         inputs, holds = read_unguarded_texts(path, choices), "texts"
     else:

@@ -33,8 +33,8 @@ def suggest(
     out = None if out == STDOUT else out
 
     from wfsl_ext.cli.saved_model import SavedModel
-    from wfsl_ext.cli.suggested_table import QUOTE_ADDED, ROW, numbered_dimensions
-    from wfsl_ext.data.readers.names import is_label, plain
+    from wfsl_ext.cli.suggested_table import PATH, QUOTE_ADDED, ROW, numbered_dimensions
+    from wfsl_ext.data.readers.names import MARKED, SUGGESTED, is_label, plain
 
     saved = SavedModel(model, encoder)
     source = saved.read(file, reading)
@@ -51,16 +51,16 @@ def suggest(
         dimensions = saved.dimensions or numbered_dimensions(embeddings.shape[1])
     names = [name for name, _ in source.inputs.beside]
     names = [f"input_{n}" if is_label(n) or plain(n) == plain(label) else n for n in names]
-    header = [
-        ROW,
-        *distinct_names(names, [ROW, QUOTE_ADDED, label, *dimensions]),
-        label,
-        *dimensions,
-    ]
-    beside = source.inputs.beside_rows(chosen)
+    own: dict[str, list[Any]] = {SUGGESTED: [MARKED] * len(chosen)}
+    if source.holds == "pictures":
+        own[PATH] = [str(source.inputs.items[row].absolute()) for row in chosen]
+    names = distinct_names(names, [ROW, QUOTE_ADDED, *own, label, *dimensions])
+    header = [ROW, *names, *own, label, *dimensions]
     rows: list[list[Any]] = [
         [row, *cells, None, *(embeddings[row] if dimensions else ())]
-        for row, *cells in zip(chosen, *beside, strict=True)
+        for row, *cells in zip(
+            chosen, *source.inputs.beside_rows(chosen), *own.values(), strict=True
+        )
     ]
     if as_json and out is None:
         print_json_rows("suggestions", header, rows, rows=chosen)
@@ -74,8 +74,7 @@ def suggest(
     if as_json:
         say_json(out=str(out), rows=chosen)
     elif out is not None:
-        step = "Move each into its class folder, and fit again."
-        if source.holds != "pictures":
-            step = f"Fill in the column {label!r}, and give this file to fit after the first."
-        say(f"{out}: {counted(len(chosen), source.noun)} to label. {step}")
-        tell("note: these are no random sample, so never certify with them")
+        say(
+            f"{out}: {counted(len(chosen), source.noun)} to label. Fill in the column {label!r}, "
+            "and give this file to fit after the first."
+        )

@@ -9,8 +9,11 @@ from wfsl_ext._core.csv_lines import unguarded
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.texts import column_names, read_texts
+from wfsl_ext.errors import InputError
 
 ROW = "row"
+# Where a suggested picture is. It stays there, since a class folder could not mark it.
+PATH = "path"
 # Only this column can tell a text that was guarded from one that really starts with a quote.
 QUOTE_ADDED = "quote_added"
 
@@ -37,6 +40,20 @@ def own_dimensions(path: Path, choices: Choices) -> list[str] | None:
     header = _header(path, choices)
     last = header[header.index("e0") :] if "e0" in header else None
     return last if last and last == numbered_dimensions(len(last)) else None
+
+
+def read_listed_pictures(path: Path, choices: Choices) -> Inputs[list[Path]]:
+    if PATH not in column_names(str(path), choices):
+        raise InputError(
+            f"{path}: is neither a folder of pictures nor a table of them from `wfsl suggest`"
+        )
+    listed = read_texts(str(path), replace(choices, text_column=PATH))
+    pictures = [path.parent / cell for cell in listed.items]
+    for picture in pictures:
+        if not picture.is_file():
+            raise InputError(f"{path}: lists {picture}, which is not there; correct its {PATH!r}")
+        choices.limits.check_file(picture)
+    return Inputs(pictures, listed.labels, suggested=listed.suggested)
 
 
 def read_unguarded_texts(path: Path, choices: Choices) -> Inputs[list[str]]:

@@ -66,7 +66,6 @@ def measure_cell(
         class_interval=result.class_interval and family_interval(*by_family),
         bounds=measure_bounds(tasks or tasks_for(embeddings, split, config), shots),
         new_class_floor=independent.new_class_floor() if independent else 0.0,
-        has_repeats=bool(independent and independent._repeats),
     )
 
 

@@ -59,7 +59,7 @@ class Cell(Growing):
     class_interval: Interval | None
     bounds: Bounds
     new_class_floor: float | None = None  # At 95%. Not in version 1.
-    has_repeats: bool = False  # Whether the floor met equal rows, which may make it too high.
+    has_repeats: bool = False  # Whether the floor gave credit to equal rows, as release 0.2 did.
 
 
 class SweepPoint(Growing):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates import first_repeats
+from wfsl_ext._core.duplicates.evidence import Mask
 from wfsl_ext._core.pool import Pool
 from wfsl_ext.analysis.certificate import Certificate, certify_classes
 from wfsl_ext.analysis.evaluation.intervals import Interval
@@ -79,8 +79,14 @@ def _repeats_note(
     )
 
 
-def certify_split(pool: Pool, plan: Plan, seed: int) -> Certified:
-    """The plan's shots give the prototypes, and other rows are held out in the file's class mix."""
+def certify_split(
+    pool: Pool, plan: Plan, seed: int, first: NDArray[np.int64], suggested: Mask
+) -> Certified:
+    """The plan's shots give the prototypes, and other rows are held out in the file's class mix.
+
+    `first` is the first row of the whole file that each row repeats, since a sample of a large
+    file seldom holds two copies of a row.
+    """
     random = np.random.default_rng(seed % 2**64)
     classes, _, _, all_sizes = pool.grouping
     chosen, shots = some_classes(pool, plan.ways, seed), plan.shots
@@ -103,12 +109,12 @@ def certify_split(pool: Pool, plan: Plan, seed: int) -> Certified:
     embeds = pool.embeddings[torch.from_numpy(held_out)]
     targets = torch.from_numpy(np.arange(len(chosen)).repeat(counts))
 
-    # A sample of a large file seldom holds two copies of a row, so search the whole file.
-    first = first_repeats(pool)
     repeated = (first[held_out] != held_out) | np.isin(held_out, first[support])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvidenceWarning)  # The notes say it.
-        certificate = certify_classes(embeds, protos, targets, labels, doubtful=repeated)
+        certificate = certify_classes(
+            embeds, protos, targets, labels, doubtful=repeated | suggested[held_out]
+        )
     if repeated.any():
         distinct = np.bincount(targets.numpy()[~repeated], minlength=len(chosen))
         notes.append(_repeats_note(held - certificate.samples, distinct, sizes, labels))

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates import first_repeats
 from wfsl_ext._core.pool import Pool
 from wfsl_ext.analysis.evaluation import Evaluation
 from wfsl_ext.analysis.evaluation.intervals import Interval
@@ -11,15 +10,9 @@ from wfsl_ext.analysis.evaluation.intervals import Interval
 _TAIL = 0.025
 
 
-def copies_in_class(pool: Pool) -> NDArray[np.intp]:
-    """`[M]`, how many rows of its own class each row equals or nearly equals, itself included."""
-    keys = first_repeats(pool) * len(pool.grouping.sizes) + pool.positions()
-    _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[groups]
-
-
-def effective_rows(pool: Pool, copies: NDArray[np.intp]) -> NDArray[np.float64]:
+def effective_rows(pool: Pool, originals: NDArray[np.intp]) -> NDArray[np.float64]:
     """Each class's distinct rows, or fewer if some are copied more than others (Kish's count)."""
+    copies = np.bincount(originals)[originals]
     return np.square(pool.grouping.sizes) / np.bincount(pool.positions(), copies)
 
 

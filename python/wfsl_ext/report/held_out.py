@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike
+from wfsl_ext._core.duplicates.evidence import Mask
+from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.rows import row_blocks
 from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.certificate import certify_classes
-from wfsl_ext.analysis.certificate.held_out import Mask, repeats_a_shot, repeats_an_earlier_row
+from wfsl_ext.analysis.certificate.held_out import find_repeats
 from wfsl_ext.analysis.certificate.margins import decision_margins
 from wfsl_ext.errors import EvidenceWarning, InputError
 from wfsl_ext.report.certified import Certified, HeldOutClass
@@ -61,16 +63,12 @@ def _notes(new_labels: list[Any], strangers: Mask, seen: Mask, repeated: Mask) -
             f"Held-out rows whose label the classifier lacks count as wrong ({some(strangers)}): "
             f"{name_some(new_labels)}."
         )
-    if seen.any():
-        notes.append(
-            f"Held-out rows that repeat one of the classifier's own earn no credit ({some(seen)}): "
-            "the certificate leaves out any that are right, and counts any that are wrong."
-        )
-    if repeated.any():
-        notes.append(
-            f"Held-out rows that repeat an earlier held-out row count as new ({some(repeated)}). "
-            "If they are copies, the certificate is too high, so remove them."
-        )
+    for rows, originals in (seen, "one of the classifier's own"), (repeated, "an earlier one"):
+        if rows.any():
+            notes.append(
+                f"Held-out rows that repeat {originals} earn no credit ({some(rows)}): the "
+                "certificate leaves out any that are right, and counts any that are wrong."
+            )
     return notes
 
 
@@ -88,21 +86,23 @@ def _per_class(
     )
 
 
-def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
-    """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`."""
+def certify_whole_file(pool: Pool, held_out: Pool, digests: Digests | None = None) -> Certified:
+    """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`.
+
+    `digests` are those of the file's texts, and then of the held-out ones.
+    """
     labels, given = pool.grouping.classes.tolist(), held_out.grouping.classes.tolist()
     position_of = {label: position for position, label in enumerate(labels)}
     by_label = np.array([position_of.get(label, len(labels)) for label in given])
     positions = by_label[held_out.positions()]
     strangers = positions == len(labels)
     embeds, targets, protos = held_out.embeddings, torch.from_numpy(positions), _class_means(pool)
-    seen = repeats_a_shot(pool.embeddings, pool.positions(), embeds, targets)
-    repeated = repeats_an_earlier_row(embeds, targets) & ~seen
+    seen, repeated = find_repeats(pool.embeddings, pool.positions(), embeds, targets, digests)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EvidenceWarning)  # The notes say it.
         certificate = certify_classes(
-            embeds, protos, targets, labels, doubtful=seen, strangers=True
+            embeds, protos, targets, labels, doubtful=seen | repeated, strangers=True
         )
     new_labels = [label for label in given if label not in position_of]
     notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
@@ -110,6 +110,6 @@ def certify_whole_file(pool: Pool, held_out: Pool) -> Certified:
     copies, unknown, repeats = (int(mask.sum()) for mask in (seen, strangers, repeated))
     unit = unit_of(max(pool.magnitude, held_out.magnitude))
     right = decision_margins(embeds, protos, targets.clamp(max=len(labels) - 1), None, unit) > 0
-    kept = ~strangers & ~(seen & right)
+    kept = ~strangers & ~((seen | repeated) & right)
     per_class = _per_class(labels, positions[kept], right[kept])
     return Certified(certificate, len(labels), rows, notes, copies, unknown, repeats, per_class)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from wfsl_ext._core.arguments import TensorLike, as_fraction
-from wfsl_ext._core.duplicates import duplicate_notes
+from wfsl_ext._core.arguments import TensorLike, as_fraction, as_mask
+from wfsl_ext._core.duplicates import duplicate_notes, first_in_class, first_repeats
+from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
@@ -20,7 +21,7 @@ from wfsl_ext.analysis.forecasting import forecast_pool
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds, tight_bound
 from wfsl_ext.report.certified import Certified, HeldOutClass, certify_split
-from wfsl_ext.report.class_intervals import accuracy_intervals, copies_in_class, effective_rows
+from wfsl_ext.report.class_intervals import accuracy_intervals, effective_rows
 from wfsl_ext.report.curves import Curves, Measured, by_shots, confusion_grid
 from wfsl_ext.report.geometry import class_distance, nearest_rivals
 from wfsl_ext.report.held_out import as_held_out, certify_whole_file
@@ -79,7 +80,7 @@ class CertificateSummary:
     rows_given: int = 0  # From elsewhere. The next three count some of these.
     seen_rows: int = 0  # They repeat a row of the file, and earn no credit.
     unknown_rows: int = 0  # They have a label that the file lacks, and so are wrong.
-    repeated_rows: int = 0  # They count as new points, though they repeat another held-out row.
+    repeated_rows: int = 0  # They repeat another held-out row, and earn no credit either.
     classes_missing: int = 0  # Those with no held-out point.
     per_class: tuple[HeldOutClass, ...] = ()  # On the rows from elsewhere.
 
@@ -162,6 +163,8 @@ def build_report(
     target: float | None = None,
     held_out: tuple[TensorLike, Any] | None = None,
     held_out_source: str | None = None,
+    suggested: Any = None,
+    digests: Digests | None = None,
     curves: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
@@ -169,6 +172,7 @@ def build_report(
 
     With `held_out`, a pair of embeddings and labels that `held_out_source` names, the certificate
     is for the classifier made from all of `embeddings`. Without it, it is for a random one.
+    `digests` are those of the rows' texts, and then of the held-out ones.
     """
     target = None if target is None else as_fraction(argument("target"), target)
     targets = {*USUAL_TARGETS} if target is None else {*USUAL_TARGETS, target}
@@ -176,25 +180,37 @@ def build_report(
     plan = make_plan(pool, ways, shots)
     held = None if held_out is None else as_held_out(held_out, held_out_source, pool)
     names = pool.grouping.classes.tolist()
+    chosen = as_mask("suggested", suggested, len(pool.embeddings))
 
+    progress("Looking for duplicate rows")
+    first = first_repeats(pool, None if digests is None else digests[: len(chosen)])
+    originals = first_in_class(pool.positions(), first)
     progress(f"Scoring {plan.episodes:,} episodes")
-    result = evaluate_pool(pool, plan.ways, plan.shots, plan.queries, plan.episodes, seed)
+    task = plan.ways, plan.shots, plan.queries, plan.episodes, seed
+    result = evaluate_pool(pool, *task, first=first)
     progress("Bounding held-out queries")
     bounds = held_out_bounds(pool, plan, seed)
     tight = tight_bound(pool, plan, bounds, seed)
     _, order, starts, sizes = pool.grouping
     measured = measure(pool.embeddings, order, starts, sizes, tuple(names))
     progress("Forecasting, and certifying")
-    forecast = forecast_pool(pool, plan.ways, None, seed)
-    certified = certify_split(pool, plan, seed) if held is None else certify_whole_file(pool, held)
+    forecast = forecast_pool(pool, plan.ways, first, chosen, seed)
+    certified = (
+        certify_split(pool, plan, seed, first, chosen)
+        if held is None
+        else certify_whole_file(pool, held, digests)
+    )
     # With no spread at all there is no forecast, and so nothing to plan by.
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
     needs = [labels_needed(goal, forecast, certified.certificate, sizes) for goal in planned]
-    progress("Looking for duplicate rows")
-    duplicates = duplicate_notes(pool)
-    copies = copies_in_class(pool) if duplicates else np.ones(len(order), dtype=np.intp)
-    intervals = accuracy_intervals(result, plan.queries, effective_rows(pool, copies))
+    intervals = accuracy_intervals(result, plan.queries, effective_rows(pool, originals))
+    duplicates = duplicate_notes(pool, first)
     notes = [*plan.notes, *tight.notes, *duplicates, *forecast.notes, *certified.notes]
+    if chosen.any():
+        notes.append(
+            f"Suggested rows ({chosen.sum():,}) are hard on purpose, so they lower the episodes' "
+            "accuracy. They are no evidence for the forecast, and earn no credit in a certificate."
+        )
     rivals = nearest_rivals(pool, measured.centers)
     if rivals is None:
         rivals = [None] * len(names), [math.nan] * len(names)
@@ -248,6 +264,6 @@ def build_report(
         tight_bound_tasks=tight.tasks,
         new_class_floor=result.new_class_floor() if plan.ways < len(names) else None,
         target=target,
-        duplicate_rows=round(float(np.sum(1 - 1 / copies))),
+        duplicate_rows=int(np.count_nonzero(originals != np.arange(len(first)))),
     )
     return dataclasses.replace(report, verdict=verdict_of(report))

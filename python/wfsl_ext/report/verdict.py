@@ -32,7 +32,7 @@ def _accuracy(report: "Report") -> str:
         return (
             f"{classifier} is right on {percent(held.observed)} of the "
             f"{counted(held.samples, 'held-out point')}{source}"
-            f"{' that were counted' if held.seen_rows else ''}."
+            f"{' that were counted' if held.samples < held.rows_given else ''}."
         )
     measured = f"In {report.shots:,}-shot episodes, the accuracy was {percent(report.accuracy)}."
     if math.isnan(forecast.accuracy):
@@ -60,9 +60,6 @@ def _guarantee(report: "Report") -> str:
         f"At {confidence}, that classifier is right on at least {floor} of new points that are "
         "drawn as the held-out ones were."
     )
-    if held.repeated_rows:
-        rows = counted(held.repeated_rows, "repeated held-out row")
-        sentence += f" That is too high if copying explains the {rows}."
     if held.classes_missing:
         classes = counted(held.classes_missing, "class", "es")
         sentence += f" It says nothing of the {classes} with no held-out point."

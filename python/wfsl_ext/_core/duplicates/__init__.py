@@ -6,14 +6,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates.close_rows import Layout, column_cells, layout_of, sharing_a_cell
+from wfsl_ext._core.duplicates.close_rows import pairs_in_columns
 from wfsl_ext._core.duplicates.near_copies import near_copies
+from wfsl_ext._core.duplicates.spreads import REACH, layout_of, row_distances
+from wfsl_ext._core.duplicates.texts import Digests, repeated_texts
 from wfsl_ext._core.listing import first_few, name_some
 from wfsl_ext._core.pool import Pool
 
+LEAK = "leak from shots to queries and flatter the accuracy"
+
 _VALUES_AT_ONCE = 2**17
-_GRIDS = 4
-_FEW_SUSPECTS = 2_000
+_FEW_ROWS = 2_000
 
 
 def _row_bits(pool: Pool, rows: NDArray[np.int64]) -> Iterator[NDArray[np.uint32]]:
@@ -39,13 +42,10 @@ def _first_equal(keys: NDArray[np.int64 | np.uint64]) -> NDArray[np.intp]:
     return first[group]
 
 
-def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
-    """For each row, the first row that equals it: itself, unless it is a duplicate.
-
-    With `among`, only those rows are compared.
-    """
+def first_copies(pool: Pool) -> NDArray[np.int64]:
+    """For each row, the first row that equals it: itself, unless it is a duplicate."""
     first = np.arange(len(pool.embeddings))
-    unsettled, seed = first.copy() if among is None else among, 0
+    unsettled, seed = first.copy(), 0
     while len(unsettled):
         leaders = unsettled[_first_equal(_hashes(pool, unsettled, seed))]
         rows, leaders = unsettled[leaders != unsettled], leaders[leaders != unsettled]
@@ -56,31 +56,35 @@ def first_copies(pool: Pool, among: NDArray[np.int64] | None = None) -> NDArray[
     return first
 
 
-def _first_in_cells(pool: Pool, layout: Layout, cells: NDArray[np.int64]) -> NDArray[np.int64]:
-    suspects = sharing_a_cell(cells)
-    first = first_copies(pool, suspects)
-    suspects = suspects[first[suspects] == suspects]
-    suspects = suspects[sharing_a_cell(cells[:, suspects])]
-    if not len(suspects):
+def first_repeats(pool: Pool, digests: Digests | None = None) -> NDArray[np.int64]:
+    """As `first_copies`, where near copies count as equal too, and so do the same texts."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first = first_copies(pool)
+    every = np.arange(len(first))
+    links = [(every, first), near_copies(pool, layout_of(pool), np.flatnonzero(first == every))]
+    links += [] if digests is None else [repeated_texts(digests)]
+    rows, others = np.concatenate(links, axis=1)
+    if (rows == others).all():
         return first
-    distinct = np.flatnonzero(first == np.arange(len(first)))
-    return _first_equal(near_copies(pool, layout, suspects, distinct))[first]
+    graph = coo_array((np.ones(len(rows), dtype=bool), (rows, others)), shape=(len(first),) * 2)
+    return _first_equal(connected_components(graph, directed=False)[1])
 
 
-def first_repeats(pool: Pool) -> NDArray[np.int64]:
-    """As `first_copies`, where near copies count as equal too."""
-    layout = layout_of(pool)
-    return _first_in_cells(pool, layout, column_cells(pool, layout, _GRIDS))
+def first_repeats_if_likely(pool: Pool) -> NDArray[np.int64]:
+    """Gives a large pool a quick look first, which misses no equal rows but may miss a few near."""
+    if len(pool.embeddings) > _FEW_ROWS:
+        layout = layout_of(pool)
+        rows, others = pairs_in_columns(pool, layout)
+        if len(rows) <= _FEW_ROWS and (row_distances(pool, layout, rows, others) > REACH).all():
+            return np.arange(len(pool.embeddings))
+    return first_repeats(pool)
 
 
-def _looks_clean(pool: Pool) -> bool:
-    """A quick look through one grid. It misses no equal rows, but may miss a lone near copy."""
-    layout = layout_of(pool)
-    cells = column_cells(pool, layout, grids=1)
-    suspects = sharing_a_cell(cells)
-    if not 0 < len(suspects) <= _FEW_SUSPECTS:
-        return len(suspects) == 0
-    return bool((_first_in_cells(pool, layout, cells)[suspects] == suspects).all())
+def first_in_class(positions: NDArray[np.intp], first: NDArray[np.int64]) -> NDArray[np.intp]:
+    """For each row, the first row of its own class that it repeats, given the `first` of any."""
+    return _first_equal(first * (positions.max() + 1) + positions)
 
 
 def _examples(pool: Pool, rows: NDArray[np.int64], originals: NDArray[np.int64]) -> str:
@@ -97,40 +101,25 @@ def _examples(pool: Pool, rows: NDArray[np.int64], originals: NDArray[np.int64])
     return f"Counting from 0: {examples}."
 
 
-def describe_repeats(pool: Pool, harm: str) -> tuple[list[str], list[str]]:
-    """A sentence on the rows that repeat within a class, and one on those that do across classes.
+def repeats_within(pool: Pool, first: NDArray[np.int64], effect: str) -> list[str]:
+    """A sentence on the rows that repeat within a class, which says their `effect`, or none."""
+    if (first == np.arange(len(first))).all():
+        return []
+    originals, classes = first_in_class(pool.positions(), first), pool.grouping.classes
+    repeated = np.flatnonzero(originals != np.arange(len(first)))
+    if not len(repeated):
+        return []
+    named = name_some(classes[np.unique(pool.positions()[repeated])].tolist())
+    examples = _examples(pool, repeated, originals[repeated])
+    return [f"Duplicate rows within a class ({len(repeated):,}, in {named}) {effect}. {examples}"]
 
-    Each list is empty if there are no such rows. `harm` says what repeats within a class do, and
-    follows the words "Duplicate rows".
-    """
-    if _looks_clean(pool):
-        return [], []
-    first, positions, classes = first_repeats(pool), pool.positions(), pool.grouping.classes
-    first_in_class = _first_equal(first * len(classes) + positions)
 
-    within, across = [], []
-    repeated = np.flatnonzero(first_in_class != np.arange(len(first)))
-    if len(repeated):
-        named = name_some(classes[np.unique(positions[repeated])].tolist())
-        within.append(
-            f"Duplicate rows within a class ({len(repeated):,}, in {named}) {harm}. "
-            + _examples(pool, repeated, first_in_class[repeated])
-        )
-    disputed = np.flatnonzero(positions != positions[first])
-    if len(disputed):
-        across.append(
+def duplicate_notes(pool: Pool, first: NDArray[np.int64]) -> list[str]:
+    """Sentences that name the duplicate rows, counted from 0, and their classes."""
+    notes, positions = repeats_within(pool, first, LEAK), pool.positions()
+    if len(disputed := np.flatnonzero(positions != positions[first])):
+        notes.append(
             f"Duplicate rows under different labels ({len(disputed):,}) cannot all be classified "
             f"right. {_examples(pool, disputed, first[disputed])}"
         )
-    return within, across
-
-
-def duplicate_notes(pool: Pool) -> list[str]:
-    """Sentences that name the duplicate rows, counted from 0, and their classes."""
-    within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")
-    return [*within, *across]
-
-
-def repeat_warnings(pool: Pool, harm: str) -> list[str]:
-    """A sentence on the rows that repeat within a class, which says their `harm`, or none."""
-    return describe_repeats(pool, harm)[0]
+    return notes

@@ -1,136 +1,126 @@
 """Tells rows that are near copies of each other from neighbours that are close by chance."""
 
+import math
+
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates.close_rows import (
+from wfsl_ext._core.duplicates.close_rows import close_pairs
+from wfsl_ext._core.duplicates.spreads import (
+    REACH,
     Layout,
+    Lengths,
     Rows,
-    close_pairs,
-    compare_columns,
+    class_spreads,
+    read_rows,
     row_distances,
 )
 from wfsl_ext._core.pool import Pool
+from wfsl_ext._core.rows import row_blocks
 
-# Lengths are in spreads of the rows' class. Rounding to float16 moves a row by about 0.001 of one,
-# and the closest distinct rows of real embeddings are some 0.07 apart.
-_COPIES_WITHIN = 0.01
-_NEIGHBOURS_WITHIN = 0.1
-# A class this tight, in spreads of the whole pool, is one row repeated.
-_COLLAPSED = 5e-5
-# More close rows than this are a cluster of the data, unless they are far closer still.
-_MOST_COPIES, _CROWDS_WITHIN = 8, 1e-4
-# The pairs that chance may be expected to give, for each pair that is called a copy.
-_FALSE_ALARMS = 1e-3
-_SAMPLED_PAIRS = 20_000
-_ROWS_OF_A_CLASS = 64
-_LEAST_CLASSES = 200  # Small classes show the dimension only together.
-
-
-def _pairs_within_classes(rows: Rows, positions: Rows) -> tuple[Rows, Rows]:
-    """Different random pairs of `rows`, class by class. Each class of two or more has some."""
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[np.argsort(positions[rows], kind="stable")]
-    own = positions[rows]
-    rank = np.arange(len(rows)) - np.searchsorted(own, own)
-    rows = rows[rank < max(_ROWS_OF_A_CLASS, _SAMPLED_PAIRS // len(np.unique(own)))]
-    partners = np.clip(_SAMPLED_PAIRS // len(rows), 2, _ROWS_OF_A_CLASS)
-    first, steps = np.indices((len(rows), partners)).reshape(2, -1)
-    second = first + steps + 1
-    first, second = rows[first[second < len(rows)]], rows[second[second < len(rows)]]
-    same_class = positions[first] == positions[second]
-    return first[same_class], second[same_class]
+# A cast to a half type moves a row by less than this, in spreads of the pool.
+_CAST_REACH = 0.01
+# Grids are made for these shares of the widest class's spread, where some class is that tight.
+_GRID_SCALES = 1, 1 / 4, 1 / 16
+_SAMPLED_PAIRS = 2_000, 20_000  # The least and the most. Between, as many as there are rows.
+# Pairs from one reach to so many show how densely honest rows lie.
+_BAND = 4
+# Data is sparse if chance brings under this share of its rows within reach of another.
+_SPARSE = 0.01
+# In dense data, close pairs must be so many times as common as chance would make them, and that
+# must be this unlikely to be luck.
+_EXCESS, _LUCK = 3, 1e-4
+_FEW_COLUMNS = 4
+_LEAST_COLUMN_REACH = 3e-5  # In spreads: noise in a constant column is no difference.
 
 
-def _class_spreads(lengths: NDArray[np.float64], own: Rows, classes: int) -> NDArray[np.float64]:
-    """The upper quartile of each class's `lengths`, and never more than the pool's spread."""
-    ordered = lengths[np.lexsort([lengths, own])]
-    present, starts, counts = np.unique(own, return_index=True, return_counts=True)
-    spreads = np.ones(classes)
-    spreads[present] = ordered[starts + 3 * counts // 4]
-    return np.where(spreads > _COLLAPSED, np.minimum(spreads, 1), 1)
+def _sampled_pairs(rows: Rows, groups: Rows) -> tuple[Rows, Rows, float]:
+    """Random pairs of `rows` that share a group, and how many such pairs each stands for."""
+    order = np.argsort(groups, kind="stable")
+    rows, groups = rows[order], groups[order]
+    later = np.searchsorted(groups, groups, "right") - np.arange(len(rows)) - 1
+    ends = later.cumsum()
+    count = int(min(ends[-1], np.clip(len(rows), *_SAMPLED_PAIRS)))
+    pairs = np.random.default_rng(0).choice(ends[-1], count, replace=False)
+    first = np.searchsorted(ends, pairs, "right")
+    return rows[first], rows[first + ends[first] - pairs], ends[-1] / max(count, 1)
 
 
-def _dimensions(lengths: NDArray[np.float64], groups: Rows, count: int) -> NDArray[np.float64]:
-    """For each group, a low estimate of k, where a share `r ** k` of its pairs lie within `r`.
+def _reach_past_chance(
+    gaps: Lengths, lengths: Lengths, weight: float, rows: int, width: int
+) -> float:
+    """Up to what length the `gaps` are copies, given sampled `lengths` of the same kind of pair.
 
-    It is infinite for a group with no close neighbours.
+    In k dimensions the pairs within r grow as r^k. The band just beyond the reach gives a low
+    estimate of k, and so how many of the closer pairs chance would explain.
     """
-    # A pair that gave its class's spread has a length of 1 in any dimension.
-    distinct = (lengths > _COPIES_WITHIN) & (lengths != 1)
-    pairs = np.bincount(groups[distinct], minlength=count)
-    close = np.bincount(groups[distinct & (lengths <= _NEIGHBOURS_WITHIN)], minlength=count)
-    shares = (close + 2 * np.sqrt(close)) / np.maximum(pairs, 1)
-    with np.errstate(divide="ignore"):
-        return np.log(shares) / np.log(_NEIGHBOURS_WITHIN)
+    from scipy.special import gammainc
+
+    inner, outer = np.histogram(lengths, REACH * _BAND ** np.array([0, 0.5, 1]))[0]
+    growth = (outer + 1) / (inner + 2 * math.sqrt(inner) + 1)
+    dimension = min(max(2 * math.log(growth, _BAND), 0.75), width)
+    within_reach = weight * (inner + outer) / (_BAND**dimension - 1)
+    if within_reach <= _SPARSE * rows:
+        return REACH
+    gaps, found = np.sort(gaps), np.arange(1, len(gaps) + 1)
+    expected = within_reach * (gaps / REACH) ** dimension
+    is_excess = (found >= _EXCESS * expected) & (gammainc(found, expected) <= _LUCK)
+    return float(gaps[is_excess].max(initial=0))
 
 
-def _common_dimension(lengths: NDArray[np.float64]) -> float:
-    """As `_dimensions` for one group. A few pairs show a high one only if they are alike."""
-    from scipy.special import gammaincinv
-
-    measured, with_a_close_pair = (
-        float(_dimensions(sample, np.zeros(len(sample), dtype=np.int64), 1)[0])
-        for sample in (lengths, np.append(lengths, _NEIGHBOURS_WITHIN))
-    )
-    # In k dimensions, -k log(length) is exponential. This is a 99.9% lower limit for k.
-    logs = -np.log(lengths[(lengths > _COPIES_WITHIN) & (lengths < 1)])
-    by_equality = gammaincinv(len(logs), 0.001) / logs.sum() if len(logs) else 0
-    return min(measured, max(1.0, with_a_close_pair, min(by_equality, 3)))
+def _are_alike(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> NDArray[np.bool_]:
+    """Where a few columns dwarf the rest, all rows look close. Then most columns must be close."""
+    shares, alike = (layout.column_steps / layout.spread) ** 2, np.ones(len(rows), dtype=bool)
+    if np.sort(shares)[:-_FEW_COLUMNS].sum() >= REACH * shares.sum():
+        return alike
+    reach = np.maximum(layout.column_steps / 10, _LEAST_COLUMN_REACH * layout.spread)
+    for block in row_blocks(len(rows), 8 * len(shares)):
+        a, b = (read_rows(pool, ends[block], layout.unit) for ends in (rows, others))
+        alike[block] = (np.abs(a - b) > reach).sum(1) <= np.count_nonzero(shares) / 4
+    return alike
 
 
-def _linked_groups(size: int, rows: Rows, others: Rows) -> Rows:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+def _are_casts(pool: Pool, rows: Rows, others: Rows) -> NDArray[np.bool_]:
+    """Whether one row is the other in a half type."""
+    found = np.zeros(len(rows), dtype=bool)
+    for block in row_blocks(len(rows), 8 * pool.embeddings.shape[1]):
+        a, b = (torch.from_numpy(read_rows(pool, ends[block], 1)) for ends in (rows, others))
+        for half in (torch.float16, torch.bfloat16):
+            found[block] |= ((a.to(half) == b).all(1) | (b.to(half) == a).all(1)).numpy()
+    return found
 
-    links = coo_array((np.ones(len(rows), dtype=bool), (rows, others)), shape=(size, size))
-    return connected_components(links, directed=False)[1]
 
+def near_copies(pool: Pool, layout: Layout, distinct: Rows) -> tuple[Rows, Rows]:
+    """Pairs that link each of the `distinct` rows, no two of them equal, to its near copies."""
+    positions, spreads = pool.positions(), class_spreads(pool, layout, distinct)
 
-def near_copies(pool: Pool, layout: Layout, suspects: Rows, distinct: Rows) -> Rows:
-    """`[M]`, a number that rows share if they are too close for chance, given their classes.
+    def measure(rows: Rows, others: Rows) -> tuple[Lengths, Lengths]:
+        """The distances in spreads of the pool, and in those of the tighter class."""
+        lengths = row_distances(pool, layout, rows, others)
+        return lengths, lengths / np.minimum(spreads[positions[rows]], spreads[positions[others]])
 
-    Args:
-        pool: the rows and their classes.
-        layout: where the pool's rows lie.
-        suspects: the rows to search. No two are equal.
-        distinct: every row that does not equal an earlier one.
-    """
-    rows, originals = close_pairs(pool, layout, suspects, _COPIES_WITHIN)
-    gaps = row_distances(pool, layout, rows, originals)
-    close = (gaps > 0) & (gaps <= _COPIES_WITHIN)  # The rows differ, so 0 is an underflow.
-    rows, originals, gaps = rows[close], originals[close], gaps[close]
-    if not len(rows):
-        return np.arange(len(pool.embeddings))
+    found, widest = [], max(float(spreads.max()), _CAST_REACH / REACH)
+    for scale in _GRID_SCALES:
+        if len(tight := distinct[spreads[positions[distinct]] <= scale * widest]):
+            found.append(close_pairs(pool, layout, tight, scale * widest))
+    pairs = np.sort(np.concatenate(found))  # `np.unique` hashes, which is ten times slower.
+    rows, originals = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(positions))
+    lengths, gaps = measure(rows, originals)
+    is_measured = lengths > 0  # The rows differ, so 0 is an underflow.
+    is_close, is_copy = is_measured & (gaps <= REACH), np.zeros(len(rows), dtype=bool)
+    is_close[is_close] = _are_alike(pool, layout, rows[is_close], originals[is_close])
 
-    positions, classes = pool.positions(), len(pool.grouping.sizes)
-    measured = np.concatenate([positions[rows], positions[originals], np.arange(_LEAST_CLASSES)])
-    members, classmates = _pairs_within_classes(
-        distinct[np.isin(positions[distinct], measured)], positions
-    )
-    within, own = row_distances(pool, layout, members, classmates), positions[members]
-    spreads = _class_spreads(within, own, classes)
-    within /= spreads[own]
-
-    ends = positions[rows], positions[originals]
-    gaps /= np.minimum(spreads[ends[0]], spreads[ends[1]])
-    by_class = _dimensions(within, own, classes)
-    common = min(_common_dimension(within), pool.embeddings.shape[1])
-    dimensions = np.minimum(by_class[ends[0]], by_class[ends[1]]).clip(0, common)
-    if (ends[0] != ends[1]).any():
-        # Small classes say little of how densely other classes lie among them.
-        anywhere = _pairs_within_classes(distinct, np.zeros_like(positions))
-        across = _common_dimension(row_distances(pool, layout, *anywhere))
-        dimensions = np.where(ends[0] == ends[1], dimensions, np.minimum(dimensions, across))
-
-    # Benjamini and Hochberg's rule: many close pairs convince where one would not.
-    pairs = len(distinct) * (len(distinct) - 1) / 2
-    expected = np.where(gaps <= _COPIES_WITHIN, pairs * gaps**dimensions, np.inf)
-    ranked = np.sort(expected)
-    unlikely = ranked[ranked <= _FALSE_ALARMS * np.arange(1, len(ranked) + 1)]
-    is_alike, is_cast = compare_columns(pool, layout, rows, originals)
-    copies = is_alike & (expected <= unlikely.max(initial=-1))
-    groups = _linked_groups(len(positions), rows[copies], originals[copies])
-    in_a_cluster = (np.bincount(groups)[groups[rows]] > _MOST_COPIES) & (gaps > _CROWDS_WITHIN)
-    copies = is_cast | (copies & ~in_a_cluster)
-    return _linked_groups(len(positions), rows[copies], originals[copies])
+    # Rows of other classes may lie more densely around a row than its own do, or far less so.
+    share_a_class = positions[rows] == positions[originals]
+    for kind, groups in (share_a_class, positions[distinct]), (~share_a_class, 0 * distinct):
+        if (candidates := kind & is_close).any():
+            first, second, weight = _sampled_pairs(distinct, groups)
+            _, sample = measure(first, second)
+            reach = _reach_past_chance(
+                gaps[candidates], sample, weight, len(distinct), len(layout.origin)
+            )
+            is_copy |= candidates & (gaps <= reach)
+    left = is_measured & ~is_copy & (lengths <= _CAST_REACH)
+    is_copy[left] = _are_casts(pool, rows[left], originals[left])
+    return rows[is_copy], originals[is_copy]

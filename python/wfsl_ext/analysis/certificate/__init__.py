@@ -19,17 +19,13 @@ from wfsl_ext._core.arguments import (
     as_real,
     finite_magnitude,
 )
+from wfsl_ext._core.duplicates.evidence import Mask
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.search import least_enough
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.tail_bounds import clopper_pearson, hoeffding_bentkus
 from wfsl_ext._core.units import unit_of
-from wfsl_ext.analysis.certificate.held_out import (
-    Mask,
-    repeats_an_earlier_row,
-    warn_of_prototypes,
-    warn_of_repeats,
-)
+from wfsl_ext.analysis.certificate.held_out import find_repeats
 from wfsl_ext.analysis.certificate.margins import decision_margins
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 
@@ -76,8 +72,8 @@ class Certificate:
 
     Attributes:
         lower: the accuracy on unseen data is at least this, at the stated confidence.
-        observed: the share of the held-out points that were right, before any shift.
-        samples: the number of held-out points that were counted.
+        observed: the share of the counted points that were right, before any shift.
+        samples: the number of held-out points that were counted. A repeat counts only if wrong.
         confidence: the chance, over the draw of those points, that `lower` is true.
         shift: how far the data may move, on average, with `lower` still true.
         ground_cost: how that move is measured, `"manhattan"` or `"euclidean"`.
@@ -101,7 +97,7 @@ class Certificate:
     shift: float
     ground_cost: str
     missing_classes: tuple[Any, ...]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = field(compare=False)
     _evidence: _Evidence = field(repr=False, compare=False)
 
     def samples_needed(self, accuracy: float) -> int | None:
@@ -212,20 +208,26 @@ def certify_classes(
     confidence: float = 0.95,
     shift: float = 0.0,
     ground_cost: str = "manhattan",
+    *,
     doubtful: Mask | None = None,
+    doubts: Sequence[str] = (),
     strangers: bool = False,
     rejected: Mask | None = None,
 ) -> Certificate:
     """`certify`, for classes that have `labels` of their own.
 
-    `doubtful` marks the rows that may be copies. The bound is then no higher than it would be with
-    any of them kept and the others left out. With `strangers`, a target past the last class is
-    of no known class. Such a row is right only if it is `rejected`, and any other only if not.
+    `doubtful` marks the rows that may be copies, and `doubts` are the notes on them. The bound is
+    no higher than it would be with any of them kept and the others left out. With `strangers`, a
+    target past the last class is of no known class. Such a row is right only if it is `rejected`,
+    and any other only if not.
     """
     confidence, shift = as_confidence(confidence), _as_shift(shift)
     ground_cost, targets = as_ground_cost(ground_cost), targets.cpu()
     if rejected is not None and shift:
-        raise InputError("shift cannot be certified together with rejection")
+        raise InputError(
+            "a shift can certify only the nearest class, and this classifier also rejects; pass "
+            "with_rejection=False to certify the nearest class"
+        )
     is_stranger = (targets >= len(protos)) & strangers
     known = targets.masked_fill(is_stranger, 0)
     _check_shapes(embeds, protos, known)
@@ -242,7 +244,7 @@ def certify_classes(
     ramps = _ramp_losses(margins, doubtful, protos, shift, ground_cost, unit) if shifted else None
     evidence = _Evidence(right, samples, 1 - confidence, ramps)
 
-    notes = _small_sample_notes(samples, evidence.risk)
+    notes = list(doubts)
     counted = targets.numpy()[~doubtful | (margins == 0)]
     absent = np.flatnonzero(~np.isin(np.arange(len(protos)), counted)).tolist()
     missing = tuple(absent if labels is None else (labels[position] for position in absent))
@@ -251,7 +253,8 @@ def certify_classes(
             "The certificate says nothing of a class with no held-out point: "
             f"class {name_some(missing)}."
         )
-        warn_caller(notes[-1], EvidenceWarning)
+    for note in notes:
+        warn_caller(note, EvidenceWarning)
     return Certificate(
         evidence.lower(samples),
         right / samples if samples else math.nan,
@@ -260,7 +263,7 @@ def certify_classes(
         shift,
         ground_cost,
         missing,
-        tuple(notes),
+        (*_small_sample_notes(samples, evidence.risk), *notes),
         evidence,
     )
 
@@ -282,8 +285,8 @@ def certify(
 
     The points must be independent of each other, and must have had no part in making the
     prototypes or training the embedding. The claim is for the class mix that they were drawn from,
-    or for their own proportions if the counts were fixed. Repeated rows all count, with an
-    `EvidenceWarning`.
+    or for their own proportions if the counts were fixed. A row that repeats an earlier one or a
+    prototype may be a copy, so it counts only if it is wrong, with an `EvidenceWarning`.
 
     Args:
         embeds: `[Q, D]`, the held-out points.
@@ -312,7 +315,9 @@ def certify(
     device = targets.device if isinstance(targets, Tensor) else torch.device("cpu")
     positions = as_indices("targets", targets, device)
     points, centers = points.detach(), centers.detach()
-    result = certify_classes(points, centers, positions, None, confidence, shift, ground_cost)
-    warn_of_prototypes(points, centers, positions.to(centers.device))
-    warn_of_repeats(repeats_an_earlier_row(points, positions), "embeds")
-    return result
+    _check_shapes(points, centers, positions)
+    # With one shot, a prototype is that shot.
+    repeats = find_repeats(centers, np.arange(len(centers)), points, positions)
+    doubts = repeats.notes("embeds", "prototypes")
+    given = points, centers, positions, None, confidence, shift, ground_cost
+    return certify_classes(*given, doubtful=repeats.doubtful, doubts=doubts)

@@ -1,4 +1,6 @@
-"""Checks that the rows which should be held out are new, and are not copies of each other."""
+"""Finds the held-out rows that may be copies, which a promise must give no credit."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,11 +8,30 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.duplicates import first_repeats
+from wfsl_ext._core.duplicates.evidence import Mask
+from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext._core.rows import row_blocks
-from wfsl_ext.errors import EvidenceWarning, warn_caller
 
-Mask = NDArray[np.bool_]
+
+class Repeats(NamedTuple):
+    """`[Q]` each. No row is in both."""
+
+    of_a_shot: Mask
+    of_an_earlier_row: Mask
+
+    @property
+    def doubtful(self) -> Mask:
+        return self.of_a_shot | self.of_an_earlier_row
+
+    def notes(self, name: str, shots: str = "rows that were given to fit") -> list[str]:
+        """A sentence for each kind that the rows of the argument `name` have."""
+        return [
+            f"{count_rows(rows, name)} are duplicates or near copies of {originals}, and earn no "
+            "credit: they are left out if they are right, and counted if they are wrong. If they "
+            "were copied, and did not truly come again, remove them."
+            for rows, originals in zip(self, (shots, "earlier rows"), strict=True)
+            if rows.any()
+        ]
 
 
 def count_rows(chosen: Mask, name: str) -> str:
@@ -19,42 +40,17 @@ def count_rows(chosen: Mask, name: str) -> str:
     return f"{count:,} of the {len(chosen):,} rows of {name}, starting with row {first},"
 
 
-def repeats_a_shot(
-    shots: Tensor, shot_targets: NDArray[np.int64], embeds: Tensor, targets: Tensor
-) -> Mask:
-    """`[Q]`, True for a row of `embeds` that equals one of `shots`, or nearly does."""
+def find_repeats(
+    shots: Tensor,
+    shot_targets: NDArray[np.int64],
+    embeds: Tensor,
+    targets: Tensor,
+    digests: Digests | None = None,
+) -> Repeats:
+    """`digests` are those of the shots' texts, and then of the held-out ones."""
     # In the coarser type, a row that was only cast still counts as the same.
     coarser = min(shots.dtype, embeds.dtype, key=lambda dtype: dtype.itemsize)
     rows = torch.cat([shots.to(coarser), embeds.to(coarser)]).nan_to_num_()
-    first = first_repeats(as_pool(rows, np.concatenate([shot_targets, targets.numpy()])))
-    return first[len(shots) :] < len(shots)
-
-
-def repeats_an_earlier_row(embeds: Tensor, targets: Tensor) -> Mask:
-    """`[Q]`, True for a row that equals an earlier one, or nearly does."""
-    if not len(embeds):
-        return np.zeros(0, dtype=bool)
-    return first_repeats(as_pool(embeds, targets)) != np.arange(len(embeds))
-
-
-def warn_of_repeats(repeated: Mask, name: str, promise: str = "certificate") -> None:
-    if repeated.any():
-        warn_caller(
-            f"{count_rows(repeated, name)} are duplicates or near copies of earlier rows. The "
-            f"{promise} counts each as a new point, which is right only if they were drawn "
-            "independently. If they are copies, it promises too much, so remove them.",
-            EvidenceWarning,
-        )
-
-
-def warn_of_prototypes(embeds: Tensor, protos: Tensor, targets: Tensor) -> None:
-    """With one shot a prototype is that shot, so a row that equals it was not held out."""
-    equal = np.zeros(len(embeds), dtype=bool)
-    for block in row_blocks(*embeds.shape):
-        equal[block] = (embeds[block] == protos[targets[block]]).all(1).cpu().numpy()
-    if equal.any():
-        warn_caller(
-            f"{count_rows(equal, 'embeds')} equal their own prototype. If they are its shots, they "
-            "are not held out and the certificate is too high, so remove them.",
-            EvidenceWarning,
-        )
+    pool = as_pool(rows, np.concatenate([shot_targets, targets.cpu().numpy()]))
+    first = first_repeats(pool, digests)[len(shots) :] - len(shots)
+    return Repeats(first < 0, (first >= 0) & (first != np.arange(len(first))))

@@ -1,6 +1,5 @@
 """The nearest-prototype classifier, with scikit-learn's interface."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,24 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_share
-from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.arguments import as_count, as_floats, as_share
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import argument, data_name
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.analysis.certificate import Certificate, as_confidence, certify_classes
-from wfsl_ext.analysis.certificate.held_out import (
-    Mask,
-    count_rows,
-    repeats_a_shot,
-    repeats_an_earlier_row,
-    warn_of_repeats,
+from wfsl_ext.analysis.certificate.held_out import Repeats, count_rows, find_repeats
+from wfsl_ext.analysis.classifier.inputs import (
+    Points,
+    as_class_labels,
+    as_points,
+    class_positions,
+    digests_of,
+    joined_digests,
 )
-from wfsl_ext.analysis.classifier.inputs import as_class_labels, class_positions
 from wfsl_ext.analysis.classifier.prototype_rule import PrototypeRule
 from wfsl_ext.analysis.classifier.shots import nearest_other
-from wfsl_ext.analysis.classifier.suggestion import most_useful_first
-from wfsl_ext.analysis.forecasting import Forecast, forecast
+from wfsl_ext.analysis.classifier.suggestion import most_useful_first, sketches
+from wfsl_ext.analysis.forecasting import Forecast, forecast_shots
 from wfsl_ext.analysis.threshold import find_threshold
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 from wfsl_ext.ops.bound import bound
@@ -44,11 +43,11 @@ class PrototypeClassifier(PrototypeRule):
         reject: makes `predict` answer "none of these classes" for a point that is too far from
             them all. It is the largest share of true members that may get that answer.
         unknown_label: that answer. By default it is -1, or "unknown" if the labels are text.
-        reject_scope: with `"class"` the promise holds for each class, and every class needs
-            `1 / reject - 1` points. With `"overall"` it holds for members that come in the fitted
-            proportions, and needs `1 / reject` points in all.
+        reject_scope: with `"overall"` the promise holds for members that come in the fitted
+            proportions, and needs `1 / reject` points in all. With `"class"` it holds for each
+            class, and every class needs `1 / reject - 1` points.
         calibrate: makes `predict_proba` estimate each class's chance, whatever the embedding's
-            unit. Some class needs two points.
+            unit. Without it, that is the plain softmax of the negative squared distances.
 
     Attributes:
         classes_: `[N]`, the labels in `numpy.unique` order.
@@ -66,9 +65,9 @@ class PrototypeClassifier(PrototypeRule):
         >>> classifier.predict([[1.0], [30.0]]).tolist(), classifier.rejects([[30.0]]).tolist()
         (['cat', 'unknown'], [True])
         >>> classifier.predict_proba([[4.4]]).round(2).tolist()
-        [[0.73, 0.27]]
+        [[0.79, 0.21]]
         >>> classifier.predict_log_proba([[4.4]]).round(2).tolist()
-        [[-0.31, -1.31]]
+        [[-0.24, -1.54]]
         >>> classifier.confidence([[1.0], [4.4]]).round(2).tolist()
         [1.0, 0.79]
         >>> classifier.predict_set([[1.0], [4.4]], error=0.2).tolist()
@@ -92,10 +91,7 @@ class PrototypeClassifier(PrototypeRule):
     def confidence_scale_(self) -> float:
         """The length `s` for which the softmax of `-(distance / s)^2` is calibrated."""
         check_is_fitted(self)
-        try:
-            return self._fitted.scale()
-        except InputError as error:  # A notebook reads every attribute to display the classifier.
-            raise AttributeError(str(error)) from None
+        return self._fitted.scale()
 
     @property
     def radii_(self) -> Radii:
@@ -103,23 +99,21 @@ class PrototypeClassifier(PrototypeRule):
         check_is_fitted(self)
         return radii(self._points, self._labels())
 
-    def confidence(self, X: TensorLike) -> NDArray[np.float64]:
+    def confidence(self, X: Points) -> NDArray[np.float64]:
         """`[Q]`, the calibrated chance that each query's nearest class is right.
 
         It is an estimate, for queries that belong to one of the classes. It does not need
         `calibrate`. `fit_threshold` turns it into a promise.
         """
-        confidences = self._confidence(self._queries(X))
-        self._fitted.warn_of_copies(self.classes_)
-        return confidences
+        return self._confidence(self._queries(X))
 
-    def p_values(self, X: TensorLike) -> NDArray[np.float64]:
+    def p_values(self, X: Points) -> NDArray[np.float64]:
         """`[Q, N]`, a conformal p-value for each class. `predict_set` has the promise."""
         queries = self._queries(X)
         self._fitted.warn_of_weak_sets(self.classes_, None)
         return self._fitted.p_values(queries)
 
-    def predict_set(self, X: TensorLike, error: float = 0.1) -> NDArray[np.bool_]:
+    def predict_set(self, X: Points, error: float = 0.1) -> NDArray[np.bool_]:
         """`[Q, N]`, True for the classes whose p-value is above `error`.
 
         The set misses the true class with probability at most `error`. That is over the draw of
@@ -131,12 +125,13 @@ class PrototypeClassifier(PrototypeRule):
         return self._fitted.sets(queries, error)
 
     def fit_threshold(
-        self, X: TensorLike, y: Any, *, error: float = 0.05, confidence: float = 0.95
+        self, X: Points, y: Any, *, error: float = 0.05, confidence: float = 0.95
     ) -> "PrototypeClassifier":
         """Finds where to answer so that few answers are wrong, and keeps that in `threshold_`.
 
         If these points cannot show it for any cutoff, it answers nothing, and warns. Fit it once:
         trying several settings on the same points, and keeping the best, spends the confidence.
+        A row that repeats a fitted row or an earlier one earns no credit, as in `certify`.
 
         Args:
             X: `[Q, D]`, held-out points that are a random sample of the real queries.
@@ -151,27 +146,30 @@ class PrototypeClassifier(PrototypeRule):
         queries = self._queries(X)
         targets = self._targets(y, len(queries), strangers=True)
         confidences, given = self._confidence(queries), self._given(queries)
-        seen = self._warn_of_copies(queries, targets, "threshold")
+        repeats = self._repeats(X, queries, targets)
+        for note in repeats.notes(data_name("X")):
+            warn_caller(note, EvidenceWarning)
         right = given == targets.numpy()
-        threshold = find_threshold(confidences, given >= 0, right, seen, error, confidence)
+        threshold = find_threshold(
+            confidences, given >= 0, right, repeats.doubtful, error, confidence
+        )
         if not threshold.answered:
             warn_caller(str(threshold), EvidenceWarning)
         self.threshold_ = threshold
         return self
 
-    def answers(self, X: TensorLike) -> NDArray[np.bool_]:
+    def answers(self, X: Points) -> NDArray[np.bool_]:
         """`[Q]`, True where the confidence is above the threshold and the query is not rejected."""
         queries = self._queries(X)
         if self.threshold_ is None:
             raise InputError("answers needs a threshold; call fit_threshold on held-out points")
         return (self._confidence(queries) > self.threshold_.cutoff) & ~self._fitted.rejects(queries)
 
-    def suggest(self, X: TensorLike, count: int) -> NDArray[np.intp]:
+    def suggest(self, X: Points, count: int) -> NDArray[np.intp]:
         """`[count]`, the positions of the rows of `X` to label next, the most useful first.
 
-        They lie nearest to a tie between two classes, and are spread over the classes. Points that
-        are chosen so are no fair sample: once they are fitted, the forecast, the confidences, the
-        sets and rejection lose their footing. The certificate and the threshold keep theirs.
+        They lie nearest to a tie between two classes, and are spread over the classes. So they are
+        no fair sample, and the classifier keeps a sketch of each, to know it in `partial_fit`.
         """
         queries, count = self._queries(X), as_count(argument("count"), count, least=0)
         if count > len(queries):
@@ -184,10 +182,13 @@ class PrototypeClassifier(PrototypeRule):
                 (nearest_other(squares, own) - least).numpy(),
             )
         (points,) = as_floats(X=self._points)
-        return most_useful_first(points, queries, nearest, leads)[:count]
+        chosen = most_useful_first(points, queries, nearest, leads)[:count]
+        earlier = [] if self._awaited is None else [self._awaited]
+        self._awaited = np.unique(np.concatenate([*earlier, sketches(queries[chosen])]), axis=0)
+        return chosen
 
     def bound(
-        self, X: TensorLike, y: Any = None, *, shots: Any = None, tight: bool = False
+        self, X: Points, y: Any = None, *, shots: Any = None, tight: bool = False
     ) -> NDArray[Any]:
         """`[Q]`, a floor on the chance that each query gets its class from redrawn shots.
 
@@ -198,38 +199,38 @@ class PrototypeClassifier(PrototypeRule):
             X: `[Q, D]`, the queries.
             y: their `Q` true labels. By default a query's class is the nearest one, so the result
                 says how stable the prediction is, and not whether it is right.
-            shots: how many to draw, as one count or `[N]` of them. By default each class's size.
+            shots: how many to draw, as one count or `[N]` of them. By default each class's number
+                of distinct points.
             tight: gives the lower end of `wfsl_ext.stability`, which is higher but takes longer.
         """
         queries = self._queries(X)
         targets = None if y is None else self._targets(y, len(queries))
+        if shots is None and not self._fitted.kinds.distinct.all():
+            shots = np.bincount(self._positions[self._fitted.kinds.distinct])
         arrays = queries, self.prototypes_, self.radii_
         bounds = bound(*arrays, shots=shots, targets=targets, tight=tight)
-        if targets is not None:
-            self._warn_of_seen(queries, targets, "their bounds overstate the accuracy on new data")
-        if shots is None:
-            harm = (
-                "were given to fit, and each counts as one more shot, which flatters the bound if "
-                "they are copies. Fit on each row once"
+        if targets is not None and (seen := self._repeats(X, queries, targets).of_a_shot).any():
+            warn_caller(
+                f"{count_rows(seen, data_name('X'))} were given to fit, or are near copies of rows "
+                "that were, so their bounds say nothing of new data.",
+                EvidenceWarning,
             )
-            for sentence in repeat_warnings(as_pool(self._points, self._labels()), harm):
-                warn_caller(sentence, EvidenceWarning)
         return bounds.numpy()
 
     def certify(
         self,
-        X: TensorLike,
+        X: Points,
         y: Any,
         *,
         confidence: float = 0.95,
         shift: float = 0.0,
         ground_cost: str = "manhattan",
-        with_rejection: bool = False,
+        with_rejection: bool = True,
     ) -> Certificate:
-        """A `Certificate`: a floor on the nearest class's accuracy on unseen data.
+        """A `Certificate`: a floor on the accuracy of `predict` on unseen data.
 
-        A row that was given to `fit` is not held out, and earns no credit: it is left out if it is
-        right and counted if it is wrong, with a warning.
+        A row that repeats a fitted row or an earlier one may be a copy, and earns no credit: it is
+        left out if it is right and counted if it is wrong, with a note and a warning.
 
         Args:
             X: `[Q, D]`, held-out points that are independent of each other.
@@ -237,14 +238,15 @@ class PrototypeClassifier(PrototypeRule):
             confidence: the chance that the floor is true. At least 0.75.
             shift: the floor also holds if the data moves by up to this Wasserstein-1 distance.
             ground_cost: `"manhattan"` or `"euclidean"`, the cost of moving a point.
-            with_rejection: certifies what `predict` really says. A rejected member is then wrong,
-                and a label that `fit` never saw is right only if it is rejected. By default
-                rejection plays no part, and every label must be a class.
+            with_rejection: a rejected member is wrong, and a label that `fit` never saw is right
+                only if it is rejected. Without it the floor is for the nearest class, which is all
+                that a `shift` can certify, and every label must be a class.
         """
         queries = self._queries(X)
         targets = self._targets(y, len(queries), strangers=with_rejection)
-        rejected = None if self._reject is None else self._fitted.rejects(queries)
-        certificate = certify_classes(
+        rejects = with_rejection and self._reject is not None
+        repeats = self._repeats(X, queries, targets)
+        return certify_classes(
             queries,
             torch.tensor(self.prototypes_),
             targets,
@@ -252,18 +254,11 @@ class PrototypeClassifier(PrototypeRule):
             confidence,
             shift,
             ground_cost,
-            doubtful=self._warn_of_copies(queries, targets, "certificate"),
+            doubtful=repeats.doubtful,
+            doubts=repeats.notes(data_name("X")),
             strangers=with_rejection,
-            rejected=rejected if with_rejection else None,
+            rejected=self._fitted.rejects(queries) if rejects else None,
         )
-        if rejected is None or with_rejection:
-            return certificate
-        note = (
-            "The certificate is for the nearest class, without rejection, though predict rejects "
-            f"{rejected.sum():,} of these {len(rejected):,} points. Pass with_rejection=True to "
-            "certify what predict says."
-        )
-        return replace(certificate, notes=(*certificate.notes, note))
 
     def forecast(self, *, shots: int | None = None) -> Forecast:
         """A `Forecast` of the nearest class's accuracy on new points, from the fitted points.
@@ -271,7 +266,8 @@ class PrototypeClassifier(PrototypeRule):
         With `shots` it is for new prototypes of that many shots per class.
         """
         check_is_fitted(self)
-        return forecast(self._points, self._labels(), shots=shots)
+        pool, fitted = as_pool(self._points, self._labels()), self._fitted
+        return forecast_shots(pool, shots, fitted.originals(), fitted.known.suggested)
 
     def save(self, path: PathLike) -> None:
         """Writes one safetensors file, whole or not at all. It contains the fitted points."""
@@ -279,7 +275,7 @@ class PrototypeClassifier(PrototypeRule):
 
         check_is_fitted(self)
         names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
-        has_scale = self._calibrate or self.threshold_ is not None
+        self._fitted.scale()  # So that it is known, as the copies then are.
         saved = Saved(
             self._points,
             self._labels(),
@@ -288,9 +284,10 @@ class PrototypeClassifier(PrototypeRule):
             feature_names=names,
             reject_scope=self._reject_scope,
             calibrate=self._calibrate,
-            confidence_scale=self._fitted.scale() if has_scale else None,
             threshold=self.threshold_,
             encoder=self.encoder_,
+            known=self._fitted.known,
+            awaited=self._awaited,
         )
         write_classifier(path, saved)
 
@@ -307,14 +304,14 @@ class PrototypeClassifier(PrototypeRule):
             calibrate=saved.calibrate,
         )
         try:
-            loaded.fit(saved.points, saved.labels)
+            points = as_points(loaded, saved.points, reset=True)
+            loaded._learn(points, as_class_labels(saved.labels, len(points)), saved.known)
         except (ValueError, TypeError) as error:
             raise InputError(f"{path}: the file is damaged ({error})") from None
         if saved.feature_names is not None:
             loaded.feature_names_in_ = np.array(saved.feature_names, dtype=object)
-        # The threshold is for this very scale, however a later release would fit it.
-        loaded._fitted.known_scale = saved.confidence_scale
         loaded.threshold_, loaded.encoder_ = saved.threshold, saved.encoder
+        loaded._awaited = saved.awaited
         return loaded
 
     def _targets(self, y: Any, rows: int, strangers: bool = False) -> Tensor:
@@ -327,21 +324,7 @@ class PrototypeClassifier(PrototypeRule):
             confidences[block] = logits.exp_().sum(1).reciprocal_().numpy()
         return confidences
 
-    def _warn_of_seen(self, queries: Tensor, targets: Tensor, effect: str) -> Mask:
-        """Warns of the rows that repeat a fitted row, and returns which they are."""
+    def _repeats(self, X: Any, queries: Tensor, targets: Tensor) -> Repeats:
         (points,) = as_floats(X=self._points)
-        seen = repeats_a_shot(points, self._positions, queries, targets)
-        if seen.any():
-            warn_caller(
-                f"{count_rows(seen, data_name('X'))} were given to fit, or are near copies of rows "
-                f"that were. They are not held out, so {effect}.",
-                EvidenceWarning,
-            )
-        return seen
-
-    def _warn_of_copies(self, queries: Tensor, targets: Tensor, promise: str) -> Mask:
-        """As `_warn_of_seen`, and also warns of held-out rows that repeat each other."""
-        effect = f"the {promise} leaves out those that are right, and counts those that are wrong"
-        seen = self._warn_of_seen(queries, targets, effect)
-        warn_of_repeats(repeats_an_earlier_row(queries, targets) & ~seen, data_name("X"), promise)
-        return seen
+        digests = (self._fitted.known.digests, len(points)), (digests_of(X), len(queries))
+        return find_repeats(points, self._positions, queries, targets, joined_digests(*digests))

@@ -1,122 +1,192 @@
 """What a classifier works out from its points, each part when it is first needed."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wfsl_ext._core.arguments import as_floats, finite_magnitude
-from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.duplicates import first_repeats
+from wfsl_ext._core.duplicates.evidence import Mask, RowKinds, row_kinds
+from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.rows import row_blocks
-from wfsl_ext._core.units import in_units, unit_of
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.analysis.classifier.calibration import confidence_scale
-from wfsl_ext.analysis.classifier.membership import could_belong
-from wfsl_ext.analysis.classifier.overall_rejection import OverallTest
+from wfsl_ext.analysis.classifier.membership import ClassRejection, points_needed
+from wfsl_ext.analysis.classifier.own_distance_rejection import OwnDistanceRejection
 from wfsl_ext.analysis.classifier.prediction_sets import SplitTest, SwapTest, class_test
-from wfsl_ext.analysis.classifier.shots import Shots, require_spread
-from wfsl_ext.errors import EvidenceWarning, warn_caller
+from wfsl_ext.analysis.classifier.rejection import SplitRejection, SwapRejection, rejection_test
+from wfsl_ext.analysis.classifier.shots import Shots, fewest_with
+from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
+
+Score = Literal["nearest", "own"]
+_Rejection = ClassRejection | OwnDistanceRejection | SwapRejection | SplitRejection
+
+
+class Known(NamedTuple):
+    """What is known of the `M` fitted points, beside their labels. All of it is stored."""
+
+    suggested: Mask | None = None  # [M] Those that `suggest` chose.
+    digests: Digests | None = None  # [M, 15] Of their texts.
+    # Stored thresholds rest on these three, however a later release would work them out.
+    originals: NDArray[np.int64] | None = None  # [M] The first point that each repeats.
+    scale: float | None = None
+    # With "own", rejection goes by the own distance alone, and it and the scale count every point.
+    reject_score: Score = "nearest"
 
 
 class Fitted:
-    """It is never stored: a pickle or a file holds the points, and the scale if it is known."""
-
     def __init__(
         self,
         points: NDArray[Any],
         positions: NDArray[np.intp],
         reject: float | None,
         reject_scope: str,
+        known: Known,
     ) -> None:
-        self._points, self._positions = points, positions
+        self._points, self._positions, self.known = points, positions, known
         self._reject, self._reject_scope = reject, reject_scope
-        self._counts = np.bincount(positions)
-        self.known_scale: float | None = None
-        self._repeats: list[str] | None = None
+
+    def originals(self) -> NDArray[np.int64]:
+        if (originals := self.known.originals) is None:
+            originals = first_repeats(as_pool(self._points, self._positions), self.known.digests)
+            self.known = self.known._replace(originals=originals)
+        return originals
 
     @cached_property
-    def _shots(self) -> Shots:
-        return Shots(self._points, self._positions)
+    def kinds(self) -> RowKinds:
+        return row_kinds(self._positions, self.originals(), self.known.suggested)
+
+    def _shots(self, rows: Mask) -> Shots:
+        return Shots(*((a if rows.all() else a[rows]) for a in (self._points, self._positions)))
 
     @cached_property
-    def _class_test(self) -> SwapTest | SplitTest:
-        require_spread(self._counts, "a prediction set")
-        return class_test(self._shots)
+    def _readings(self) -> list[Shots]:
+        """Every point that `suggest` did not choose, and then each distinct fair one once.
+
+        A repeated point may be a copy or a true repeat, so a promise must hold for both readings.
+        """
+        every, once = self.kinds.unsuggested, self.kinds.fair & self.kinds.distinct
+        return list(map(self._shots, [every] if (once == every).all() else [every, once]))
+
+    @property
+    def _is_single(self) -> Mask:
+        return self._readings[-1].sizes.numpy() == 1
 
     @cached_property
-    def _overall_test(self) -> OverallTest:
-        assert self._reject is not None
-        return OverallTest(self._shots, self._reject)
+    def _class_tests(self) -> list[SwapTest | SplitTest]:
+        """None at all if a reading has only classes of one, which are in every set."""
+        if np.bincount(self._positions).max() < 2:
+            raise InputError(
+                "a prediction set needs a class with two points or more, but every class has only "
+                "1 sample"
+            )
+        fewest = self._readings[-1]
+        return [] if fewest.singles == fewest.total else list(map(class_test, self._readings))
+
+    @cached_property
+    def _rejections(self) -> list[_Rejection]:
+        """A query is rejected if each of them rejects it. There are none if nothing can be."""
+        if self._reject is None:
+            return []
+        is_own = self.known.reject_score == "own"
+        readings = [Shots(self._points, self._positions)] if is_own else self._readings
+        if self._reject_scope == "class":
+            can_reject = int(readings[-1].sizes.min()) >= points_needed(self._reject)
+            return [ClassRejection(shots, self._reject) for shots in readings if can_reject]
+        if is_own:
+            return [OwnDistanceRejection(readings[0], self._reject)]
+        tests = [rejection_test(shots, self._reject) for shots in readings]
+        return [*tests] if all(test.least_p <= self._reject for test in tests) else []
+
+    @property
+    def can_reject(self) -> bool:
+        return bool(self._rejections)
 
     def scale(self) -> float:
         """The length whose square divides the squared distances in the calibrated softmax."""
-        if self.known_scale is None:
-            require_spread(self._counts, "a calibrated confidence")
-            self.known_scale = confidence_scale(self._shots)
-        return self.known_scale
+        if (scale := self.known.scale) is None:
+            rows = self.kinds.counted | (self.known.reject_score == "own")
+            scale = confidence_scale(self._shots(rows), self.kinds.fair[rows])
+            self.known = self.known._replace(scale=scale)
+        return scale
 
     def p_values(self, queries: Tensor) -> NDArray[np.float64]:
-        test, values = self._class_test, np.empty((len(queries), len(self._counts)))
-        for block in row_blocks(len(queries), test.values_per_query):
-            values[block] = test.p_values(self._shots.in_frame(queries[block])).numpy()
+        values = np.zeros((len(queries), len(self._is_single)))
+        for test in self._class_tests:
+            for block in row_blocks(len(queries), test.values_per_query):
+                found = test.p_values(test.shots.in_frame(queries[block])).numpy()
+                np.maximum(values[block], found, out=values[block])
+        values[:, self._is_single] = 1
         return values
 
-    def sets(self, queries: Tensor, error: float) -> NDArray[np.bool_]:
-        test, sets = self._class_test, np.empty((len(queries), len(self._counts)), dtype=bool)
-        for block in row_blocks(len(queries), test.values_per_query):
-            sets[block] = test.above(self._shots.in_frame(queries[block]), error).numpy()
+    def sets(self, queries: Tensor, error: float) -> Mask:
+        sets = np.tile(self._is_single, (len(queries), 1))
+        for test in self._class_tests:
+            for block in row_blocks(len(queries), test.values_per_query):
+                sets[block] |= test.above(test.shots.in_frame(queries[block]), error).numpy()
         return sets
 
-    def warn_of_copies(self, classes: NDArray[Any]) -> None:
-        if self._repeats is None:
-            harm = (
-                "make the confidences too high and break the promise of the prediction sets, if "
-                "they are copies. Fit on each row once"
-            )
-            self._repeats = repeat_warnings(as_pool(self._points, classes[self._positions]), harm)
-        for sentence in self._repeats:
-            warn_caller(sentence, EvidenceWarning)
+    def rejects(self, queries: Tensor) -> Mask:
+        rejected = np.full(len(queries), self.can_reject)
+        for test in self._rejections:
+            for block in row_blocks(len(queries), test.values_per_query):
+                rejected[block] &= test.rejects(test.shots.in_frame(queries[block])).numpy()
+        return rejected
+
+    def _counted(self) -> str:
+        return (
+            "points"
+            if self._readings[-1].total == len(self._points)
+            else "distinct, unsuggested points"
+        )
 
     def warn_of_weak_sets(self, classes: NDArray[Any], error: float | None) -> None:
-        least_p, total = self._class_test.least_p, len(self._points)
-        self.warn_of_copies(classes)
-        if singles := classes[self._counts == 1].tolist():
+        least_p, fewest = max((t.least_p for t in self._class_tests), default=0), self._readings[-1]
+        if singles := classes[self._is_single].tolist():
             warn_caller(
-                "A class of one point has no measured spread, so it is in no prediction set or, "
-                "when there are many, every set is full. Label more points of class "
-                f"{name_some(singles)}.",
+                f"A class needs two {self._counted()} before it can be ruled out, so these are in "
+                f"every prediction set. Label more points of class {name_some(singles)}.",
                 EvidenceWarning,
             )
         if error is not None and error < least_p:
             warn_caller(
-                f"With these {total:,} labelled points, an error under {least_p:.3g} cannot rule "
-                f"out every class, so at {error:g} some classes are in every set. Label more "
-                "points, or allow more errors.",
+                f"With these {fewest.total:,} {self._counted()}, an error under {least_p:.3g} "
+                f"cannot rule out every class, so at {error:g} some classes are in every set. "
+                "Label more points, or allow more errors.",
                 EvidenceWarning,
             )
 
-    def rejects(self, queries: Tensor) -> NDArray[np.bool_]:
-        if self._reject is None:
-            return np.zeros(len(queries), dtype=bool)
+    def warn_of_weak_rejection(self, classes: NDArray[Any]) -> None:
+        if (share := self._reject) is None:
+            return
+        promise = keyword("reject", share)
+        if self.known.reject_score == "own" and not self.kinds.distinct.all():
+            warn_caller(
+                "This classifier rejects as the release that saved it did, so its duplicate rows "
+                f"may break the promise of {promise}. Fit it again.",
+                EvidenceWarning,
+            )
+        if self.can_reject:
+            return
+        fewest = self._readings[-1]
         if self._reject_scope == "class":
-            return self._refused_by_each_class(queries, self._reject)
-        test, rejected = self._overall_test, np.empty(len(queries), dtype=bool)
-        for block in row_blocks(len(queries), test.values_per_query):
-            rejected[block] = test.rejects(self._shots.in_frame(queries[block])).numpy()
-        return rejected
-
-    def _refused_by_each_class(self, queries: Tensor, share: float) -> NDArray[np.bool_]:
-        (points,) = as_floats(X=self._points)
-        unit = unit_of(finite_magnitude("X", points))
-        by_class = torch.from_numpy(np.argsort(self._positions, kind="stable"))
-        rejected = torch.ones(len(queries), dtype=torch.bool)
-        for rows in by_class.split(self._counts.tolist()):
-            members, open_rows = in_units(points[rows], unit), rejected.nonzero()[:, 0]
-            for block in row_blocks(len(open_rows), queries.shape[1]):
-                asked = in_units(queries[open_rows[block]], unit)
-                rejected[open_rows[block]] = ~could_belong(asked, members, share)
-        return rejected.numpy()
+            small = name_some(classes[fewest.sizes.numpy() < points_needed(share)].tolist())
+            shortfall = (
+                f"{points_needed(share)} {self._counted()} in every class, and these have fewer: "
+                f"{small}. Label more points, raise reject, or leave reject_scope at 'overall'."
+            )
+        else:
+            needed = fewest_with(round(rejection_test(fewest, share).least_p * fewest.total), share)
+            shortfall = (
+                f"{needed:,} {self._counted()} in all, and there are {fewest.total:,}. Label more "
+                f"points, or raise {argument('reject')}."
+            )
+        warn_caller(
+            f"too few points to promise {promise}, so nothing will be rejected: that takes "
+            + shortfall,
+            EvidenceWarning,
+        )

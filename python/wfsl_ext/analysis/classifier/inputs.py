@@ -1,6 +1,6 @@
 """Holds the classifier's `X` and `y` to scikit-learn's conventions, and finds class positions."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,15 +8,40 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from torch import Tensor
 
-from wfsl_ext._core.arguments import as_floats, finite_magnitude
+from wfsl_ext._core.arguments import TensorLike, as_floats, finite_magnitude
 from wfsl_ext._core.arrays import as_array, on_host
+from wfsl_ext._core.duplicates.texts import DIGESTS_OF_A_TEXT, Digests
 from wfsl_ext._core.labels import as_labels, label_array
 from wfsl_ext._core.listing import name_some
 from wfsl_ext.errors import InputError
 
 
+class EmbeddedTexts(NamedTuple):
+    """An `X` that also says which rows have the same words, so that edited copies are found."""
+
+    vectors: NDArray[Any]
+    digests: Digests | None
+
+
+Points = TensorLike | EmbeddedTexts
+
+
+def digests_of(X: Any) -> Digests | None:
+    return X.digests if isinstance(X, EmbeddedTexts) else None
+
+
+def joined_digests(*parts: tuple[Digests | None, int]) -> Digests | None:
+    """Each part is some rows' digests, if they have any, and the number of those rows."""
+    if all(digests is None for digests, _ in parts):
+        return None
+    return np.concatenate(
+        [np.zeros((rows, DIGESTS_OF_A_TEXT), np.uint64) if d is None else d for d, rows in parts]
+    )
+
+
 def as_points(estimator: Any, X: Any, reset: bool) -> Tensor:
     """`[M, D]` finite points. Their width and column names are kept with `reset`, or checked."""
+    X = X.vectors if isinstance(X, EmbeddedTexts) else X
     array = on_host(as_array("X", X))
     array = check_array(array, ensure_all_finite=False, estimator=estimator, input_name="X")
     # The name of a column of vectors is not that of a dimension.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from wfsl_ext._core.rows import row_blocks
-from wfsl_ext.analysis.classifier.shots import fewest_with, most_of
+from wfsl_ext.analysis.classifier.shots import Shots, fewest_with, most_of
 from wfsl_ext.ops.distances import distances
 
 # Equal distances must count for the point, however they round.
@@ -42,3 +42,18 @@ def could_belong(queries: Tensor, points: Tensor, share: float) -> Tensor:
         inside = distances(queries[shell[block]], centers, "euclidean") <= radii
         belongs[shell[block]] = inside.sum(1) >= witnesses
     return belongs
+
+
+class ClassRejection:
+    """Rejects a query that each class's own test refuses."""
+
+    def __init__(self, shots: Shots, share: float) -> None:
+        self.shots, self._share = shots, share
+        self.values_per_query = shots.width // 8  # Each block reads all the points again.
+
+    def rejects(self, queries: Tensor) -> Tensor:
+        rejected = torch.ones(len(queries), dtype=torch.bool)
+        for start, size in zip(self.shots.starts.tolist(), self.shots.sizes.tolist(), strict=True):
+            members, rows = self.shots.points(slice(start, start + size)), rejected.nonzero()[:, 0]
+            rejected[rows] = ~could_belong(queries[rows], members, self._share)
+        return rejected

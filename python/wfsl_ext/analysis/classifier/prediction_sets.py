@@ -2,7 +2,7 @@
 
 A point's score is its squared distance to its own class less that to the nearest other class. A
 class's p-value is the share of the fitted points that score at least as high as the query would in
-that class.
+that class. A class of one point cannot be tested, so its column means nothing.
 """
 
 import math
@@ -21,7 +21,7 @@ from wfsl_ext.analysis.classifier.shots import (
 from wfsl_ext.ops.distances import distances
 
 # A swap measures each query against every fitted point. Past this many, some are set aside.
-_MOST_SWAPPED = 2048
+MOST_SWAPPED = 2048
 _SHARE_SET_ASIDE, _MOST_SET_ASIDE = 1 / 4, 8192
 
 
@@ -41,7 +41,7 @@ class SwapTest:
     """
 
     def __init__(self, shots: Shots) -> None:
-        self._shots = shots
+        self.shots = shots
         self.least_p = (1 + shots.singles) / shots.total
         scored = shots.own.isfinite().nonzero()[:, 0]
         self._points, self._classes = shots.points(scored), shots.classes[scored]
@@ -69,15 +69,15 @@ class SwapTest:
         self._member_pull = stretch / size
 
     def p_values(self, queries: Tensor) -> Tensor:
-        return self._counts(queries, None).double() / self._shots.total
+        return self._counts(queries, None).double() / self.shots.total
 
     def above(self, queries: Tensor, error: float) -> Tensor:
-        level = most_of(self._shots.total, error)
+        level = most_of(self.shots.total, error)
         return self._counts(queries, level) > level
 
     def _counts(self, queries: Tensor, level: int | None) -> Tensor:
         """`[Q, N]`. With a `level`, a count is only sure to lie on the right side of it."""
-        shots, size = self._shots, self._sizes
+        shots, size = self.shots, self._sizes
         to_rest, to_points = distances(queries, shots.remainders), distances(queries, self._points)
         rivals = nearest_without_each(distances(queries, shots.means))
         scores = (1 - size**-2 - SLACK) * to_rest - (1 + SLACK) * rivals - shots.least_square
@@ -99,7 +99,7 @@ class SwapTest:
             moved = torch.addcdiv(self._moving[c], to_points[q], size[c, None], value=-1)
             higher = (moved >= moving_levels[q, c, None]) | (self._settled[c] >= scores[q, c, None])
             counts[q, c] = inside[q, c] + higher.sum(1)
-        return counts.masked_fill_(shots.sizes == 1, shots.singles)
+        return counts
 
 
 class SplitTest:
@@ -110,7 +110,7 @@ class SplitTest:
     """
 
     def __init__(self, shots: Shots) -> None:
-        self._shots = shots
+        self.shots = shots
         self.values_per_query = 8 * len(shots.sizes) + shots.width
         share = min(_SHARE_SET_ASIDE, _MOST_SET_ASIDE / shots.total)
         counts = (shots.sizes.double() * share).round().long().clamp(min=1) * (shots.sizes > 1)
@@ -120,26 +120,30 @@ class SplitTest:
         for block in row_blocks(len(aside), self.values_per_query):
             squares, own = distances(shots.points(aside[block]), self._means), classes[block]
             to_own = squares.gather(1, own[:, None])[:, 0]
-            scores[block] = to_own * (1 + SLACK) - nearest_other(squares, own) * (1 - SLACK)
+            scores[block] = self.score(to_own, nearest_other(squares, own), SLACK)
 
         self._weights = shots.sizes.double() / counts.clamp(min=1)
-        self.least_p = (float(self._weights.max()) + shots.singles) / shots.total
-        self._swapped_scores = scores[(counts.cumsum(0) - counts + counts // 2) * (counts > 0)]
+        self.least_p = min(1, (float(self._weights.max()) + shots.singles) / shots.total)
+        middles = counts.cumsum(0) - counts + counts // 2
+        self._swapped_scores = torch.cat([scores, scores.new_zeros(1)])[middles]
         self._scores, order = scores.sort()
         tails = self._weights[classes[order]].flip(0).cumsum(0).flip(0)
         self._weight_from = torch.cat([tails, tails.new_zeros(1)]) + shots.singles
 
+    def score(self, to_own: Tensor, to_rival: Tensor, slack: float) -> Tensor:
+        """From two squared distances. A `slack` above 0 makes rounding raise it."""
+        return to_own * (1 + slack) - to_rival * (1 - slack)
+
     def p_values(self, queries: Tensor) -> Tensor:
-        shots, squares = self._shots, distances(queries, self._means)
-        scores = squares * (1 - SLACK) - nearest_without_each(squares) * (1 + SLACK)
-        scores -= shots.least_square
+        shots, squares = self.shots, distances(queries, self._means)
+        scores = self.score(squares, nearest_without_each(squares), -SLACK) - shots.least_square
         weights = self._weight_from[torch.searchsorted(self._scores, scores)]
         weights += self._weights * (self._swapped_scores < scores)
-        return weights.masked_fill_(shots.sizes == 1, shots.singles).div_(shots.total).clamp_(max=1)
+        return weights.div_(shots.total).clamp_(max=1)
 
     def above(self, queries: Tensor, error: float) -> Tensor:
         return self.p_values(queries) > error
 
 
 def class_test(shots: Shots) -> SwapTest | SplitTest:
-    return SwapTest(shots) if shots.total <= _MOST_SWAPPED else SplitTest(shots)
+    return SwapTest(shots) if shots.total <= MOST_SWAPPED else SplitTest(shots)

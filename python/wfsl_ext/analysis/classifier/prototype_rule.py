@@ -14,20 +14,24 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from wfsl_ext._core.arguments import TensorLike, as_floats, as_share, finite_magnitude
+from wfsl_ext._core.arguments import as_floats, as_mask, as_share, finite_magnitude
 from wfsl_ext._core.arrays import as_array, on_host
-from wfsl_ext._core.duplicates import repeat_warnings
 from wfsl_ext._core.labels import as_labels, label_array
 from wfsl_ext._core.listing import name_some
-from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.rows import row_blocks
-from wfsl_ext._core.spelling import argument, keyword
+from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.units import in_units, unit_of
-from wfsl_ext.analysis.classifier.fitted import Fitted
-from wfsl_ext.analysis.classifier.inputs import as_class_labels, as_points, class_positions, joined
-from wfsl_ext.analysis.classifier.membership import points_needed
-from wfsl_ext.analysis.classifier.overall_rejection import total_needed
-from wfsl_ext.analysis.classifier.shots import require_spread
+from wfsl_ext.analysis.classifier.fitted import Fitted, Known
+from wfsl_ext.analysis.classifier.inputs import (
+    Points,
+    as_class_labels,
+    as_points,
+    class_positions,
+    digests_of,
+    joined,
+    joined_digests,
+)
+from wfsl_ext.analysis.classifier.suggestion import arrivals
 from wfsl_ext.analysis.threshold import Threshold
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
 from wfsl_ext.ops.distances import distances
@@ -37,42 +41,57 @@ Self = TypeVar("Self", bound="PrototypeRule")
 
 # What a classifier that was pickled without them gets.
 _LATER_OPTIONS = {"reject_scope": "class", "calibrate": False}
-_LATER_STATE = {"_reject_scope": "class", "_calibrate": False, "threshold_": None, "encoder_": None}
+_LATER_STATE = {
+    "_reject_scope": "class",
+    "_calibrate": False,
+    "_awaited": None,
+    "threshold_": None,
+    "encoder_": None,
+}
 
 
 class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     threshold_: Threshold | None
     encoder_: dict[str, str] | None
+    _awaited: NDArray[Any] | None  # Sketches of the rows that `suggest` chose, until they come.
 
     def __init__(
         self,
         *,
         reject: float | None = None,
         unknown_label: Any = None,
-        reject_scope: str = "class",
-        calibrate: bool = False,
+        reject_scope: str = "overall",
+        calibrate: bool = True,
     ) -> None:
         self.reject = reject
         self.unknown_label = unknown_label
         self.reject_scope = reject_scope
         self.calibrate = calibrate
 
-    def fit(self: Self, X: TensorLike, y: Any) -> Self:
-        """Averages `[M, D]` points by their `M` labels into prototypes. Returns the classifier."""
+    def fit(self: Self, X: Points, y: Any, *, suggested: Any = None) -> Self:
+        """Averages `[M, D]` points by their `M` labels into prototypes. Returns the classifier.
+
+        `suggested` is True for the rows that `suggest` chose. Those are hard on purpose, so they
+        shape the prototypes, but are no evidence for confidences, sets, rejection or the forecast.
+        """
         before = dict(vars(self))
         try:
             points = as_points(self, X, reset=True).clone()
-            self._learn(points, as_class_labels(y, len(points)))
+            known = Known(as_mask("suggested", suggested, len(points)), digests_of(X))
+            self._learn(points, as_class_labels(y, len(points)), known)
         except BaseException:  # The width and the column names are set before y is checked.
             self.__dict__ = before
             raise
-        self.encoder_ = None
+        self.encoder_ = self._awaited = None
         return self
 
-    def partial_fit(self: Self, X: TensorLike, y: Any, classes: Any = None) -> Self:
+    def partial_fit(
+        self: Self, X: Points, y: Any, classes: Any = None, *, suggested: Any = None
+    ) -> Self:
         """Adds labelled points, which may be of new classes. Returns the classifier.
 
-        The result is that of `fit` on all the points so far. `classes` is never needed; if it is
+        The result is that of `fit` on all the points so far. It knows the rows that this
+        classifier suggested, and `suggested` marks any others. `classes` is never needed; if it is
         given, it must hold every label in `y`.
         """
         if classes is not None:
@@ -81,18 +100,28 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if others := [label for label in given if label not in allowed]:
                 raise InputError(f"y has labels that are not in classes: {name_some(others)}")
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
-        added = as_points(self, X, reset=False)
+            return self.fit(X, y, suggested=suggested)
+        added, known = as_points(self, X, reset=False), self._fitted.known
         labels = joined(self._labels(), as_class_labels(y, len(added)))
-        self._learn(torch.cat([*as_floats(X=self._points), added]), labels)
+        (points,), awaited = as_floats(X=self._points), self._awaited
+        chosen = as_mask("suggested", suggested, len(added))
+        if awaited is not None:
+            rows = arrivals(awaited, added, points)
+            chosen[rows[rows < len(added)]], awaited = True, awaited[rows == len(added)]
+        known = Known(
+            np.concatenate([as_mask("suggested", known.suggested, len(points)), chosen]),
+            joined_digests((known.digests, len(points)), (digests_of(X), len(added))),
+        )
+        self._learn(torch.cat([points, added]), labels, known)
+        self._awaited = awaited
         return self
 
-    def predict(self, X: TensorLike) -> NDArray[Any]:
+    def predict(self, X: Points) -> NDArray[Any]:
         """`[Q]`, the label of each query's nearest prototype, or `unknown_label_` if rejected."""
         given = self._given(self._queries(X))
         return (self.classes_ if self._reject is None else self._output_labels())[given]
 
-    def decision_function(self, X: TensorLike) -> NDArray[np.float64]:
+    def decision_function(self, X: Points) -> NDArray[np.float64]:
         """`[Q, N]`, the negative squared distances to the prototypes, which never saturate.
 
         With two classes it is `[Q]`, the second column less the first, as in scikit-learn.
@@ -104,7 +133,7 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             scores[block] = (closeness * unit * unit).numpy()
         return scores
 
-    def predict_log_proba(self, X: TensorLike) -> NDArray[np.float64]:
+    def predict_log_proba(self, X: Points) -> NDArray[np.float64]:
         """`[Q, N]`, the logarithm of `predict_proba`."""
         queries = self._queries(X)
         scores = np.empty((len(queries), len(self.classes_)))
@@ -112,23 +141,23 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             scores[block] = logits.log_softmax(1).numpy()
         return scores
 
-    def predict_proba(self, X: TensorLike) -> NDArray[np.float64]:
-        """`[Q, N]`, the softmax of the negative squared distances to the prototypes.
+    def predict_proba(self, X: Points) -> NDArray[np.float64]:
+        """`[Q, N]`, each class's estimated chance: the softmax of `-(distance / s)^2`.
 
-        With `calibrate=True` the distances are first divided by `confidence_scale_`, and the
-        values estimate each class's chance. Otherwise they depend on the embedding's unit.
+        `s` is `confidence_scale_`. With `calibrate=False` it is 1, so the values depend on the
+        embedding's unit.
         """
         scores = self.predict_log_proba(X)
         return np.exp(scores, out=scores)
 
-    def rejects(self, X: TensorLike) -> NDArray[np.bool_]:
+    def rejects(self, X: Points) -> NDArray[np.bool_]:
         """`[Q]`, True for a query that belongs to none of the classes. It needs `reject`."""
         queries = self._queries(X)
         if self._reject is None:
             raise InputError("rejects needs a classifier that was fitted with reject set")
         return self._fitted.rejects(queries)
 
-    def score(self, X: TensorLike, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Points, y: Any, sample_weight: Any = None) -> float:
         """The share of `predict`'s answers that equal `y`, which may hold `unknown_label_`."""
         queries = self._queries(X)
         labels = as_class_labels(y, len(queries), self.unknown_label_)
@@ -152,17 +181,18 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if fitted := state.pop("_fitted", None):
-            state["_known_scale"] = fitted.known_scale
+            state["_known"] = fitted.known._asdict()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         is_fitted = "prototypes_" in state
         state = _LATER_OPTIONS | (_LATER_STATE if is_fitted else {}) | state
-        scale: Any = state.pop("_known_scale", None)
+        earlier = {"scale": state.pop("_known_scale", None), "reject_score": "own"}
+        known: Any = state.pop("_known", earlier)
         super().__setstate__(state)
         if is_fitted:
-            self._fitted = Fitted(self._points, self._positions, self._reject, self._reject_scope)
-            self._fitted.known_scale = scale
+            options = self._reject, self._reject_scope
+            self._fitted = Fitted(self._points, self._positions, *options, Known(**known))
 
     def _checked_options(self) -> tuple[float | None, str, bool]:
         if not (isinstance(self.reject_scope, str) and self.reject_scope in ("class", "overall")):
@@ -174,7 +204,7 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         share = None if self.reject is None else as_share(argument("reject"), self.reject)
         return share, self.reject_scope, bool(self.calibrate)
 
-    def _learn(self, points: Tensor, labels: NDArray[Any]) -> None:
+    def _learn(self, points: Tensor, labels: NDArray[Any], known: Known) -> None:
         """Changes nothing unless it succeeds."""
         share, scope, calibrate = self._checked_options()
         with warnings.catch_warnings():
@@ -183,18 +213,8 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_classification_targets(labels)
         classes, positions, counts = np.unique(labels, return_inverse=True, return_counts=True)
         unknown_label = None if share is None else self._unknown_among(classes)
-        fitted = Fitted(points.numpy(), positions, share, scope)
-        if calibrate:
-            fitted.scale()
-            fitted.warn_of_copies(classes)
-        if share is not None:
-            _warn_if_nothing_can_be_rejected(classes, counts, share, scope)
-            harm = (
-                f"break the promise of {keyword('reject', share)} if they are copies: far more "
-                "true members may be rejected. Fit on each row once"
-            )
-            for sentence in repeat_warnings(as_pool(points, labels), harm):
-                warn_caller(sentence, EvidenceWarning)
+        fitted = Fitted(points.numpy(), positions, share, scope, known)
+        fitted.warn_of_weak_rejection(classes)
         if getattr(self, "threshold_", None) is not None:
             warn_caller(
                 "The threshold was for the former prototypes, so it is dropped. Fit one again, on "
@@ -252,32 +272,3 @@ class PrototypeRule(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             given[block] = squares.argmin(1).numpy()
         given[self._fitted.rejects(queries)] = -1
         return given
-
-
-def _warn_if_nothing_can_be_rejected(
-    classes: NDArray[Any], counts: NDArray[np.int64], share: float, scope: str
-) -> None:
-    if scope == "class":
-        needed = points_needed(share)
-        if counts.min() >= needed:
-            return
-        small = name_some(classes[counts < needed].tolist())
-        shortfall = (
-            f"{needed} points in every class, and these have fewer: {small}. Label more points, "
-            "raise reject, or pass reject_scope='overall'."
-        )
-    else:
-        require_spread(counts, "rejection")
-        needed, small = total_needed(counts, share), name_some(classes[counts < 3].tolist())
-        if counts.sum() >= needed:
-            return
-        blame = f", since class {small} has under three" if counts.min() < 3 else ""
-        shortfall = (
-            f"{needed:,} points in all{blame}, and there are {counts.sum():,}. Label more points, "
-            f"or raise {argument('reject')}."
-        )
-    warn_caller(
-        f"too few points to promise {keyword('reject', share)}, so nothing will be rejected: that "
-        f"takes {shortfall}",
-        EvidenceWarning,
-    )

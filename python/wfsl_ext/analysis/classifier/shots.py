@@ -13,7 +13,6 @@ from torch import Tensor
 from wfsl_ext._core.arguments import as_floats, finite_magnitude
 from wfsl_ext._core.rows import row_blocks, spaced
 from wfsl_ext._core.units import in_units, unit_of
-from wfsl_ext.errors import InputError
 
 # Equal scores must count for the query, however they round. This share of a square covers that.
 SLACK = 1e-9
@@ -39,13 +38,6 @@ def fewest_with(count: int, share: float) -> int:
     return nearest + (count / nearest > share)
 
 
-def require_spread(counts: NDArray[np.int64], purpose: str) -> None:
-    if counts.max() < 2:
-        raise InputError(
-            f"{purpose} needs a class with two points or more, but every class has only 1 sample"
-        )
-
-
 def nearest_other(squares: Tensor, own: Tensor) -> Tensor:
     """`[M]`, the least of each row of `[M, N]` squares outside its `own` column; 0 if N is 1."""
     if squares.shape[1] == 1:
@@ -67,15 +59,16 @@ class Shots:
         sizes: `[N]`, the number of points in each class.
         classes: `[M]`, each point's class. Here a point's number is its place in this order.
         starts: `[N]`, the first point of each class.
+        rows: `[M]`, each point's row among those that were given.
     """
 
     def __init__(self, points: NDArray[Any], positions: NDArray[np.intp]) -> None:
         (self._points,) = as_floats(X=points)
-        self._rows = torch.from_numpy(np.argsort(positions, kind="stable"))
+        self.rows = torch.from_numpy(np.argsort(positions, kind="stable"))
         self.unit = unit_of(finite_magnitude("X", self._points))
         sample = self._points[spaced(len(points), _CENTER_SAMPLE)]
         self._center = in_units(sample, self.unit).median(0).values
-        self.classes = torch.tensor(positions)[self._rows]
+        self.classes = torch.tensor(positions)[self.rows]
         self.sizes = self.classes.bincount()
         self.starts = self.sizes.cumsum(0) - self.sizes
         self.total, self.width = points.shape
@@ -85,7 +78,7 @@ class Shots:
         return in_units(points, self.unit).sub_(self._center).clamp_(-_FARTHEST, _FARTHEST)
 
     def points(self, which: Tensor | slice) -> Tensor:
-        return self.in_frame(self._points[self._rows[which]])
+        return self.in_frame(self._points[self.rows[which]])
 
     def blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Some points and their classes, until all have been given."""

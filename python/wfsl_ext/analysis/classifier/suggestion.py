@@ -1,4 +1,4 @@
-"""Which unlabelled points would teach the classifier most."""
+"""Which unlabelled points would teach the classifier most, and how to know them again."""
 
 import numpy as np
 import torch
@@ -7,6 +7,12 @@ from torch import Tensor
 
 from wfsl_ext._core.duplicates import first_copies
 from wfsl_ext._core.pool import as_pool
+from wfsl_ext._core.rows import spaced
+
+SKETCH_WIDTH = 8
+# A row that is embedded again, or cast, moves by less than this share of the points' spread.
+_MOVED = 0.05
+_MEASURED_ROWS = 256
 
 
 def _copies(fitted: Tensor, queries: Tensor) -> NDArray[np.bool_]:
@@ -29,3 +35,19 @@ def most_useful_first(
     turns = np.empty(len(order), dtype=np.intp)
     turns[order] = np.arange(len(order)) - np.searchsorted(nearest[order], nearest[order])
     return np.lexsort((leads, turns, copies))
+
+
+def sketches(rows: Tensor) -> NDArray[np.float64]:
+    """`[M, 8]`, enough to know a row again, and far less than the row. Files store them."""
+    columns = np.arange(1.0, 1 + rows.shape[1] * SKETCH_WIDTH).reshape(-1, SKETCH_WIDTH)
+    return rows.double().numpy() @ (np.sin(columns**2) / rows.shape[1])
+
+
+def arrivals(awaited: NDArray[np.float64], added: Tensor, fitted: Tensor) -> NDArray[np.intp]:
+    """For each `awaited` sketch, the one row of `added` that it is, or else `len(added)`."""
+    from scipy.spatial import KDTree
+
+    sample = sketches(fitted[spaced(len(fitted), _MEASURED_ROWS)])
+    spread = np.median(np.abs(sample - np.median(sample, 0)).max(1))
+    gaps, rows = KDTree(sketches(added)).query(awaited, p=np.inf)
+    return np.where(gaps <= _MOVED * spread + 1e-12 * np.abs(awaited).max(1), rows, len(added))

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike, as_count, as_share
-from wfsl_ext._core.duplicates import describe_repeats
+from wfsl_ext._core.duplicates import LEAK, first_repeats_if_likely, repeats_within
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.tail_bounds import binomial_hinge
 from wfsl_ext.analysis.evaluation.answers import Head, as_head, by_head, by_kernel
 from wfsl_ext.analysis.evaluation.intervals import Interval, class_interval, episode_interval
+from wfsl_ext.analysis.evaluation.repeats import RepeatedRows
 from wfsl_ext.analysis.evaluation.sampling import (
     Settings,
     as_imbalance,
@@ -63,9 +64,9 @@ class Evaluation:
     _drawn: NDArray[np.int32] = field(repr=False)  # [episodes, ways]
     # [episodes, ways, queries]. It stays on the pool's device until it is needed.
     _predictions: NDArray[np.int32] | Tensor = field(repr=False)
-    _repeats: tuple[str, ...] = field(default=(), repr=False)  # Sentences on duplicate rows.
     # Each query's true way, in the shape of `_predictions`. None where the queries are balanced.
     _targets: NDArray[np.int32] | None = field(default=None, repr=False)
+    _repeated: RepeatedRows | None = field(default=None, repr=False)
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -100,7 +101,8 @@ class Evaluation:
             confidence: the chance, over the pool and the episodes, that the bound is true.
 
         Returns:
-            An accuracy from 0 to 1. If the pool has repeated rows, an `EvidenceWarning` says so.
+            An accuracy from 0 to 1. A query that repeats a shot of its episode counts as wrong in
+            it, and a class that repeats another does not count.
 
         Example:
             >>> import numpy as np
@@ -112,15 +114,21 @@ class Evaluation:
             (1.0, 0.85)
         """
         risk = 1 - as_share("confidence", confidence)
-        if self._repeats:
+        if vars(self).get("_repeats"):
             warn_caller(
-                "The new-class floor needs independent classes and rows, so it may be too high if "
-                f"these are copies. {' '.join(self._repeats)}",
+                "The release that pickled this evaluation gave credit to its duplicate rows, so "
+                "the floor may be too high. Evaluate again.",
                 EvidenceWarning,
             )
         episodes, ways = self._drawn.shape
-        on_this_pool = binomial_hinge(self.accuracy, episodes, _EPISODES_SHARE * risk)
-        return binomial_hinge(on_this_pool, len(self.classes) // ways, (1 - _EPISODES_SHARE) * risk)
+        accuracy, classes = self.accuracy, len(self.classes)
+        if self._repeated:
+            accuracy = self._repeated.credited_accuracy(self._fetch_predictions())
+            classes = self._repeated.distinct_classes()
+        if classes < ways:
+            return 0.0
+        on_this_pool = binomial_hinge(accuracy, episodes, _EPISODES_SHARE * risk)
+        return binomial_hinge(on_this_pool, classes // ways, (1 - _EPISODES_SHARE) * risk)
 
     def __getstate__(self) -> dict[str, Any]:
         self._fetch_predictions()  # So that a pickle loads where there is no GPU.
@@ -150,7 +158,9 @@ def evaluate_pool(
     seed: int,
     head: Head | None = None,
     imbalance: float | None = None,
+    first: NDArray[np.int64] | None = None,
 ) -> Evaluation:
+    """The floor for new classes needs `first`, the first row that each row repeats."""
     settings, classes = Settings(ways, shots, queries, episodes, seed), pool.grouping.classes
     require_episodes(pool.grouping, settings, imbalance)
     drawn, counts, asked, predictions, targets = (
@@ -160,7 +170,7 @@ def evaluate_pool(
     )
     accuracies, right = counts.right_by_episode / (ways * queries), counts.right_by_class
     by_class = np.divide(right, asked, out=np.full(len(classes), np.nan), where=asked > 0)
-    return Evaluation(
+    result = Evaluation(
         float(accuracies.mean()),
         episode_interval(accuracies),
         class_interval(accuracies, drawn, len(classes), ways * queries),
@@ -172,6 +182,9 @@ def evaluate_pool(
         predictions,
         _targets=targets,
     )
+    if first is None or (first == np.arange(len(first))).all():
+        return result
+    return replace(result, _repeated=RepeatedRows(first, pool.positions(), settings, imbalance))
 
 
 def evaluate(
@@ -221,8 +234,8 @@ def evaluate(
     settings = episode_settings(ways, shots, queries, episodes, seed)
     head, imbalance = as_head("head", head), as_imbalance(imbalance)
     pool = as_pool(embeddings, labels)
-    result = evaluate_pool(pool, *settings, head, imbalance)
-    within, across = describe_repeats(pool, "leak from shots to queries and flatter the accuracy")
-    for sentence in within:
+    first = first_repeats_if_likely(pool)
+    result = evaluate_pool(pool, *settings, head, imbalance, first)
+    for sentence in repeats_within(pool, first, LEAK):
         warn_caller(sentence, EvidenceWarning)
-    return replace(result, _repeats=(*within, *across))
+    return result

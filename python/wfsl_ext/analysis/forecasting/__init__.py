@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext._core.arguments import TensorLike, as_count, as_floats, as_fraction, finite_magnitude
-from wfsl_ext._core.duplicates import repeat_warnings
+from wfsl_ext._core.arguments import (
+    TensorLike,
+    as_count,
+    as_floats,
+    as_fraction,
+    as_mask,
+    finite_magnitude,
+)
+from wfsl_ext._core.duplicates import first_repeats, repeats_within
+from wfsl_ext._core.duplicates.evidence import Mask, row_kinds
 from wfsl_ext._core.labels import group
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool
@@ -42,10 +50,7 @@ _UNKNOWN_CLASSES = (
     "The accuracy of a class without two distinct points cannot be known, so the interval allows "
     "any accuracy for class {}."
 )
-_HARM_OF_REPEATS = (
-    "flatter the forecast if they are copies, since a row that is left out still has its copy "
-    "among the shots. Give each row once"
-)
+_REPEATS = "count once in the forecast, unless they also come under another label"
 _FAR_POINTS = (
     "The forecast's intervals cannot be trusted, least of all for other shot counts: the classes "
     "have heavy tails, so accuracy depends on whether a few far points are among the shots. Look "
@@ -94,6 +99,8 @@ class Forecast:
     shots: int | None
     notes: tuple[str, ...]
     _curve: LearningCurve | None = field(repr=False, compare=False)
+    # With suggested points, the number of fair shots that the present ones are taken to be worth.
+    _worth: int | None = field(default=None, repr=False, compare=False)
 
     def at(self, shots: int | None) -> "Forecast":
         """A new `Forecast` from the same points, for prototypes of `shots` shots per class.
@@ -103,9 +110,10 @@ class Forecast:
         """
         shots = None if shots is None else as_count("shots", shots)
         if self._curve is None:
-            return Forecast(math.nan, (0.0, 1.0), shots, self.notes, None)
-        accuracy, interval = self._curve.accuracy(shots), self._curve.interval(shots)
-        return Forecast(accuracy, interval, shots, self.notes, self._curve)
+            return replace(self, shots=shots)
+        count = shots or self._worth
+        accuracy, interval = self._curve.accuracy(count), self._curve.interval(count)
+        return replace(self, accuracy=accuracy, interval=interval, shots=shots)
 
     @property
     def heavy_tails(self) -> bool:
@@ -146,18 +154,47 @@ def some_classes(pool: Pool, ways: int, seed: int) -> NDArray[np.intp]:
     return np.sort(shuffled[: max(ways, _ENOUGH_CLASSES)])
 
 
-def forecast_pool(pool: Pool, ways: int, shots: int | None, seed: int = 0) -> Forecast:
-    """The forecast for random tasks of `ways` of the pool's classes. It does not warn."""
-    classes = ClassStats(pool, some_classes(pool, ways, seed))
+def forecast_pool(
+    pool: Pool,
+    ways: int,
+    first: NDArray[np.int64] | None = None,
+    suggested: Mask | None = None,
+    seed: int = 0,
+) -> Forecast:
+    """The forecast for random tasks of `ways` of the pool's classes. It does not warn.
+
+    `first` is the first row that each row repeats, if that is known already.
+    """
+    first = first_repeats(pool) if first is None else first
+    _, counted, _, fair = row_kinds(pool.positions(), first, suggested)
+    sample, chosen = pool.subset(counted & fair), some_classes(pool, ways, seed)
+    classes = ClassStats(sample, chosen)
     if not classes.has_spread.any():
-        return Forecast(math.nan, (0.0, 1.0), shots, (_NOTHING_KNOWN,), None)
+        return Forecast(math.nan, (0.0, 1.0), None, (_NOTHING_KNOWN,), None)
     unknown = classes.labels[~classes.has_spread].tolist()
-    measured = {} if unknown else _measure_few_shots(pool, ways, seed)
+    measured = {} if unknown else _measure_few_shots(sample, ways, seed)
     curve = LearningCurve(sample_leads(classes, ways, seed), classes, measured)
+    worth = None if fair.all() else round(1 / np.mean(1 / np.bincount(pool.positions(), counted)))
     notes = [_UNKNOWN_CLASSES.format(name_some(unknown))] if unknown else []
     if curve.heavy_tails:
         notes.append(_FAR_POINTS)
-    return Forecast(curve.accuracy(shots), curve.interval(shots), shots, tuple(notes), curve)
+    return Forecast(math.nan, (0.0, 1.0), None, tuple(notes), curve, worth).at(None)
+
+
+def forecast_shots(
+    pool: Pool, shots: int | None, first: NDArray[np.int64], suggested: Mask | None
+) -> Forecast:
+    """For the task of all the pool's classes, with a warning for each note."""
+    if len(pool.grouping.sizes) < 2:
+        raise InputError(
+            "a forecast needs two classes or more, but support has only class "
+            f"{pool.grouping.classes.tolist()[0]!r}"
+        )
+    result = forecast_pool(pool, len(pool.grouping.sizes), first, suggested).at(shots)
+    notes = (*result.notes, *repeats_within(pool, first, _REPEATS))
+    for note in notes:
+        warn_caller(note, EvidenceWarning)
+    return replace(result, notes=notes)
 
 
 def _as_support(support: TensorLike, labels: Any) -> Pool:
@@ -171,16 +208,12 @@ def _as_support(support: TensorLike, labels: Any) -> Pool:
     magnitude = finite_magnitude("support", points)
     if labels is None:
         labels, points = np.arange(len(points)).repeat(points.shape[1]), points.flatten(0, 1)
-    grouping = group(labels, points)
-    if len(grouping.sizes) < 2:
-        raise InputError(
-            "a forecast needs two classes or more, but support has only class "
-            f"{grouping.classes.tolist()[0]!r}"
-        )
-    return Pool(points, grouping, magnitude)
+    return Pool(points, group(labels, points), magnitude)
 
 
-def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = None) -> Forecast:
+def forecast(
+    support: TensorLike, labels: Any = None, *, shots: int | None = None, suggested: Any = None
+) -> Forecast:
     """Estimates a prototype classifier's accuracy on new points, with no held-out labels.
 
     Each point is left out of its own class's mean in turn. Its lead over a rival class is its
@@ -188,14 +221,17 @@ def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = Non
     all its leads are positive. The forecast smooths these leads, and rescales the part of their
     variance that comes from the prototypes' noise to the number of shots.
 
-    The points must be a fair sample of their classes. Repeated rows, heavy tails and a class
-    without two distinct points each get an `EvidenceWarning`.
+    The points must be a fair sample of their classes, apart from the `suggested` ones. A repeated
+    row counts once. Such rows, heavy tails and a class without two distinct points each get an
+    `EvidenceWarning`.
 
     Args:
         support: `[N, K, D]`, K points for each of N classes, or `[M, D]` with `labels`.
         labels: `M` labels. Classes may differ in size.
         shots: forecast for new prototypes of this many shots per class. By default the forecast is
             for the very classifier that these points give.
+        suggested: True for each point that a classifier's `suggest` chose. Those are hard on
+            purpose, so the forecast is made from the others, for as many shots as there are in all.
 
     Returns:
         A `Forecast`, with the estimate and a 95% interval. It is a best guess, not a guarantee.
@@ -210,10 +246,5 @@ def forecast(support: TensorLike, labels: Any = None, *, shots: int | None = Non
     """
     shots = None if shots is None else as_count("shots", shots)
     pool = _as_support(support, labels)
-    result = forecast_pool(pool, len(pool.grouping.sizes), shots)
-    if result._curve is not None:
-        repeats = repeat_warnings(pool, _HARM_OF_REPEATS)
-        result = replace(result, notes=(*result.notes, *repeats))
-    for note in result.notes:
-        warn_caller(note, EvidenceWarning)
-    return result
+    chosen = as_mask("suggested", suggested, len(pool.embeddings))
+    return forecast_shots(pool, shots, first_repeats(pool), chosen)

@@ -20,6 +20,10 @@ class Inputs(Generic[Items]):
     beside: Beside = field(default_factory=list)  # What comes back with the answers, such as ids.
     dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
     class_names: list[str] | None = None  # What the labels 0, 1, ... of a `ClassLabel` stand for.
+    suggested: NDArray[Any] | None = None  # A mask of the rows that `wfsl suggest` chose.
+
+    def suggested_among(self, rows: NDArray[Any]) -> NDArray[Any] | None:
+        return None if self.suggested is None else self.suggested[rows]
 
     def beside_rows(self, rows: Sequence[int]) -> list[list[Any]]:
         """Each column of `beside`, at these rows."""

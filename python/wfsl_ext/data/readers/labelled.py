@@ -127,14 +127,18 @@ def _check_finite(embeddings: NDArray[Any], labels: NDArray[Any] | None, kept: A
 
 
 def _checked(
-    embeddings: NDArray[Any], labels: NDArray[Any], names: list[str] | None, choices: Choices
-) -> Labelled:
-    kept = labelled_rows(labels, names, choices)
+    found: Inputs[NDArray[Any]], given: Inputs[Any], choices: Choices
+) -> Inputs[NDArray[Any]]:
+    """The rows that were `found` and have one of the labels that are `given`."""
+    embeddings, labels = _paired(found.items, given.labels, choices)
+    kept = labelled_rows(labels, given.class_names, choices)
     kept[kept.copy()] = _rows_in_range(labels[kept], choices)
     _check_finite(embeddings, labels, kept)
     if not kept.all():
         embeddings, labels = embeddings[kept], labels[kept]
-    return np.require(embeddings, requirements="W"), np.require(labels, requirements="W")
+    embeddings, labels = (np.require(array, requirements="W") for array in (embeddings, labels))
+    suggested = found.suggested_among(kept)
+    return Inputs(embeddings, labels, [], found.dimensions, given.class_names, suggested)
 
 
 def _unlabelled(embeddings: NDArray[Any], choices: Choices) -> NDArray[Any]:
@@ -157,6 +161,4 @@ def read_embeddings(source: Any, choices: Choices) -> Inputs[NDArray[Any]]:
             raise InputError(f"the embeddings are empty, of shape {list(found.items.shape)}")
         if not choices.labelled:
             return dataclasses.replace(found, items=_unlabelled(found.items, choices))
-        labels, names = (given or found).labels, (given or found).class_names
-        embeddings, labels = _checked(*_paired(found.items, labels, choices), names, choices)
-        return Inputs(embeddings, labels, [], found.dimensions, names)
+        return _checked(found, given or found, choices)

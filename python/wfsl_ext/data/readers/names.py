@@ -12,6 +12,8 @@ EMBEDDING_KEYS = (
     ("fts", "fea", "feas"),
 )
 LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets"), ("gnd",)
+# The column in which `wfsl suggest` marks its rows. A spreadsheet would translate "true".
+SUGGESTED, MARKED = "suggested", "yes"
 SPLITS = {"train", "val", "valid", "validation", "dev", "test", "base", "novel", "support", "query"}
 
 _SPLIT = f"({'|'.join(SPLITS)}|training|testing|eval)(_?set)?"

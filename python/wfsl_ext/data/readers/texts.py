@@ -42,4 +42,5 @@ def read_texts(path: str, choices: Choices) -> Inputs[list[str]]:
         if labels.shape != (len(found.items),):
             raise InputError(f"{len(found.items):,} texts need as many labels, got {labels.size:,}")
         rows = labelled_rows(labels, names, choices).nonzero()[0]
-        return Inputs([found.items[row] for row in rows], labels[rows], class_names=names)
+        texts, suggested = [found.items[row] for row in rows], found.suggested_among(rows)
+        return Inputs(texts, labels[rows], class_names=names, suggested=suggested)

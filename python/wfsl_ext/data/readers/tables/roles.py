@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import check_class_count
-from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, is_vector, plain
+from wfsl_ext.data.readers.names import (
+    MARKED,
+    SUGGESTED,
+    is_identifier,
+    is_label,
+    is_text,
+    is_vector,
+    plain,
+)
 from wfsl_ext.data.readers.tables import named_columns
 from wfsl_ext.data.readers.tables.cells import DATA, Kind
 from wfsl_ext.data.readers.tables.named_columns import find_column, find_columns
@@ -33,7 +41,8 @@ class _Roles:
         names, is_own = table.names, needs_label or not self.choices.label_file
         given = self.choices.label_column if is_own else None
         self.kept = sorted(set(range(len(names))).difference(ignored))
-        free = sorted(set(self.kept).difference(taken))
+        marks, self.suggested = _suggested_rows(table, set(self.kept).difference(taken))
+        free = sorted(set(self.kept).difference(taken, [marks]))
         is_plane = "x" in (plain(names[c]) for c in table.of_kind(Kind.NUMBER, range(len(names))))
         called = [
             c for c in free if is_label(names[c]) and not (is_plane and plain(names[c]) == "y")
@@ -105,7 +114,20 @@ class _Roles:
         table = self.table
         shown = [] if self.choices.labelled else list(filter(table.is_shown, shown))
         names = None if labels is None or self.label is None else table.class_names.get(self.label)
-        return Inputs(items, labels, [(table.names[c], table.cells(c)) for c in shown], None, names)
+        beside = [(table.names[c], table.cells(c)) for c in shown]
+        return Inputs(items, labels, beside, None, names, self.suggested)
+
+
+def _suggested_rows(table: Table, free: set[int]) -> tuple[int | None, NDArray[np.bool_] | None]:
+    """The column that marks them, and their mask. One with other cells is the user's own."""
+    if plain(str(table.choices.label_column)) == SUGGESTED:
+        return None, None
+    for column in (c for c in sorted(free) if table.names[c].strip().lower() == SUGGESTED):
+        cells = np.array([str(cell or "").strip().lower() for cell in table.cells(column)])
+        marked = np.isin(cells, [MARKED, "true"])
+        if (marked | np.isin(cells, ["", "no", "false"])).all():
+            return column, marked
+    return None, None
 
 
 def _use(option: str) -> str:

@@ -1,26 +1,19 @@
-"""Whether a point could be one more member of any class: one conformal test for them all."""
+"""The overall test of rejection in classifiers whose `reject_score` is "own".
+
+Those were stored by release 0.2, and their thresholds rest on it.
+"""
 
 import math
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.rows import row_blocks
-from wfsl_ext.analysis.classifier.shots import SLACK, Shots, fewest_with, most_of
+from wfsl_ext.analysis.classifier.shots import SLACK, Shots, most_of
 from wfsl_ext.ops.distances import distances
 
 
-def total_needed(counts: NDArray[np.int64], share: float) -> int:
-    """The fewest points in all with which classes like these can reject anything.
-
-    The only point of a class always outranks a query, and in a class of two its partner ties.
-    """
-    return fewest_with(int((counts == 1).sum()) + 1 + bool((counts == 2).any()), share)
-
-
-class OverallTest:
+class OwnDistanceRejection:
     """The query takes the place of one shot of a class, and is refused there if it is then among
     the farthest `share` of all points from their own means.
 
@@ -30,7 +23,7 @@ class OverallTest:
     """
 
     def __init__(self, shots: Shots, share: float) -> None:
-        self._shots = shots
+        self.shots = shots
         self.values_per_query = 2 * len(shots.sizes) + shots.width
         self._witnesses = most_of(shots.total, share)
         self._own = shots.own * (1 + SLACK) + shots.least_square
@@ -43,18 +36,18 @@ class OverallTest:
 
     def _members(self, c: int) -> Tensor:
         """The points of a class that stay."""
-        start = int(self._shots.starts[c])
-        return start + self._stays[start : start + int(self._shots.sizes[c])].nonzero()[:, 0]
+        start = int(self.shots.starts[c])
+        return start + self._stays[start : start + int(self.shots.sizes[c])].nonzero()[:, 0]
 
     def _farthest_others(self, c: int) -> Tensor:
         """Ascending, as many of the highest scores in other classes as can matter."""
-        last = slice(-self._witnesses - int(self._shots.sizes[c]), None)
+        last = slice(-self._witnesses - int(self.shots.sizes[c]), None)
         return self._sorted_own[last][self._sorted_classes[last] != c]
 
     def _squared_radii(self, c: int) -> tuple[float, float]:
         if self._witnesses == 0:
             return math.inf, math.inf
-        size, others = int(self._shots.sizes[c]), self._farthest_others(c)
+        size, others = int(self.shots.sizes[c]), self._farthest_others(c)
 
         def last_witness(*reaches: Tensor) -> float:
             joined = torch.cat(reaches)
@@ -71,7 +64,7 @@ class OverallTest:
 
     def rejects(self, queries: Tensor) -> Tensor:
         """`[Q]`, True where every class refuses."""
-        to_rest = distances(queries, self._shots.remainders)
+        to_rest = distances(queries, self.shots.remainders)
         refused = (to_rest > self._inner).all(1)
         in_doubt = (to_rest <= self._outer) & refused[:, None]
         for c in in_doubt.any(0).nonzero()[:, 0].tolist():
@@ -81,7 +74,7 @@ class OverallTest:
 
     def _outranking(self, c: int, queries: Tensor, to_rest: Tensor) -> Tensor:
         """How many fitted points score at least as high as each query does in class `c`."""
-        size, others = int(self._shots.sizes[c]), self._farthest_others(c)
+        size, others = int(self.shots.sizes[c]), self._farthest_others(c)
         counts = len(others) - torch.searchsorted(others, to_rest * (1 - size**-2))
         if not len(queries):
             return counts
@@ -90,8 +83,8 @@ class OverallTest:
         reach = self._to_rest[members]
         counts += (reach >= to_rest.max()).sum()
         members = members[(reach < to_rest.max()) & (reach >= to_rest.min() * (1 - 2 / size) ** 2)]
-        for block in row_blocks(len(members), len(queries) + self._shots.width):
-            to_members = distances(queries, self._shots.points(members[block]))
+        for block in row_blocks(len(members), len(queries) + self.shots.width):
+            to_members = distances(queries, self.shots.points(members[block]))
             moved = self._to_rest[members[block]] + to_members / (size - 1)
             counts += (moved >= to_rest[:, None] * (1 - SLACK)).sum(1)
         return counts
