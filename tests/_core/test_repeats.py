@@ -145,6 +145,12 @@ def test_outliers_and_constant_columns_hide_nothing_and_invent_nothing(dtype):
     assert repeats(rows[[*range(300), 7, 8]], np.r_[labels, 2, 3]) == 2
 
 
+@pytest.mark.parametrize("distance", [100, 1e8])
+def test_one_far_class_does_not_make_the_others_copies(distance):
+    points, labels = noise(200, 64, classes=4)
+    assert repeats(points + distance * (labels == 3)[:, None], labels) == 0
+
+
 @pytest.mark.parametrize("outlier", [1e9, 1e140, 1e308])
 def test_one_far_row_does_not_make_the_others_copies(outlier):
     points, labels = noise(50)

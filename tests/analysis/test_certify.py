@@ -190,7 +190,7 @@ def test_the_unit_and_the_origin_do_not_matter(scale, offset):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int64])
 def test_any_type_is_judged_exactly(dtype):
-    points, targets = torch.randint(-9, 9, (200, 5)), torch.arange(200) % 3
+    points, targets = torch.randint(-9, 9, (200, 12)), torch.arange(200) % 3
     protos = points[:3].to(dtype).requires_grad_(dtype.is_floating_point)
     expected = is_right(points.numpy(), points[:3].numpy(), targets.numpy())[3:].mean()
     assert certify(points[3:].to(dtype), protos, targets[3:]).observed == expected

@@ -58,9 +58,6 @@ def first_copies(pool: Pool) -> NDArray[np.int64]:
 
 def first_repeats(pool: Pool, digests: Digests | None = None) -> NDArray[np.int64]:
     """As `first_copies`, where near copies count as equal too, and so do the same texts."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     first = first_copies(pool)
     every = np.arange(len(first))
     links = [(every, first), near_copies(pool, layout_of(pool), np.flatnonzero(first == every))]
@@ -68,6 +65,9 @@ def first_repeats(pool: Pool, digests: Digests | None = None) -> NDArray[np.int6
     rows, others = np.concatenate(links, axis=1)
     if (rows == others).all():
         return first
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     graph = coo_array((np.ones(len(rows), dtype=bool), (rows, others)), shape=(len(first),) * 2)
     return _first_equal(connected_components(graph, directed=False)[1])
 

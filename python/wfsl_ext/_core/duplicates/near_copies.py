@@ -55,14 +55,14 @@ def _reach_past_chance(
     In k dimensions the pairs within r grow as r^k. The band just beyond the reach gives a low
     estimate of k, and so how many of the closer pairs chance would explain.
     """
-    from scipy.special import gammainc
-
     inner, outer = np.histogram(lengths, REACH * _BAND ** np.array([0, 0.5, 1]))[0]
     growth = (outer + 1) / (inner + 2 * math.sqrt(inner) + 1)
     dimension = min(max(2 * math.log(growth, _BAND), 0.75), width)
     within_reach = weight * (inner + outer) / (_BAND**dimension - 1)
     if within_reach <= _SPARSE * rows:
         return REACH
+    from scipy.special import gammainc
+
     gaps, found = np.sort(gaps), np.arange(1, len(gaps) + 1)
     expected = within_reach * (gaps / REACH) ** dimension
     is_excess = (found >= _EXCESS * expected) & (gammainc(found, expected) <= _LUCK)

@@ -18,9 +18,9 @@ Lengths = NDArray[np.float64]
 REACH = 0.08
 
 _SAMPLED_PAIRS = 48
-# A class this tight, in spreads of the whole pool, is one row repeated. The classes of real
+# A class this tight, in gaps between classes, is one row repeated. The classes of real
 # embeddings are far looser than the second, but in a narrow table they may not be.
-_COLLAPSED, _COLLAPSED_IF_WIDE, _WIDE = 5e-5, 0.05, 32
+_COLLAPSED, _COLLAPSED_IF_WIDE, _WIDE = 5e-5, 0.06, 32
 # Stands for the spread when every sampled distance is 0. Any other distance is larger.
 _LEAST_SPREAD = 2.0**-540
 
@@ -31,11 +31,18 @@ class Layout(NamedTuple):
     unit: float
     origin: Lengths  # [D] Among the rows.
     spread: float  # The upper quartile of the distances between distinct rows.
+    class_gap: float  # The lower quartile of those between classes, in spreads.
     column_steps: Lengths  # [D] The RMS difference of two rows in each column.
 
 
 def read_rows(pool: Pool, rows: Rows, unit: float) -> Lengths:
     return in_units(pool.embeddings[torch.from_numpy(rows)], unit).numpy()
+
+
+def _quartile(lengths: Lengths, which: int) -> float:
+    """Of those above 0, or else 0."""
+    measured = np.sort(lengths[lengths > 0])
+    return float(measured[which * len(measured) // 4]) if len(measured) else 0
 
 
 def layout_of(pool: Pool) -> Layout:
@@ -46,10 +53,11 @@ def layout_of(pool: Pool) -> Layout:
     places = starts.cpu().numpy()[classes] + random.integers(np.array(sizes)[classes])
     sample = read_rows(pool, order.cpu().numpy()[places], unit)
     squares = np.diff(sample, axis=0) ** 2
-    lengths = np.sort(np.sqrt(squares.sum(1)[squares.any(1)]))
-    spread = float(lengths[3 * len(lengths) // 4]) if len(lengths) else _LEAST_SPREAD
+    lengths = np.sqrt(squares.sum(1))
+    spread = _quartile(lengths, 3) or _LEAST_SPREAD
+    class_gap = min(_quartile(lengths[np.diff(classes) != 0], 1) / spread, 1) or 1
     origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2]
-    return Layout(unit, origin, spread, np.sqrt(squares.mean(0)))
+    return Layout(unit, origin, spread, class_gap, np.sqrt(squares.mean(0)))
 
 
 def row_distances(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> Lengths:
@@ -80,6 +88,9 @@ def class_spreads(pool: Pool, layout: Layout, distinct: Rows) -> Lengths:
     quartiles, extents = np.zeros((2, classes))
     quartiles[present] = ordered[starts + 3 * counts // 4]
     extents[present] = ordered[starts + counts - 1]
-    has_spread = quartiles > (_COLLAPSED_IF_WIDE if len(layout.origin) >= _WIDE else _COLLAPSED)
-    usual = min(float(np.median(quartiles[has_spread])), 1) if has_spread.any() else 1
+    collapsed = _COLLAPSED_IF_WIDE if len(layout.origin) >= _WIDE else _COLLAPSED
+    has_spread = quartiles > collapsed * layout.class_gap
+    usual = (
+        min(float(np.median(quartiles[has_spread])), 1) if has_spread.any() else layout.class_gap
+    )
     return np.where(has_spread, quartiles.clip(np.minimum(extents, usual), 1), usual)
