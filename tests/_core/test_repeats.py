@@ -1,5 +1,6 @@
 """Near copies are told from honest neighbours, and repeats warn wherever they flatter a number."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -229,6 +230,7 @@ def test_copied_rows_buy_no_floor_for_new_classes(copy, options):
     task = {"ways": 2, "shots": 3, "queries": 1, "episodes": 2000}
     result = evaluate(*twice(points, labels, copy), **task, **options)
     assert result.new_class_floor() < 0.5 < 0.7 < result.accuracy
+    assert pickle.loads(pickle.dumps(result)).new_class_floor() == result.new_class_floor()
 
 
 def test_copied_classes_buy_no_floor_either():

@@ -98,14 +98,14 @@ def certify(
     from wfsl_ext.analysis.certificate import as_confidence
     from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
     from wfsl_ext.cli.saved_model import SavedModel
-    from wfsl_ext.cli.sources import digests_of
+    from wfsl_ext.cli.sources import digest_texts
 
     as_confidence(confidence)
     saved = SavedModel(model, encoder)
     classifier, source = saved.classifier, saved.read(file, reading)
     source.require_random_sample()
     labels, strangers = _held_out_labels(source, classifier)
-    rows = EmbeddedTexts(saved.embed(source, out), digests_of(source))
+    rows = EmbeddedTexts(saved.embed(source, out), digest_texts(source))
     with warnings.catch_warnings(), data_named(X=file):
         warnings.simplefilter("ignore", EvidenceWarning)  # The results say it.
         certificate = classifier.certify(rows, labels, confidence=confidence)

@@ -75,7 +75,7 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.cli.sources import check_width, digests_of, read_source
+    from wfsl_ext.cli.sources import check_width, digest_texts, read_source
 
     is_encoded = encoder is not None
     first = read_source(files[0], reading, is_encoded).noted()
@@ -99,7 +99,7 @@ def fit(
     suggested = np.concatenate([source.suggested for source in sources])
     classifier = PrototypeClassifier(
         reject=reject, unknown_label=_unknown_label(unknown_label, labels)
-    ).fit(EmbeddedTexts(rows, digests_of(*sources)), labels, suggested=suggested)
+    ).fit(EmbeddedTexts(rows, digest_texts(*sources)), labels, suggested=suggested)
     classifier.encoder_ = found.record() if found else None
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)

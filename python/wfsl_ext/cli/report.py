@@ -40,7 +40,7 @@ def _read(
     page: Path | None,
     reading: LabelledReading,
 ) -> _Data:
-    from wfsl_ext.cli.sources import digests_of, read_source
+    from wfsl_ext.cli.sources import digest_texts, read_source
     from wfsl_ext.data.readers.labels import of_one_kind
     from wfsl_ext.data.readers.precision import narrowed
 
@@ -55,12 +55,12 @@ def _read(
     # As text is narrowed, so that a table's report does not depend on its format.
     embeddings, labels = narrowed(pool.embeddings(found)), pool.named_labels()
     if held is None:
-        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, digests_of(pool))
+        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, digest_texts(pool))
     held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
     labels, held_labels = of_one_kind(labels, held_labels)
     held_rows = narrowed(held.embeddings(found)), held_labels
     guesses = pool.guesses + held.guesses
-    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digests_of(pool, held))
+    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digest_texts(pool, held))
 
 
 @with_reading_options

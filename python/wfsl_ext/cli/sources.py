@@ -123,8 +123,8 @@ class Source:
         return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
 
 
-def digests_of(*sources: Source) -> Digests | None:
-    """Those of their texts, in order, from which edited copies are found."""
+def digest_texts(*sources: Source) -> Digests | None:
+    """The digests of their texts, in order, from which edited copies are found."""
     from wfsl_ext._core.duplicates.texts import text_digests
 
     if any(source.holds != "texts" for source in sources):

@@ -31,7 +31,8 @@ _SPARSE = 0.01
 # In dense data, close pairs must be so many times as common as chance would make them, and that
 # must be this unlikely to be luck.
 _EXCESS, _LUCK = 3, 1e-4
-_FEW_COLUMNS = 4
+# So many columns dwarf the rest if they leave them under this share of the variance.
+_FEW_COLUMNS, _DWARFED = 4, 0.08
 _LEAST_COLUMN_REACH = 3e-5  # In spreads: noise in a constant column is no difference.
 
 
@@ -72,7 +73,7 @@ def _reach_past_chance(
 def _are_alike(pool: Pool, layout: Layout, rows: Rows, others: Rows) -> NDArray[np.bool_]:
     """Where a few columns dwarf the rest, all rows look close. Then most columns must be close."""
     shares, alike = (layout.column_steps / layout.spread) ** 2, np.ones(len(rows), dtype=bool)
-    if np.sort(shares)[:-_FEW_COLUMNS].sum() >= REACH * shares.sum():
+    if np.sort(shares)[:-_FEW_COLUMNS].sum() >= _DWARFED * shares.sum():
         return alike
     reach = np.maximum(layout.column_steps / 10, _LEAST_COLUMN_REACH * layout.spread)
     for block in row_blocks(len(rows), 8 * len(shares)):

@@ -137,24 +137,22 @@ class Fitted:
                 rejected[block] &= test.rejects(test.shots.in_frame(queries[block])).numpy()
         return rejected
 
-    def _counted(self) -> str:
-        return (
-            "points"
-            if self._readings[-1].total == len(self._points)
-            else "distinct, unsuggested points"
-        )
+    def _points_in_words(self) -> str:
+        has_all = self._readings[-1].total == len(self._points)
+        return "points" if has_all else "distinct, unsuggested points"
 
     def warn_of_weak_sets(self, classes: NDArray[Any], error: float | None) -> None:
         least_p, fewest = max((t.least_p for t in self._class_tests), default=0), self._readings[-1]
+        points = self._points_in_words()
         if singles := classes[self._is_single].tolist():
             warn_caller(
-                f"A class needs two {self._counted()} before it can be ruled out, so these are in "
+                f"A class needs two {points} before it can be ruled out, so these are in "
                 f"every prediction set. Label more points of class {name_some(singles)}.",
                 EvidenceWarning,
             )
         if error is not None and error < least_p:
             warn_caller(
-                f"With these {fewest.total:,} {self._counted()}, an error under {least_p:.3g} "
+                f"With these {fewest.total:,} {points}, an error under {least_p:.3g} "
                 f"cannot rule out every class, so at {error:g} some classes are in every set. "
                 "Label more points, or allow more errors.",
                 EvidenceWarning,
@@ -172,17 +170,17 @@ class Fitted:
             )
         if self.can_reject:
             return
-        fewest = self._readings[-1]
+        fewest, points = self._readings[-1], self._points_in_words()
         if self._reject_scope == "class":
             small = name_some(classes[fewest.sizes.numpy() < points_needed(share)].tolist())
             shortfall = (
-                f"{points_needed(share)} {self._counted()} in every class, and these have fewer: "
+                f"{points_needed(share)} {points} in every class, and these have fewer: "
                 f"{small}. Label more points, raise reject, or leave reject_scope at 'overall'."
             )
         else:
             needed = fewest_with(round(rejection_test(fewest, share).least_p * fewest.total), share)
             shortfall = (
-                f"{needed:,} {self._counted()} in all, and there are {fewest.total:,}. Label more "
+                f"{needed:,} {points} in all, and there are {fewest.total:,}. Label more "
                 f"points, or raise {argument('reject')}."
             )
         warn_caller(

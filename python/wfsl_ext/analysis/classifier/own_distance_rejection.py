@@ -26,8 +26,8 @@ class OwnDistanceRejection:
         self.shots = shots
         self.values_per_query = 2 * len(shots.sizes) + shots.width
         self._witnesses = most_of(shots.total, share)
-        self._own = shots.own * (1 + SLACK) + shots.least_square
-        self._to_rest = shots.squares_to_own(shots.remainders) * (1 + SLACK) + shots.least_square
+        self._own = shots.raised(shots.own)
+        self._to_rest = shots.raised(shots.squares_to_own(shots.remainders))
         self._stays = torch.ones(shots.total, dtype=torch.bool).index_fill_(0, shots.swapped, False)
         self._sorted_own, order = self._own.sort()
         self._sorted_classes = shots.classes[order]

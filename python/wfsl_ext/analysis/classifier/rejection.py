@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wfsl_ext._core.rows import row_blocks
 from wfsl_ext.analysis.classifier.prediction_sets import MOST_SWAPPED, SplitTest
-from wfsl_ext.analysis.classifier.shots import SLACK, Shots, most_of, nearest_without_each
+from wfsl_ext.analysis.classifier.shots import Shots, most_of, nearest_without_each
 from wfsl_ext.ops.distances import distances
 
 
@@ -29,11 +29,11 @@ class SwapRejection:
         self._points, self._sizes = shots.points(slice(None)), shots.sizes.double()
         own, rows = shots.classes, torch.arange(shots.total)
 
-        to_others = _raised(distances(self._points, shots.means), shots)
+        to_others = shots.raised(distances(self._points, shots.means))
         to_others[rows, own] = math.inf
         self._to_rival, self._rival = to_others.min(1)
         to_others[rows, self._rival] = math.inf
-        to_own = _raised(shots.own, shots)
+        to_own = shots.raised(shots.own)
         self._scores = torch.minimum(to_own, self._to_rival)
         self._without_rival = torch.minimum(to_own, to_others.amin(1))
         self._sorted_scores = self._scores.sort().values
@@ -63,7 +63,7 @@ class SwapRejection:
 
         def to_moved_mean(c: Tensor) -> Tensor:
             size, to_staying = self._sizes[c], self._to_rest.gather(1, c[:, None])[:, 0]
-            near = _raised((1 - 1 / size) * to_staying + to_points / size, shots)
+            near = shots.raised((1 - 1 / size) * to_staying + to_points / size)
             return near - (size - 1) / size**2 * to_rest[:, c]
 
         size = self._sizes[shots.classes]
@@ -92,11 +92,6 @@ class SplitRejection(SplitTest):
 
     def rejects(self, queries: Tensor) -> Tensor:
         return (self.p_values(queries)[:, self.shots.sizes > 1] <= self._share).all(1)
-
-
-def _raised(squares: Tensor, shots: Shots) -> Tensor:
-    """Equal scores must count for the query, however they round."""
-    return squares * (1 + SLACK) + shots.least_square
 
 
 def _lesser(to_own: Tensor, to_rival: Tensor, shots: Shots) -> Tensor:

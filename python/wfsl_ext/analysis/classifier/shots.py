@@ -119,6 +119,10 @@ class Shots:
         """`[N, D]`, the mean of each class without its swapped point."""
         return self.means_without(self.swapped)
 
+    def raised(self, squares: Tensor) -> Tensor:
+        """A little higher, so that equal scores count for the query however they round."""
+        return squares * (1 + SLACK) + self.least_square
+
     def squares_to_own(self, centers: Tensor) -> Tensor:
         """`[M]`, each point's squared distance to its class's row of `centers`."""
         return torch.cat([(points - centers[c]).square_().sum(1) for points, c in self.blocks()])

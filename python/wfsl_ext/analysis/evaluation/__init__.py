@@ -66,7 +66,8 @@ class Evaluation:
     _predictions: NDArray[np.int32] | Tensor = field(repr=False)
     # Each query's true way, in the shape of `_predictions`. None where the queries are balanced.
     _targets: NDArray[np.int32] | None = field(default=None, repr=False)
-    _repeated: RepeatedRows | None = field(default=None, repr=False)
+    # The fields of `RepeatedRows`, if any repeat. Plain, so that no pickle names that class.
+    _repeated: tuple[Any, ...] | None = field(default=None, repr=False)
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
@@ -123,8 +124,9 @@ class Evaluation:
         episodes, ways = self._drawn.shape
         accuracy, classes = self.accuracy, len(self.classes)
         if self._repeated:
-            accuracy = self._repeated.credited_accuracy(self._fetch_predictions())
-            classes = self._repeated.distinct_classes()
+            rows = RepeatedRows(*self._repeated)
+            accuracy = rows.credited_accuracy(self._fetch_predictions())
+            classes = rows.distinct_classes()
         if classes < ways:
             return 0.0
         on_this_pool = binomial_hinge(accuracy, episodes, _EPISODES_SHARE * risk)
@@ -184,7 +186,7 @@ def evaluate_pool(
     )
     if first is None or (first == np.arange(len(first))).all():
         return result
-    return replace(result, _repeated=RepeatedRows(first, pool.positions(), settings, imbalance))
+    return replace(result, _repeated=(first, pool.positions(), tuple(settings), imbalance))
 
 
 def evaluate(

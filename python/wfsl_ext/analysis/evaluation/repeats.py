@@ -15,13 +15,13 @@ class RepeatedRows(NamedTuple):
 
     first: NDArray[np.int64]  # [M] The first row that each repeats.
     positions: NDArray[np.int64]  # [M] Each row's class.
-    settings: Settings
+    settings: tuple[int, ...]
     imbalance: float | None
 
     def credited_accuracy(self, predictions: NDArray[np.int32]) -> float:
         """The accuracy when a query that repeats a shot of its episode counts as wrong."""
         grouping, right, done = group(self.positions, torch.empty(0, device="cpu")), 0, 0
-        for _, rows in draw_episodes(grouping, self.settings, self.imbalance):
+        for _, rows in draw_episodes(grouping, Settings(*self.settings), self.imbalance):
             count = len(rows.query)
             episodes = len(self.first) * np.arange(count)[:, None]
             shots = episodes + self.first[rows.support].reshape(count, -1)

@@ -123,10 +123,9 @@ def _suggested_rows(table: Table, free: set[int]) -> tuple[int | None, NDArray[n
     if plain(str(table.choices.label_column)) == SUGGESTED:
         return None, None
     for column in (c for c in sorted(free) if table.names[c].strip().lower() == SUGGESTED):
-        cells = np.array([str(cell or "").strip().lower() for cell in table.cells(column)])
-        marked = np.isin(cells, [MARKED, "true"])
-        if (marked | np.isin(cells, ["", "no", "false"])).all():
-            return column, marked
+        cells = [str(cell or "").strip().lower() for cell in table.cells(column)]
+        if set(cells) <= {MARKED, "true", "", "no", "false"}:
+            return column, np.isin(cells, [MARKED, "true"])
     return None, None
 
 
