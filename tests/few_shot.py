@@ -4,6 +4,11 @@ import functools
 
 import numpy as np
 
+from wfsl_ext.analysis.nearest_mean import nearest_is_right
+from wfsl_ext.guarantees.certificate import certify_flags
+from wfsl_ext.guarantees.copies.held_out import Repeats
+from wfsl_ext.guarantees.shift import Shift
+
 REAL = ["digits", "omniglot-conv4", "banking77-minilm", "cifarfs-dinov2"]
 AWKWARD = ["heavy tails", "pure noise", "repeated rows", "unequal spreads"]
 
@@ -67,3 +72,12 @@ class Tasks:
 def at_most(shares, promised):
     """Whether a mean over independent draws is within three standard errors of the promise."""
     return np.mean(shares) <= promised + 3 * np.std(shares) / np.sqrt(len(shares))
+
+
+def floor_of(points, protos, targets, doubtful=None, shift=0.0, ground_cost="manhattan"):
+    """The certificate's floor with no search for copies, so that a test chooses the doubtful."""
+    none = np.zeros(len(targets), dtype=bool)
+    repeats = Repeats(none, none if doubtful is None else doubtful, [])
+    right = nearest_is_right(points, protos, targets.numpy())
+    moved = Shift(shift, ground_cost).measured(points, protos, targets)
+    return certify_flags(right, targets.numpy(), range(len(protos)), repeats, 0.95, moved).lower

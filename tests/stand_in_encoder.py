@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from wfsl_ext.encoders import finding
-from wfsl_ext.encoders.encoder import Embedded
+from wfsl_ext.encoders.found_model import Embedded
 
 WIDTH, LONGEST = 64, 30
 

@@ -18,10 +18,10 @@ PUBLIC = {"wfsl_ext": wfsl_ext, "wfsl_ext.progress.Progress": progress.Progress}
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_examples_run(name, tmp_path, monkeypatch):
+def test_the_examples_run(name, tmp_path, monkeypatch, word_counts):
     monkeypatch.chdir(tmp_path)
     value = PUBLIC[name]
-    found = doctest.DocTestFinder(recurse=value is not wfsl_ext).find(value, name, globs={})
+    found = doctest.DocTestFinder(recurse=value is not wfsl_ext).find(value, name, False, {})
     assert found
     assert not any("docs/" in test.docstring for test in found)
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)

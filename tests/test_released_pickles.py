@@ -40,7 +40,11 @@ def test_a_fitted_classifier():
 def test_a_fitted_classifier_gets_the_later_options():
     classifier = released("classifier")
     options = {"reject": classifier.reject, "unknown_label": classifier.unknown_label}
-    assert classifier.get_params() == options | {"reject_scope": "class", "calibrate": False}
+    assert classifier.get_params() == options | {
+        "encoder": None,
+        "reject_scope": "class",
+        "calibrate": False,
+    }
     assert (classifier.threshold_, classifier.encoder_) == (None, None)
     assert classifier.predict_set(QUERIES, 0.3).shape == (len(QUERIES), 3)
     assert (classifier.confidence(QUERIES) > 1 / 3).all()

@@ -37,7 +37,7 @@ def test_a_classifier_answers_as_it_did_also_when_it_is_stored_again(name, how, 
     expected = dict(ANSWERS["classifiers"][name])
     options, labels = expected.pop("params"), expected.pop("predict")
     for model in (opened, pickled, PrototypeClassifier.load(tmp_path / "again")):
-        assert model.get_params() == options
+        assert model.get_params() == options | {"encoder": None}
         assert model.predict(ANSWERS["queries"]).tolist() == labels.tolist()
         for method, values in expected.items():
             np.testing.assert_allclose(getattr(model, method)(ANSWERS["queries"]), values, 1e-9)
@@ -52,7 +52,7 @@ def test_a_promise_that_copies_may_have_broken_is_named(tmp_path):
 
 def test_an_unfitted_classifier_keeps_its_options():
     options = {"reject": 0.1, "unknown_label": None, "reject_scope": "class", "calibrate": False}
-    assert released("unfitted").get_params() == options
+    assert released("unfitted").get_params() == options | {"encoder": None}
 
 
 def test_certificates_and_a_threshold():

@@ -14,7 +14,7 @@ import sys
 from typing import Any
 
 from wfsl_ext import errors as errors
-from wfsl_ext._core import former_names as _former_names  # noqa: F401
+from wfsl_ext._core import migrations as _migrations  # noqa: F401
 
 __version__ = "0.3.0"
 
@@ -31,6 +31,7 @@ def __getattr__(name: str) -> Any:
     if _MODULE_OF[name] == ".":
         return importlib.import_module(f".{name}", __name__)
     globals()[name] = getattr(importlib.import_module(_MODULE_OF[name], __name__), name)
+    globals()[name].__module__ = __name__  # What a pickle calls it.
     return globals()[name]
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from stand_in_encoder import model_folder
 from wfsl_ext import PrototypeClassifier
 from wfsl_ext.encoders import finding
-from wfsl_ext.encoders.encoder import Embedded
+from wfsl_ext.encoders.found_model import Embedded
 
 DESK = Path(__file__).parents[2] / "examples" / "help_desk"
 EDITS = ["{} Thanks", "Re: {}", "Fwd: {}", "{} Sent from my phone", "Hi, {}"]

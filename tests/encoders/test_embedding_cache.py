@@ -15,21 +15,24 @@ import numpy as np
 import pytest
 
 from stand_in_encoder import count_words, model_folder
-from wfsl_ext.encoders import cache, embed_all, open_encoder
-from wfsl_ext.progress import Progress
+from wfsl_ext import Encoder
+from wfsl_ext.encoders import cache
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits and modes")
 
-TEXTS = [f"text number {i} " + "again " * (i % 7) for i in range(500)]
+TEXTS = [f"text number {i}" + " again" * (i % 7) for i in range(500)]
 EXPECTED = np.stack([count_words(text).vector for text in TEXTS])
 
 
 @pytest.fixture
 def embed(word_counts, tmp_path):
     def run(texts=TEXTS, weights="1", **changes):
-        encoder = open_encoder(str(model_folder(tmp_path / "model", weights)), "texts", Progress())
+        encoder = Encoder(model_folder(tmp_path / "model", weights), cache=True)
         word_counts.clear()
-        return embed_all(dataclasses.replace(encoder, **changes), texts, "texts.csv", Progress())
+        changed = dataclasses.replace(
+            encoder, _found=dataclasses.replace(encoder.model(), **changes)
+        )
+        return changed.embed(texts, source="texts.csv")
 
     return run
 

@@ -9,17 +9,15 @@ import pytest
 
 from manual import text_of
 from stand_in_encoder import model_folder
-from wfsl_ext import InputError
-from wfsl_ext.encoders import open_encoder, reopen_encoder
+from wfsl_ext import Encoder, InputError
 from wfsl_ext.encoders.libraries import REQUIREMENTS
 from wfsl_ext.encoders.model_files import ModelFiles
-from wfsl_ext.progress import Progress
 
 DENSE = [{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]
 
 
 def opened(folder, takes="texts"):
-    return open_encoder(str(folder), takes, Progress())
+    return Encoder(folder).model(takes)
 
 
 @pytest.fixture
@@ -40,7 +38,6 @@ def folder(tmp_path):
         ({"modules.json": [{"path": "../other"}]}, "module outside itself"),
         ({"model.safetensors.index.json": {"weight_map": {"w": "../a.bin"}}}, "lacks weights"),
         ({"adapter_config.json": {}}, "is an adapter"),
-        ({"preprocessor_config.json": {}}, "embeds pictures, so it needs a folder"),
     ],
 )
 def test_a_model_is_refused_before_any_library_sees_it(files, message, folder):
@@ -68,18 +65,18 @@ def test_other_files_are_neither_shown_to_a_library_nor_part_of_the_identity(fol
 
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "vocab.txt"])
 def test_a_copy_is_the_same_model_and_a_change_is_not(file, folder, tmp_path):
-    record, copy = opened(folder).record(), shutil.copytree(folder, tmp_path / "copy")
+    record, copy = Encoder(folder).record(), shutil.copytree(folder, tmp_path / "copy")
     (folder / file).write_text("[2]")
     with pytest.raises(InputError, match="has changed since"):
-        reopen_encoder(record, "texts", Progress())
-    assert reopen_encoder(record, "texts", Progress(), str(copy)).name == str(copy)
+        Encoder(folder).matching(record).model()
+    assert Encoder(copy).matching(record).model().name == str(copy)
 
 
 @pytest.mark.usefixtures("word_counts")
 def test_a_hub_model_is_reopened_at_its_commit():
-    record = opened("tiny").record()
+    record = Encoder("tiny").record()
     assert (record["name"], record["revision"]) == ("sentence-transformers/tiny", "first")
-    assert reopen_encoder(record | {"revision": "old"}, "texts", Progress()).revision == "old"
+    assert Encoder(record["name"]).matching(record | {"revision": "old"}).model().revision == "old"
 
 
 @pytest.mark.parametrize("takes", REQUIREMENTS)

@@ -7,17 +7,14 @@ import torch
 from PIL import Image
 
 import image_files
-from wfsl_ext import InputError, protonet
-from wfsl_ext.encoders import embed_all, open_encoder
-from wfsl_ext.progress import Progress
+from wfsl_ext import Encoder, InputError, protonet
 
 TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 TINY_EYES = TINY | {"image_size": 16, "patch_size": 8}
 
 
 def embedded(name, items):
-    takes = "texts" if isinstance(items[0], str) else "pictures"
-    return embed_all(open_encoder(str(name), takes, Progress()), items, "items", Progress())
+    return Encoder(name).embed(items)
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wfsl_ext._core.duplicates import first_repeats
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext.analysis import forecasting
+from wfsl_ext.guarantees.copies import first_repeats
 from wfsl_ext.report import certified
 from wfsl_ext.report.plan import make_plan
 from wfsl_ext.report.quotas import most_in_proportion, proportional_counts

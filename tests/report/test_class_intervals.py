@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from wfsl_ext._core.duplicates import first_copies
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.evaluation import evaluate_pool
+from wfsl_ext.guarantees.copies import first_copies
 from wfsl_ext.report.class_intervals import accuracy_intervals, effective_rows
 
 FILES = 100

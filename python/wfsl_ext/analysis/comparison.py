@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from wfsl_ext._core.arguments import TensorLike
-from wfsl_ext._core.duplicates import LEAK, first_repeats_if_likely, repeats_within
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import data_name
 from wfsl_ext.analysis.evaluation import evaluate_pool
@@ -16,6 +15,7 @@ from wfsl_ext.analysis.evaluation.intervals import (
 )
 from wfsl_ext.analysis.evaluation.sampling import as_imbalance, episode_settings
 from wfsl_ext.errors import EvidenceWarning, warn_caller
+from wfsl_ext.guarantees.copies import LEAK, first_repeats_if_likely, repeats_within
 
 
 @dataclass(frozen=True)

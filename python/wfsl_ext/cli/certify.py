@@ -1,7 +1,6 @@
 """`wfsl certify`."""
 
 import dataclasses
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,24 +8,22 @@ import typer
 
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.spelling import data_named
-from wfsl_ext.cli.messages import counted, exact_percent, rounded_down, say, say_json, tell
+from wfsl_ext.cli.messages import counted, exact_percent, note, rounded_down, say, say_json
 from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, file_option, option
 from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
-from wfsl_ext.errors import EvidenceWarning, InputError
+from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from wfsl_ext.analysis.certificate import Certificate
-    from wfsl_ext.analysis.classifier import PrototypeClassifier
+    from wfsl_ext.classifiers.base import Classifier
     from wfsl_ext.cli.sources import Source
+    from wfsl_ext.guarantees.certificate import Certificate
 
 
-def _held_out_labels(
-    source: "Source", classifier: "PrototypeClassifier"
-) -> "tuple[NDArray[Any], int]":
-    """The labels in the classifier's own type, and how many of them are no class."""
+def _held_out_labels(source: "Source", classifier: "Classifier") -> "NDArray[Any]":
+    """The labels in the classifier's own type."""
     import numpy as np
 
     from wfsl_ext.data.readers.labels import spelled_as
@@ -43,14 +40,14 @@ def _held_out_labels(
         )
     if strangers:
         fate = "wrong" if classifier.reject is None else "right only if they are rejected"
-        tell(
-            f"note: {source.path}: labels that fit never saw count as {fate}: {name_some(names)}, "
+        note(
+            f"{source.path}: labels that fit never saw count as {fate}: {name_some(names)}, "
             f"in {counted(len(strangers), 'row')}"
         )
     if not isinstance(classes[0], str):  # Among numbers, a word needs a number that is no class.
         numbers = {name: int(max(classes)) + step for step, name in enumerate(names, 1)}
         labels = [numbers.get(label, label) for label in labels]
-    return np.array(labels), len(strangers)
+    return np.array(labels)
 
 
 def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list[str]:
@@ -95,19 +92,16 @@ def certify(
         raise InputError("--out saves a model with a threshold, so it needs --error, such as 0.05")
     check_output(out, overwrite, [model, file, reading.label_file], as_json)
 
-    from wfsl_ext.analysis.certificate import as_confidence
-    from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
-    from wfsl_ext.cli.saved_model import SavedModel
-    from wfsl_ext.cli.sources import digest_texts
+    from wfsl_ext.cli.saved_model import ModelAndFile
+    from wfsl_ext.guarantees.certificate import as_confidence
 
     as_confidence(confidence)
-    saved = SavedModel(model, encoder)
-    classifier, source = saved.classifier, saved.read(file, reading)
+    opened = ModelAndFile(model, file, reading, encoder)
+    classifier, source = opened.classifier, opened.source
     source.require_random_sample()
-    labels, strangers = _held_out_labels(source, classifier)
-    rows = EmbeddedTexts(saved.embed(source, out), digest_texts(source))
-    with warnings.catch_warnings(), data_named(X=file):
-        warnings.simplefilter("ignore", EvidenceWarning)  # The results say it.
+    labels = _held_out_labels(source, classifier)
+    rows = opened.rows(out)
+    with data_named(X=file):
         certificate = classifier.certify(rows, labels, confidence=confidence)
         if error is not None:
             classifier.fit_threshold(rows, labels, error=error, confidence=confidence)
@@ -122,7 +116,7 @@ def certify(
             observed=certificate.observed,
             samples=certificate.samples,
             confidence=confidence,
-            unknown_rows=strangers,
+            unknown_rows=certificate.unknown_rows,
             missing_classes=certificate.missing_classes,
             notes=certificate.notes,
             threshold=threshold and dataclasses.asdict(threshold) | {"share": threshold.share},
@@ -136,8 +130,8 @@ def certify(
             useless = "" if threshold and threshold.answered else ", which answers nothing"
             say(f"{out}: the classifier with that threshold{useless}")
         elif threshold is not None and threshold.answered:
-            tell("note: the threshold is not saved; --out saves a model that has it")
+            note("the threshold is not saved; --out saves a model that has it")
         elif threshold is None and classifier.threshold_ is not None:
-            tell(f"note: this is for every {source.noun}, whether or not the threshold answers it")
-    for note in certificate.notes:
-        tell(f"note: {note}")
+            note(f"this is for every {source.noun}, whether or not the threshold answers it")
+    for remark in certificate.notes:
+        note(remark)

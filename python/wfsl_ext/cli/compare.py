@@ -119,7 +119,7 @@ def compare(
     _check_same_rows(first, second)
     ways, shots, queries = _task(first.labels, ways, shots, queries)
     encoders = [first.encoder(name) for name in encoder] if encoder else [None, None]
-    a, b = first.embeddings(encoders[0]), second.embeddings(encoders[1])
+    a, b = first.rows(encoders[0]).vectors, second.rows(encoders[1]).vectors
     task: dict[str, Any] = {
         "ways": ways,
         "shots": shots,

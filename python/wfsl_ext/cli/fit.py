@@ -75,7 +75,7 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.cli.sources import check_width, digest_texts, read_source
+    from wfsl_ext.cli.sources import check_width, read_source
 
     is_encoded = encoder is not None
     first = read_source(files[0], reading, is_encoded).noted()
@@ -87,26 +87,24 @@ def fit(
     labels, found = _joined_labels(sources), first.encoder(encoder)
     for source in sources:
         source.protect(found, out)
-    parts = [source.embeddings(found) for source in sources]
-    width = parts[0].shape[1]
+    parts = [source.rows(found) for source in sources]
+    width = parts[0].vectors.shape[1]
     for file, part in zip(files, parts, strict=True):
         check_width(file, part, width, files[0])
 
-    from wfsl_ext.analysis.classifier import PrototypeClassifier
-    from wfsl_ext.analysis.classifier.inputs import EmbeddedTexts
+    from wfsl_ext.classifiers.prototype import PrototypeClassifier
+    from wfsl_ext.classifiers.rows import Rows
 
-    rows = np.concatenate(parts) if len(parts) > 1 else parts[0]
     suggested = np.concatenate([source.suggested for source in sources])
     classifier = PrototypeClassifier(
-        reject=reject, unknown_label=_unknown_label(unknown_label, labels)
-    ).fit(EmbeddedTexts(rows, digest_texts(*sources)), labels, suggested=suggested)
-    classifier.encoder_ = found.record() if found else None
+        encoder=found, reject=reject, unknown_label=_unknown_label(unknown_label, labels)
+    ).fit(Rows.joined(parts), labels, suggested=suggested)
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)
     with writing(out, overwrite) as draft:
         classifier.save(draft)
 
-    counts, repeats = classifier.counts_.tolist(), int((~classifier._fitted.kinds.distinct).sum())
+    counts, repeats = classifier.counts_.tolist(), int(classifier.duplicates_.sum())
     if as_json:
         say_json(
             model=str(out),
@@ -124,13 +122,14 @@ def fit(
     each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
     say(
         f"{out}: {counted(len(counts), 'class')} from {counted(len(labels), first.noun)} "
-        f"({each} in each), " + (f"embedded by {found.name}" if found else f"of width {width:,}")
+        f"({each} in each), "
+        + (f"embedded by {found.model().name}" if found else f"of width {width:,}")
     )
     for count, kind in (int(suggested.sum()), "suggested"), (repeats, "duplicate"):
         if count:
             some = counted(count, f"{kind} {first.noun}")
             say(f"It learns from {some} too, but gives them no credit in confidences and promises.")
-    if reject is not None and not classifier._fitted.can_reject:
+    if reject is not None and not classifier.can_reject_:
         say(f"It rejects nothing, since these are too few {first.noun}s for --reject {reject:g}.")
     elif reject is not None:
         say(

@@ -14,6 +14,7 @@ from wfsl_ext.errors import EvidenceWarning
 
 # All but the tab and the line feed, with those that reverse the direction of the text.
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NOTED: set[str] = set()
 
 
 def harmless(text: str) -> str:
@@ -33,6 +34,13 @@ def tell(message: str) -> None:
     print(f"wfsl: {harmless(message)}", file=sys.stderr)
 
 
+def note(message: object, kind: str = "note") -> None:
+    """Once in a command, though a result may hold what a warning has said."""
+    if str(message) not in _NOTED:
+        _NOTED.add(str(message))
+        tell(f"{kind}: {message}")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
 
@@ -48,16 +56,10 @@ def exact_percent(fraction: float) -> str:
 
 @contextlib.contextmanager
 def plain_warnings() -> Iterator[None]:
-    """Each warning is shown once, as one of our own lines."""
-    shown = set()
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            tell(f"warning: {message}")
-
+    """Each warning is shown as one of our own lines."""
+    _NOTED.clear()
     with warnings.catch_warnings():
-        warnings.showwarning = show
+        warnings.showwarning = lambda message, *_, **__: note(message, "warning")
         warnings.simplefilter("always", EvidenceWarning)
         # The reader has already put the columns in the fitted order.
         warnings.filterwarnings("ignore", "X does not have valid feature names")

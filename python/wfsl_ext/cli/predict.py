@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from wfsl_ext.cli.messages import counted, say, say_json
@@ -20,9 +20,8 @@ from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, 
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from wfsl_ext.analysis.classifier import PrototypeClassifier
+    from wfsl_ext.classifiers.base import Classifier
+    from wfsl_ext.classifiers.rows import Rows
     from wfsl_ext.cli.sources import Source
     from wfsl_ext.progress import Task
 
@@ -31,34 +30,32 @@ _VALUES_AT_ONCE, _MOST_ROWS_AT_ONCE = 2**22, 2**14
 _DECIMALS = 6
 
 
-def _answers(
-    classifier: "PrototypeClassifier",
-    embeddings: "NDArray[Any]",
-    source: "Source",
-    error: float,
-    tally: Counter[str],
-    task: "Task",
+def _blocks(classifier: "Classifier", rows: "Rows", error: float) -> Iterator[dict[str, list[Any]]]:
+    """Our own columns of the output. Only one block of rows is in memory at a time."""
+    classes = classifier.classes_.tolist()
+    step = max(1, min(_MOST_ROWS_AT_ONCE, _VALUES_AT_ONCE // sum(classifier.prototypes_.shape)))
+    for start in range(0, len(rows), step):
+        decided = classifier.decide(rows[start : start + step], set_error=error)
+        columns = {
+            "label": decided.label.tolist(),
+            "confidence": decided.confidence.round(_DECIMALS).tolist(),
+        }
+        if decided.set is not None:
+            columns["set"] = [list(itertools.compress(classes, s)) for s in decided.set.tolist()]
+        if decided.answered is not None:
+            columns["answered"] = decided.answered.tolist()
+        yield columns
+
+
+def _lines(
+    blocks: Iterable[dict[str, list[Any]]], source: "Source", tally: Counter[str], task: "Task"
 ) -> Iterator[tuple[Any, ...]]:
-    """The output's rows. Only one block of them is in memory at a time."""
-    classes, blank = classifier.classes_.tolist(), source.blank_rows()
-    per_row = len(classes) + embeddings.shape[1]
-    step = max(1, min(_MOST_ROWS_AT_ONCE, _VALUES_AT_ONCE // per_row))
-    for start in range(0, len(embeddings), step):
-        block = embeddings[start : start + step]
-        sets = classifier.predict_set(block, error).tolist()
-        columns: list[list[Any]] = [
-            *source.inputs.beside_rows(range(start, start + len(block))),
-            classifier.predict(block).tolist(),
-            classifier.confidence(block).round(_DECIMALS).tolist(),
-            [list(itertools.compress(classes, is_member)) for is_member in sets],
-        ]
-        if classifier.threshold_ is not None:
-            # No held-out text was empty, so the promise does not cover one.
-            answers = enumerate(classifier.answers(block).tolist(), start)
-            columns.append([answer and row not in blank for row, answer in answers])
-            tally["answered"] += sum(columns[-1])
-        yield from zip(*columns, strict=True)
-        task.advance(len(block))
+    for columns in blocks:
+        start, count = tally["rows"], len(columns["label"])
+        beside = source.inputs.beside_rows(range(start, start + count))
+        yield from zip(*beside, *columns.values(), strict=True)
+        tally.update(rows=count, answered=sum(columns.get("answered", ())))
+        task.advance(count)
 
 
 @with_reading_options
@@ -78,27 +75,23 @@ def predict(
     check_output(out, overwrite, [model, file], as_json, is_text=True)
     out = None if out == STDOUT else out
 
-    from wfsl_ext.cli.saved_model import SavedModel
+    from wfsl_ext.cli.saved_model import ModelAndFile
     from wfsl_ext.progress import Progress
 
-    saved = SavedModel(model, encoder)
-    source = saved.read(file, reading)
-    embeddings = saved.embed(source, out)
-    has_threshold, tally = saved.classifier.threshold_ is not None, Counter[str]()
-    header = distinct_names([name for name, _ in source.inputs.beside], _OWN_COLUMNS)
-    header += _OWN_COLUMNS if has_threshold else _OWN_COLUMNS[:-1]
+    opened = ModelAndFile(model, file, reading, encoder)
+    source, blocks = opened.source, _blocks(opened.classifier, opened.rows(out), error)
+    first, tally = next(blocks), Counter[str]()  # Any failure comes before the header is out.
+    header = [*distinct_names([name for name, _ in source.inputs.beside], _OWN_COLUMNS), *first]
     # A bar would take over standard output, so it is drawn only while a file is written.
     with Progress(shown=True, bars=out is not None).task("wfsl: predicting", len(source)) as task:
-        answers = _answers(saved.classifier, embeddings, source, error, tally, task)
-        # A classifier that cannot answer must fail before the header is out.
-        rows = itertools.chain([next(answers)], answers)
+        rows = _lines(itertools.chain([first], blocks), source, tally, task)
         if as_json and out is None:
             print_json_rows("predictions", header, rows, samples=len(source), error=error)
         else:
             write_csv(out, overwrite, header, rows)
     if out is None:
         return
-    answered = tally["answered"] if has_threshold else None
+    answered = tally["answered"] if "answered" in first else None
     if as_json:
         say_json(out=str(out), samples=len(source), error=error, answered=answered)
     else:

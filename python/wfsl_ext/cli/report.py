@@ -40,9 +40,10 @@ def _read(
     page: Path | None,
     reading: LabelledReading,
 ) -> _Data:
-    from wfsl_ext.cli.sources import digest_texts, read_source
+    from wfsl_ext.cli.sources import read_source
     from wfsl_ext.data.readers.labels import of_one_kind
     from wfsl_ext.data.readers.precision import narrowed
+    from wfsl_ext.guarantees.copies.texts import joined_digests
 
     pool, held = read_source(file, reading, encoder is not None), None
     if held_out is not None:
@@ -53,14 +54,16 @@ def _read(
     found = pool.encoder(encoder)
     pool.protect(found, page, "--html")
     # As text is narrowed, so that a table's report does not depend on its format.
-    embeddings, labels = narrowed(pool.embeddings(found)), pool.named_labels()
+    rows = pool.rows(found)
+    embeddings, labels = narrowed(rows.vectors), pool.named_labels()
     if held is None:
-        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, digest_texts(pool))
+        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, rows.digests)
     held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
     labels, held_labels = of_one_kind(labels, held_labels)
-    held_rows = narrowed(held.embeddings(found)), held_labels
-    guesses = pool.guesses + held.guesses
-    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digest_texts(pool, held))
+    others = held.rows(found)
+    digests = joined_digests((rows.digests, len(rows)), (others.digests, len(others)))
+    held_rows, guesses = (narrowed(others.vectors), held_labels), pool.guesses + held.guesses
+    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digests)
 
 
 @with_reading_options

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext.cli.messages import tell
+from wfsl_ext.cli.messages import note
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
 from wfsl_ext.cli.suggested_table import own_dimensions, read_listed_pictures, read_unguarded_texts
@@ -25,9 +25,10 @@ from wfsl_ext.data.readers.texts import column_names
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
-if TYPE_CHECKING:  # The encoders bring torch, which a refused file should not wait for.
-    from wfsl_ext._core.duplicates.texts import Digests
-    from wfsl_ext.encoders.encoder import Encoder, Takes
+if TYPE_CHECKING:  # These bring torch, which a refused file should not wait for.
+    from wfsl_ext.classifiers.rows import Rows
+    from wfsl_ext.encoders.encoder import Encoder
+    from wfsl_ext.encoders.found_model import Takes
 
 _TABLE_SUFFIXES = {
     ".csv",
@@ -48,8 +49,7 @@ class Source:
     inputs: Inputs[Any]
     holds: Takes | None  # None for embeddings.
     guesses: list[str]
-    device: str | None
-    white_level: float | None = None
+    reading: Reading
 
     def __len__(self) -> int:
         return len(self.inputs.items)
@@ -84,52 +84,42 @@ class Source:
                 "so they are no random sample. Give them to fit, and hold out random ones."
             )
 
-    def blank_rows(self) -> set[int]:
-        """Those with an empty text, which labelled rows may not have."""
-        texts = self.inputs.items if self.holds == "texts" else ()
-        return {row for row, text in enumerate(texts) if not text}
-
     def noted(self) -> Source:
         """Tells the user what the reader had to guess."""
         for guess in self.guesses:
-            tell(f"note: {guess}")
+            note(guess)
         return self
 
-    def encoder(self, name: str | None) -> Encoder | None:
+    def encoder(self, name: str | None, record: dict[str, str] | None = None) -> Encoder | None:
+        """`record` is that of the classifier whose encoder it must be."""
         if name is None or self.holds is None:
             return None
-        from wfsl_ext.encoders import open_encoder
+        from wfsl_ext.encoders.encoder import Encoder
 
-        encoder = open_encoder(name, self.holds, Progress(shown=True))
-        return encoder.with_white_level(self.white_level)
+        device, level, shown = self.reading.device, self.reading.white_level, Progress(shown=True)
+        encoder = Encoder(name, device=device, white_level=level, cache=True, progress=shown)
+        encoder = encoder.matching(record or {})
+        self._require_kind(encoder)
+        return encoder
+
+    def _require_kind(self, encoder: Encoder) -> None:
+        if (takes := encoder.model(self.holds).takes) != self.holds:
+            wanted = "a table of texts" if takes == "texts" else "a folder of pictures"
+            raise InputError(f"{self.path}: {encoder.name} embeds {takes}, so it needs {wanted}")
 
     def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
         """The pictures, the shards and the encoder's files are inputs too."""
         refuse_replacing(out, flag, self.inputs.items if self.holds == "pictures" else ())
         refuse_replacing(out, flag, self.path.iterdir() if holds_tables(self.path) else ())
-        refuse_replacing(out, flag, encoder.files if encoder else ())
+        refuse_replacing(out, flag, encoder.model().files if encoder else ())
 
-    def embeddings(self, encoder: Encoder | None) -> NDArray[Any]:
+    def rows(self, encoder: Encoder | None) -> Rows:
+        from wfsl_ext.classifiers.rows import Rows
+
         if encoder is None:
-            return self.inputs.items
-        if encoder.takes != self.holds:
-            raise InputError(
-                f"{self.path}: holds {self.holds}, but the encoder takes {encoder.takes}"
-            )
-        from wfsl_ext.encoders import embed_all
-
-        progress = Progress(shown=True)
-        encoder = encoder.with_white_level(self.white_level)
-        return embed_all(encoder, self.inputs.items, str(self.path), progress, self.device)
-
-
-def digest_texts(*sources: Source) -> Digests | None:
-    """The digests of their texts, in order, from which edited copies are found."""
-    from wfsl_ext._core.duplicates.texts import text_digests
-
-    if any(source.holds != "texts" for source in sources):
-        return None
-    return text_digests([text for source in sources for text in source.inputs.items])
+            return Rows(self.inputs.items)
+        self._require_kind(encoder)
+        return Rows.embedded(self.inputs.items, encoder, str(self.path))
 
 
 def holds_tables(path: Path) -> bool:
@@ -164,14 +154,9 @@ def read_source(
         inputs, holds = read_unguarded_texts(path, choices), "texts"
     else:
         inputs, holds = _read_embeddings(path, choices), None
-    if reading.white_level is None:
-        return Source(path, inputs, holds, choices.guesses, reading.device)
-    if holds != "pictures":
+    if reading.white_level is not None and holds != "pictures":
         raise InputError(f"--white-level does not apply: {path} is not a folder of pictures")
-    from wfsl_ext.data.images.levels import as_white_level
-
-    white_level = as_white_level(reading.white_level)
-    return Source(path, inputs, holds, choices.guesses, reading.device, white_level)
+    return Source(path, inputs, holds, choices.guesses, reading)
 
 
 def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
@@ -187,9 +172,9 @@ def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
         raise
 
 
-def check_width(path: Path, embeddings: NDArray[Any], expected: int, owner: object) -> None:
-    if embeddings.shape[1] != expected:
+def check_width(path: Path, rows: Rows, expected: int, owner: object) -> None:
+    if (width := rows.vectors.shape[1]) != expected:
         raise InputError(
-            f"{path}: the embeddings have width {embeddings.shape[1]:,}, but those of {owner} have "
-            f"width {expected:,}"
+            f"{path}: the embeddings have width {width:,}, but those of {owner} have width "
+            f"{expected:,}"
         )

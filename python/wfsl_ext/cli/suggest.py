@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from wfsl_ext._core.csv_lines import is_guarded
-from wfsl_ext.cli.messages import counted, say, say_json, tell
+from wfsl_ext.cli.messages import counted, note, say, say_json
 from wfsl_ext.cli.options import STDOUT, AsJson, CsvOut, Model, Overwrite, UnlabelledFile
 from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, write_csv
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
@@ -32,23 +32,20 @@ def suggest(
     check_output(out, overwrite, [model, file], as_json, is_text=True)
     out = None if out == STDOUT else out
 
-    from wfsl_ext.cli.saved_model import SavedModel
+    from wfsl_ext.cli.saved_model import ModelAndFile
     from wfsl_ext.cli.suggested_table import PATH, QUOTE_ADDED, ROW, numbered_dimensions
     from wfsl_ext.data.readers.names import MARKED, SUGGESTED, is_label, plain
 
-    saved = SavedModel(model, encoder)
-    source = saved.read(file, reading)
-    blank = source.blank_rows()
-    if count > len(source) - len(blank):
-        tell(f"note: {file} has only {counted(len(source) - len(blank), source.noun)}")
-    embeddings = saved.embed(source, out)
-    ranked = saved.classifier.suggest(embeddings, min(count + len(blank), len(source))).tolist()
-    chosen = [row for row in ranked if row not in blank][:count]
+    opened = ModelAndFile(model, file, reading, encoder)
+    source, embedded = opened.source, opened.rows(out)
+    if count > (usable := int((~embedded.blank).sum())):
+        note(f"{file} has only {counted(usable, source.noun)}")
+    chosen = opened.classifier.suggest(embedded, min(count, usable)).tolist()
 
     # The table is one that fit can read: it has one column of labels, and what is to be embedded.
     label, dimensions = reading.label_column or "label", list[str]()
     if source.holds is None and not (as_json and out is None):
-        dimensions = saved.dimensions or numbered_dimensions(embeddings.shape[1])
+        dimensions = opened.dimensions or numbered_dimensions(embedded.vectors.shape[1])
     names = [name for name, _ in source.inputs.beside]
     names = [f"input_{n}" if is_label(n) or plain(n) == plain(label) else n for n in names]
     own: dict[str, list[Any]] = {SUGGESTED: [MARKED] * len(chosen)}
@@ -57,7 +54,7 @@ def suggest(
     names = distinct_names(names, [ROW, QUOTE_ADDED, *own, label, *dimensions])
     header = [ROW, *names, *own, label, *dimensions]
     rows: list[list[Any]] = [
-        [row, *cells, None, *(embeddings[row] if dimensions else ())]
+        [row, *cells, None, *(embedded.vectors[row] if dimensions else ())]
         for row, *cells in zip(
             chosen, *source.inputs.beside_rows(chosen), *own.values(), strict=True
         )

@@ -16,7 +16,7 @@ import numpy as np
 from wfsl_ext._core.stopping import stops_delayed
 from wfsl_ext._core.storage import make_private
 from wfsl_ext.data.images.cache import default_folder
-from wfsl_ext.encoders.encoder import Embedded
+from wfsl_ext.encoders.found_model import Embedded
 from wfsl_ext.errors import warn_caller
 
 # Raise it when the same model and input would give another embedding, or the table changes.
@@ -46,10 +46,10 @@ def _require_within_size_limit(path: Path) -> None:
 class Cache:
     """A fault in it costs only time: what it cannot vouch for is embedded again."""
 
-    def __init__(self, fingerprint: str) -> None:
+    def __init__(self, fingerprint: str, is_used: bool = True) -> None:
         self._path = default_folder() / "embeddings" / f"{fingerprint}-v{_VERSION}.sqlite"
         self._database: sqlite3.Connection | None = None
-        self._can_read = self._can_write = True
+        self._can_read = self._can_write = is_used
 
     def close(self) -> None:
         if self._database is not None:

@@ -1,40 +1,162 @@
-"""An encoder that has been found and identified, but not yet loaded."""
+"""Embeds texts or pictures a batch at a time."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import contextlib
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Takes = Literal["texts", "pictures"]
+from wfsl_ext._core.spelling import keyword
+from wfsl_ext._core.storage import PathLike
+from wfsl_ext.data.embeddings import GuessWarning
+from wfsl_ext.data.images.levels import as_white_level, range_warning
+from wfsl_ext.data.images.pictures import deep_extremes
+from wfsl_ext.encoders.cache import Cache
+from wfsl_ext.encoders.contents import as_items, content_of, likely_kind
+from wfsl_ext.encoders.finding import find_model
+from wfsl_ext.encoders.found_model import Embedded, FoundModel, Takes
+from wfsl_ext.errors import InputError, warn_caller
+from wfsl_ext.progress import Progress
+
+# sentence-transformers sorts a batch by length and splits it again, which saves padding.
+_BATCH = {"texts": 192, "pictures": 16}
+# A tokenizer cannot serve two threads, and loading a model changes settings of the process.
+_LIBRARIES = threading.RLock()
 
 
-class Embedded(NamedTuple):
-    vector: NDArray[np.float32]
-    cut_at: int = 0  # The number of tokens that were read, if the text has more.
-
-
-# A loaded model. It takes a batch of strings, or of `Encoded` pictures.
-Model = Callable[[Sequence[Any]], list[Embedded]]
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Encoder:
-    name: str  # On the hub, or else an absolute path.
-    takes: Takes
-    fingerprint: str  # Of the weights and settings, so a copy of the model has the same one.
-    files: Sequence[Path]
-    load: Callable[[str | None], Model]  # Given a device. Only this imports the model's library.
-    revision: str | None = None  # The hub's commit.
-    white_level: float | None = None  # For pictures with more than 8 bits a channel.
+    """A model that embeds texts or pictures. It is found and loaded once, when it is first needed.
 
-    def with_white_level(self, level: float | None) -> "Encoder":
-        return self if level is None else replace(self, white_level=level)
+    A classifier's `encoder=` takes one of these, or just the name. Threads may share it.
+
+    Args:
+        name: a sentence-transformers model or a Hugging Face image model, on the hub or in a
+            folder, or the folder of a training run.
+        device: where the model runs. By default that is a GPU, if there is one.
+        white_level: the value of white, in pictures with more than 8 bits a channel.
+        cache: keeps each embedding on disk, as the `wfsl` command does.
+        progress: shows downloads and long work.
+
+    Example:
+        >>> import wfsl_ext
+        >>> encoder = wfsl_ext.Encoder("all-MiniLM-L6-v2", device="cpu")
+        >>> len(encoder.embed(["My card was declined.", "Where is my parcel?"]))
+        2
+    """
+
+    __module__ = "wfsl_ext"
+
+    name: PathLike
+    _: KW_ONLY
+    device: str | None = None
+    white_level: float | None = None
+    cache: bool = False
+    progress: Progress | None = field(default=None, repr=False)
+    _expected: dict[str, str] = field(default_factory=dict, repr=False)
+    _found: FoundModel | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, (str, os.PathLike)):
+            raise TypeError(f"an encoder is a model's name or folder, got {self.name!r:.60}")
+        self.name, self.white_level = os.fspath(self.name), as_white_level(self.white_level)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy finds its model again, and checks that it is the same."""
+        known = self.matching(self.record(), same_place=True) if self._found else self
+        return vars(known) | {"progress": None, "_found": None}
+
+    def __deepcopy__(self, _memo: Any) -> "Encoder":
+        """scikit-learn copies a classifier's arguments for each fold, which can share a model."""
+        return self
+
+    def matching(self, record: dict[str, str], same_place: bool = False) -> "Encoder":
+        """This encoder, which will refuse to be any other model than that of the `record`."""
+        level = self.white_level or float(record.get("white_level", 0)) or None
+        name = record["name"] if same_place else self.name
+        return replace(self, name=name, white_level=level, _expected=record)
+
+    def model(self, likely: Takes | None = None) -> FoundModel:
+        """The model's identity, which does not need it to be loaded."""
+        expected, name = self._expected, str(self.name)
+        is_recorded = name == expected.get("name")
+        with _LIBRARIES:
+            if self._found is None:
+                if is_recorded and os.path.isabs(name) and not os.path.exists(name):
+                    raise InputError(
+                        f"the classifier's encoder was at {name}, which is gone; say where it is "
+                        f"now with {keyword('encoder')}"
+                    )
+                revision = expected.get("revision") if is_recorded else None
+                likely = expected.get("takes", likely)  # type: ignore[assignment]
+                self._found = find_model(name, likely, self.progress or Progress(), revision)
+        found = self._found
+        if found.fingerprint != expected.get("fingerprint", found.fingerprint):
+            is_there = found.name == expected["name"]
+            fault = "has changed since" if is_there else f"is not {expected['name']} as"
+            raise InputError(
+                f"{found.name}: {fault} the classifier was fitted with it, so its embeddings would "
+                "not match the prototypes; use the same model, or fit again"
+            )
+        return found
 
     def record(self) -> dict[str, str]:
         """What a classifier keeps, to find this model again and to know that it is the same."""
-        facts = {"name": self.name, "takes": self.takes, "fingerprint": self.fingerprint}
-        facts |= {"white_level": repr(self.white_level)} if self.white_level else {}
-        return facts | ({"revision": self.revision} if self.revision else {})
+        found = self.model()
+        level = self.white_level or found.white_level
+        facts = {"name": found.name, "takes": found.takes, "fingerprint": found.fingerprint}
+        facts |= {"white_level": repr(level)} if level else {}
+        return facts | ({"revision": found.revision} if found.revision else {})
+
+    def embed(self, inputs: Sequence[Any], *, source: str = "inputs") -> NDArray[np.float32]:
+        """`[len(inputs), D]`, for texts, paths of pictures or Pillow images.
+
+        Equal inputs get equal rows. Messages call the inputs `source`.
+        """
+        if isinstance(inputs, str) or not len(inputs := list(inputs)):
+            raise InputError(f"{source} must be a list of texts or pictures, with at least one")
+        found = self.model(likely_kind(inputs[0]))
+        items, level = as_items(inputs, found.takes, source), self.white_level or found.white_level
+        embeddings, cuts = np.empty((0, 0), np.float32), np.zeros(len(items), np.int32)
+        known: dict[bytes, Embedded] = {}
+        step, progress = _BATCH[found.takes], self.progress or Progress()
+        with (
+            contextlib.closing(Cache(found.fingerprint, is_used=self.cache)) as cache,
+            progress.task(f"wfsl: embedding {found.takes}", len(items)) as task,
+        ):
+            for start in range(0, len(items), step):
+                batch = [content_of(item, level) for item in items[start : start + step]]
+                known |= cache.read([digest for digest, _ in batch if digest not in known])
+                if new := {digest: content for digest, content in batch if digest not in known}:
+                    with _LIBRARIES:  # A full cache never loads the model.
+                        vectors = found.loaded(self.device)(list(new.values()))
+                    if not all(np.isfinite(vector).all() for vector, _ in vectors):
+                        raise InputError(f"{found.name}: gives a NaN or an infinity for {source}")
+                    cache.write(fresh := dict(zip(new, vectors, strict=True)))
+                    known |= fresh
+                for row, (digest, _) in enumerate(batch, start):
+                    if row == 0:
+                        width = len(known[digest].vector)
+                        embeddings = np.empty((len(items), width), np.float32)
+                    embeddings[row], cuts[row] = known[digest]
+                    known[digest] = Embedded(embeddings[row], cuts[row])  # A view frees its batch.
+                task.advance(len(batch))
+        extremes = deep_extremes(item for item in items if isinstance(item, Path))
+        if sentence := range_warning(source, extremes, level):
+            warn_caller(sentence, GuessWarning)
+        _warn_of_cuts(cuts, source)
+        return embeddings
+
+
+def _warn_of_cuts(cuts: NDArray[np.int32], source: str) -> None:
+    if len(rows := np.flatnonzero(cuts)):
+        warn_caller(
+            f"{source}: the encoder reads only the first {cuts.max():,} tokens of a text, which "
+            f"cuts {len(rows):,} of {len(cuts):,} texts, first at row {rows[0]} (counting from 0)",
+            UserWarning,
+        )

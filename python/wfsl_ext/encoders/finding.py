@@ -4,7 +4,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from wfsl_ext.encoders.encoder import Encoder, Takes
+from wfsl_ext.encoders.found_model import FoundModel, Takes
 from wfsl_ext.encoders.libraries import library_call, require_library, without_hub_bars
 from wfsl_ext.encoders.model_files import PATTERNS, ModelFiles
 from wfsl_ext.encoders.picture_models import load_picture_model
@@ -35,50 +35,26 @@ def _fetch(name: str, revision: str | None, progress: Progress) -> Path:
     return Path(folder)
 
 
-def _pretrained(name: str, folder: Path, revision: str | None = None) -> Encoder:
+def _pretrained(name: str, folder: Path, revision: str | None = None) -> FoundModel:
     files = ModelFiles(folder, name)
     sees = files.has("preprocessor_config.json") or files.has("processor_config.json")
     takes: Takes = "pictures" if sees and not files.has("modules.json") else "texts"
     load = partial(_LOADERS[takes], name, files)
-    return Encoder(name, takes, files.fingerprint(), files.paths, load, revision)
+    return FoundModel(name, takes, files.fingerprint(), files.paths, load, revision)
 
 
-def open_encoder(
-    name: str, takes: Takes, progress: Progress, revision: str | None = None
-) -> Encoder:
+def find_model(
+    name: str, likely: Takes | None, progress: Progress, revision: str | None = None
+) -> FoundModel:
     """The model in a folder, or else the one of that name on the Hugging Face hub."""
     if Path(name).is_dir():
         folder = Path(name).resolve()
-        encoder = open_run(folder) if is_run(folder) else _pretrained(str(folder), folder)
-    elif Path(name).exists() or not _HUB_NAME.fullmatch(name):
+        return open_run(folder) if is_run(folder) else _pretrained(str(folder), folder)
+    if Path(name).exists() or not _HUB_NAME.fullmatch(name):
         raise InputError(f"{name}: is not a model's folder")
-    else:
-        require_library(takes)
-        if takes == "texts" and "/" not in name:  # That library's default owner.
-            name = f"sentence-transformers/{name}"
-        folder = _fetch(name, revision, progress)
-        encoder = _pretrained(name, folder, folder.name)
-    if encoder.takes != takes:
-        wanted = "a table of texts" if encoder.takes == "texts" else "a folder of pictures"
-        raise InputError(f"{name}: embeds {encoder.takes}, so it needs {wanted}")
-    return encoder
-
-
-def reopen_encoder(
-    record: dict[str, str], takes: Takes, progress: Progress, name: str | None = None
-) -> Encoder:
-    """The encoder that `Encoder.record` describes. `name` says where it is now, if it has moved."""
-    if name in (None, record["name"]):
-        encoder = open_encoder(record["name"], takes, progress, record.get("revision"))
-    else:
-        encoder = open_encoder(str(name), takes, progress)
-    if encoder.fingerprint != record.get("fingerprint", encoder.fingerprint):
-        fault = (
-            "has changed since" if encoder.name == record["name"] else f"is not {record['name']} as"
-        )
-        raise InputError(
-            f"{encoder.name}: {fault} the classifier was fitted with it, so its embeddings would "
-            "not match the prototypes; use the same model, or fit again"
-        )
-    level = record.get("white_level")
-    return encoder.with_white_level(None if level is None else float(level))
+    likely = likely or ("pictures" if "/" in name else "texts")  # Texts need both libraries.
+    require_library(likely)
+    if likely == "texts" and "/" not in name:  # That library's default owner.
+        name = f"sentence-transformers/{name}"
+    folder = _fetch(name, revision, progress)
+    return _pretrained(name, folder, folder.name)

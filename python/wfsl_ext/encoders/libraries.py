@@ -5,7 +5,7 @@ import importlib.util
 import logging
 from collections.abc import Iterator
 
-from wfsl_ext.encoders.encoder import Takes
+from wfsl_ext.encoders.found_model import Takes
 from wfsl_ext.errors import InputError
 
 # As in the extras `sentences` and `pictures`. The message names the library, since an index that

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wfsl_ext.data.images.pictures import Encoded, in_colour
-from wfsl_ext.encoders.encoder import Embedded, Model
+from wfsl_ext.encoders.found_model import Embedded, Model
 from wfsl_ext.encoders.libraries import library_call, loading, require_library
 from wfsl_ext.encoders.missing_weights import missing_weights_as_nan, refuse_missing_weights
 from wfsl_ext.encoders.model_files import ModelFiles

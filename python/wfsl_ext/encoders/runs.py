@@ -11,7 +11,7 @@ import torch
 from wfsl_ext.data.images.catalog import kind_named
 from wfsl_ext.data.images.pictures import Encoded, decode
 from wfsl_ext.data.images.split import as_batch
-from wfsl_ext.encoders.encoder import Embedded, Encoder, Model
+from wfsl_ext.encoders.found_model import Embedded, FoundModel, Model
 from wfsl_ext.protonet.run import CHECKPOINT, RECORD, WEIGHTS, load_run, read_record
 
 
@@ -33,11 +33,11 @@ def is_run(folder: Path) -> bool:
     return (folder / RECORD).exists() or (folder / CHECKPOINT).exists()
 
 
-def open_run(folder: Path) -> Encoder:
+def open_run(folder: Path) -> FoundModel:
     record = read_record(folder)
     protocol = record.protocol
     identity = record.weights_sha256, protocol.backbone, protocol.dataset, protocol.size
     fingerprint = hashlib.sha256((ascii(identity) + (protocol.like or "")).encode()).hexdigest()
     files = [folder / RECORD, folder / WEIGHTS]
-    encoder = Encoder(str(folder), "pictures", fingerprint, files, partial(_load, folder))
-    return encoder.with_white_level(protocol.white_level)
+    load, level = partial(_load, folder), protocol.white_level
+    return FoundModel(str(folder), "pictures", fingerprint, files, load, white_level=level)

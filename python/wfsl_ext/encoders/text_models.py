@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wfsl_ext.encoders.encoder import Embedded, Model
+from wfsl_ext.encoders.found_model import Embedded, Model
 from wfsl_ext.encoders.libraries import library_call, loading, require_library
 from wfsl_ext.encoders.missing_weights import missing_weights_as_nan, refuse_missing_weights
 from wfsl_ext.encoders.model_files import ModelFiles

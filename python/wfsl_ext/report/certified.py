@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wfsl_ext._core.duplicates.evidence import Mask
 from wfsl_ext._core.pool import Pool
-from wfsl_ext.analysis.certificate import Certificate, certify_classes
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import some_classes
 from wfsl_ext.errors import EvidenceWarning
+from wfsl_ext.guarantees.certificate import Certificate, certify_classes
+from wfsl_ext.guarantees.copies.evidence import Mask
 from wfsl_ext.report.plan import WORK_BUDGET, Plan
 from wfsl_ext.report.quotas import most_in_proportion, proportional_counts
 from wfsl_ext.report.splits import rows_by_class

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike
-from wfsl_ext._core.duplicates.evidence import Mask
-from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.rows import row_blocks
 from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext._core.units import in_units, unit_of
-from wfsl_ext.analysis.certificate import certify_classes
-from wfsl_ext.analysis.certificate.held_out import find_repeats
-from wfsl_ext.analysis.certificate.margins import decision_margins
 from wfsl_ext.errors import EvidenceWarning, InputError
+from wfsl_ext.guarantees.certificate import certify_classes
+from wfsl_ext.guarantees.copies.evidence import Mask
+from wfsl_ext.guarantees.copies.held_out import find_repeats
+from wfsl_ext.guarantees.copies.texts import Digests
+from wfsl_ext.guarantees.shift import decision_margins
 from wfsl_ext.report.certified import Certified, HeldOutClass
 
 _TAIL = 0.025

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from wfsl_ext.analysis.certificate import Certificate
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import Forecast
+from wfsl_ext.guarantees.certificate import Certificate
 
 USUAL_TARGETS = (0.8, 0.9, 0.95, 0.99)
 SHOT_LADDER = (1, 2, 3, 5, 10, 20, 50, 100)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from wfsl_ext._core.arguments import TensorLike, as_fraction, as_mask
-from wfsl_ext._core.duplicates import duplicate_notes, first_in_class, first_repeats
-from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting import forecast_pool
+from wfsl_ext.guarantees.copies import duplicate_notes, first_in_class, first_repeats
+from wfsl_ext.guarantees.copies.texts import Digests
 from wfsl_ext.ops.radii import measure
 from wfsl_ext.report.bounds import held_out_bounds, tight_bound
 from wfsl_ext.report.certified import Certified, HeldOutClass, certify_split

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.arguments import TensorLike, as_count, as_share
-from wfsl_ext._core.duplicates import LEAK, first_repeats_if_likely, repeats_within
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.tail_bounds import binomial_hinge
 from wfsl_ext.analysis.evaluation.answers import Head, as_head, by_head, by_kernel
@@ -22,6 +21,7 @@ from wfsl_ext.analysis.evaluation.sampling import (
     require_episodes,
 )
 from wfsl_ext.errors import EvidenceWarning, warn_caller
+from wfsl_ext.guarantees.copies import LEAK, first_repeats_if_likely, repeats_within
 
 # The share of the new-class floor's risk that pays for sampling the episodes.
 _EPISODES_SHARE = 0.1

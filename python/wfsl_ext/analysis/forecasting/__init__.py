@@ -15,8 +15,6 @@ from wfsl_ext._core.arguments import (
     as_mask,
     finite_magnitude,
 )
-from wfsl_ext._core.duplicates import first_repeats, repeats_within
-from wfsl_ext._core.duplicates.evidence import Mask, row_kinds
 from wfsl_ext._core.labels import group
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool
@@ -26,6 +24,8 @@ from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, sample_leads
 from wfsl_ext.analysis.forecasting.learning_curve import LearningCurve
 from wfsl_ext.errors import EvidenceWarning, InputError, warn_caller
+from wfsl_ext.guarantees.copies import first_repeats, repeats_within
+from wfsl_ext.guarantees.copies.evidence import Mask, row_kinds
 
 # Pickles from earlier releases look for it by this name.
 _Curve = LearningCurve

@@ -1,0 +1,1 @@
+"""One base, which holds the promises, and a file for each rule."""

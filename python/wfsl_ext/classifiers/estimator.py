@@ -1,0 +1,350 @@
+"""The part of every classifier that scikit-learn knows: fitting, predicting and scoring."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from wfsl_ext._core.arguments import as_floats, as_mask, as_share
+from wfsl_ext._core.arrays import as_array, on_host
+from wfsl_ext._core.labels import as_labels, label_array
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.migrations import upgraded_classifier
+from wfsl_ext._core.rows import row_blocks, spaced
+from wfsl_ext._core.spelling import argument, data_name
+from wfsl_ext._core.storage import PathLike
+from wfsl_ext.classifiers.inputs import (
+    as_class_labels,
+    as_points,
+    class_positions,
+    joined,
+    raw_inputs,
+)
+from wfsl_ext.classifiers.rows import Rows
+from wfsl_ext.classifiers.suggestion import arrivals
+from wfsl_ext.encoders.encoder import Encoder
+from wfsl_ext.errors import InputError, warn_of
+from wfsl_ext.guarantees.calibration import confidence_scale, one_shot_scale
+from wfsl_ext.guarantees.copies.texts import joined_digests
+from wfsl_ext.guarantees.ranking import Ranking
+from wfsl_ext.guarantees.shots import Shots
+from wfsl_ext.guarantees.swap.promises import ShotPromises
+from wfsl_ext.guarantees.threshold import Threshold
+from wfsl_ext.ops.prototypes import prototypes
+
+Self = TypeVar("Self", bound="Estimator")
+Learned = dict[str, NDArray[Any]]
+
+_MOST_MEANS_MEASURED = 512
+_ONE_ENCODER = threading.Lock()
+
+
+def as_encoder(encoder: PathLike | Encoder) -> Encoder:
+    return encoder if isinstance(encoder, Encoder) else Encoder(encoder)
+
+
+class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    threshold_: Threshold | None
+    encoder_: dict[str, str] | None
+    _encoder: Encoder | None
+    _awaited: NDArray[Any] | None  # Sketches of the rows that `suggest` chose, until they come.
+    _unit = 1.0  # A rule whose scores could overflow gives them in squares of this length.
+
+    def __init__(
+        self,
+        *,
+        encoder: PathLike | Encoder | None = None,
+        reject: float | None = None,
+        unknown_label: Any = None,
+    ) -> None:
+        self.encoder = encoder
+        self.reject = reject
+        self.unknown_label = unknown_label
+
+    def _learn(self, points: Tensor, classes: Tensor) -> Learned:
+        """A rule's first method: NumPy arrays from `[M, D]` points and their classes, 0 to N - 1.
+
+        The points are in float64. It must not change `self`, since folds of them are learned too.
+        """
+        raise NotImplementedError
+
+    def _scores(self, learned: Learned, queries: Tensor) -> Tensor:
+        """A rule's second method: `[Q, N]` finite scores. The class with the highest is chosen.
+
+        The `[Q, D]` queries are a copy in float64. A row's scores must depend on no other row.
+        """
+        raise NotImplementedError
+
+    def fit(self: Self, X: Any, y: Any, *, suggested: Any = None) -> Self:
+        """Learns from `M` inputs and their labels. Returns the classifier.
+
+        `suggested` is True for the rows that `suggest` chose. Those are hard on purpose, so it
+        learns from them, but they are no evidence for confidences, sets, rejection or estimates.
+        """
+        with self._all_or_nothing():
+            self._adopt(*self._first_shots(X, y, suggested))
+        return self
+
+    def partial_fit(
+        self: Self, X: Any, y: Any, classes: Any = None, *, suggested: Any = None
+    ) -> Self:
+        """Adds labelled inputs, which may be of new classes. Returns the classifier.
+
+        The result is that of `fit` on all the inputs so far. It knows the rows that this
+        classifier suggested, and `suggested` marks any others. `classes` is never needed; if it is
+        given, it must hold every label in `y`.
+        """
+        if classes is not None:
+            allowed = set(as_class_labels(classes, len(classes)).tolist())
+            given = dict.fromkeys(as_labels(label_array(y, "y").ravel(), "y").tolist())
+            if others := [label for label in given if label not in allowed]:
+                raise InputError(f"y has labels that are not in classes: {name_some(others)}")
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, suggested=suggested)
+        added, points, shots = self._labelled(X), self._points(), self._shots
+        labels = joined(self._labels(), as_class_labels(y, len(added)))
+        chosen = as_mask("suggested", suggested, len(added))
+        with self._all_or_nothing():
+            if self._awaited is not None:
+                rows = arrivals(self._awaited, added.vectors, points)
+                chosen[rows[rows < len(added)]] = True
+                self._awaited = self._awaited[rows == len(added)]
+            chosen = np.concatenate([as_mask("suggested", shots.suggested, len(points)), chosen])
+            digests = joined_digests((shots.digests, len(points)), (added.digests, len(added)))
+            self._adopt(Rows(torch.cat([points, added.vectors]), digests), labels, chosen)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """`[Q]`, each input's best class, or `unknown_label_` if it is rejected."""
+        queries = self._rows(X).vectors
+        return self._label_of(self._given(queries, *self._read(queries, attrgetter("best"))))
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """`[Q, N]`, the rule's scores, which rank well even where the chances saturate.
+
+        With two classes it is `[Q]`, the second column less the first, as in scikit-learn.
+        """
+        (scores,) = self._read(self._rows(X).vectors, attrgetter("scores"))
+        scores = scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        with np.errstate(over="ignore"):
+            return scores * self._unit * self._unit
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """`[Q, N]`, the logarithm of `predict_proba`."""
+        queries = self._rows(X).vectors
+        scale = self.confidence_scale_ if self._options.get("calibrate", True) else 1
+        return self._read(queries, lambda r: self._logits(r, scale).log_softmax(1).numpy())[0]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """`[Q, N]`, each class's estimated chance, from the scores and `confidence_scale_`."""
+        scores = self.predict_log_proba(X)
+        return np.exp(scores, out=scores)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of `predict`'s answers that equal `y`, which may hold `unknown_label_`."""
+        queries = self._rows(X).vectors
+        labels = as_class_labels(y, len(queries), self.unknown_label_)
+        if sample_weight is not None:
+            sample_weight = on_host(as_array("sample_weight", sample_weight))
+        given = self._given(queries, *self._read(queries, attrgetter("best")))
+        if self.unknown_label_ is None:
+            return float(accuracy_score(labels, self.classes_[given], sample_weight=sample_weight))
+        targets = class_positions(labels, self.classes_, True, self.unknown_label_)
+        targets[labels.astype(object) == self.unknown_label_] = -1
+        return float(accuracy_score(targets, given, sample_weight=sample_weight))
+
+    @property
+    def confidence_scale_(self) -> float:
+        """The `s` for which the softmax of `scores / s^2` is calibrated."""
+        check_is_fitted(self)
+        if "scale" not in self._learned:  # It needs a search for copies, so it waits until now.
+            self._learned["scale"] = np.array(self._find_scale())
+        return float(self._learned["scale"])
+
+    @property
+    def duplicates_(self) -> NDArray[np.bool_]:
+        """`[M]`, True for a fitted row that repeats an earlier one of its class."""
+        check_is_fitted(self)
+        return ~self._shots.kinds.distinct
+
+    @property
+    def can_reject_(self) -> bool:
+        """Whether `reject` is set, and there are enough points to keep its promise."""
+        check_is_fitted(self)
+        return self._promises.can_reject
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "prototypes_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.pop("_promises", None):
+            state["_shots"] = self._shots.arrays()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state := upgraded_classifier(state))
+        if "_shots" in state:
+            self._shots = Shots(**state["_shots"])
+            self._prepare()
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _first_shots(self, X: Any, y: Any, suggested: Any) -> tuple[Rows, NDArray[Any], Any]:
+        """Forgets the earlier fit's inputs, and checks these."""
+        if self.encoder is None or self.encoder != getattr(self, "_options", {}).get("encoder"):
+            self._encoder = None if self.encoder is None else as_encoder(self.encoder)
+        self.encoder_ = self._awaited = None
+        rows = self._labelled(X, reset=True)
+        self.encoder_ = self._encoder and self._encoder.record()
+        labels, chosen = as_class_labels(y, len(rows)), as_mask("suggested", suggested, len(rows))
+        return Rows(rows.vectors.clone(), rows.digests), labels, chosen
+
+    def _checked_options(self) -> dict[str, Any]:
+        """Those of the fit, which `set_params` does not change afterwards."""
+        share = None if self.reject is None else as_share(argument("reject"), self.reject)
+        return self.get_params(deep=False) | {"reject": share}
+
+    def _adopt(self, rows: Rows, labels: NDArray[Any], suggested: Any) -> None:
+        if getattr(self, "threshold_", None) is not None:
+            warn_of(
+                "The threshold was for the former prototypes, so it is dropped. Fit one again, on "
+                "held-out points."
+            )
+        with warnings.catch_warnings():
+            # Nearly as many classes as points is normal here, and no sign of a regression.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(labels)
+        classes, positions = np.unique(labels, return_inverse=True)
+        self._set_shots(classes, Shots(rows.vectors.numpy(), positions, suggested, rows.digests))
+        self._set_learned(self._learn(rows.vectors.double(), torch.from_numpy(positions)))
+
+    def _set_shots(self, classes: NDArray[Any], shots: Shots) -> None:
+        self._options, self._shots, self.threshold_ = self._checked_options(), shots, None
+        self.classes_, self.counts_ = classes, np.bincount(shots.positions)
+        self.prototypes_ = prototypes(self._points().double(), shots.positions).numpy()
+        self.unknown_label_ = None if self.reject is None else self._unknown_label()
+
+    def _set_learned(self, learned: Learned) -> None:
+        self._learned = learned
+        self._prepare()
+        self._promises.warn_of_weak_rejection(self.classes_)
+
+    def _prepare(self) -> None:
+        """Makes what is not stored."""
+        self._promises = ShotPromises(self._shots, self._options["reject"])
+
+    def _unknown_label(self) -> Any:
+        label = self.unknown_label
+        if label is None:
+            label = "unknown" if isinstance(self.classes_[0], str) else -1
+        if label in self.classes_.tolist():
+            raise InputError(
+                f"{label!r} is a class, so set {argument('unknown_label')} to something else"
+            )
+        return label
+
+    def _points(self) -> Tensor:
+        return as_floats(X=self._shots.points)[0]
+
+    def _labels(self) -> NDArray[Any]:
+        """The label of each fitted point."""
+        return self.classes_[self._shots.positions]
+
+    def _fitted_encoder(self) -> Encoder:
+        with _ONE_ENCODER:
+            if self._encoder is None and "name" in (record := self.encoder_ or {}):
+                self._encoder = Encoder(record["name"]).matching(record)
+        if self._encoder is None:
+            raise InputError(
+                "texts and pictures need an encoder, such as encoder='all-MiniLM-L6-v2'; without "
+                "one, X must hold real numbers"
+            )
+        return self._encoder
+
+    def _rows(self, X: Any, reset: bool = False) -> Rows:
+        """Embedded and checked, with the vectors in a tensor."""
+        if not reset:
+            check_is_fitted(self)
+        if not isinstance(X, Rows) and (inputs := raw_inputs(X)):
+            X = Rows.embedded(inputs, self._fitted_encoder(), data_name("X"))
+        rows = X if isinstance(X, Rows) else Rows(X)
+        return Rows(as_points(self, rows.vectors, reset), rows.digests)
+
+    def _labelled(self, X: Any, reset: bool = False) -> Rows:
+        rows = self._rows(X, reset)
+        if (blank := rows.blank).any():
+            raise InputError(f"row {blank.argmax()} of {data_name('X')} is an empty text")
+        return rows
+
+    def _read(self, queries: Tensor, *readers: Callable[[Ranking], Any]) -> list[NDArray[Any]]:
+        """What each reader finds in the queries' scores, of which only a block is ever held."""
+        found: list[NDArray[Any]] = []
+        for block in row_blocks(len(queries), sum(self.prototypes_.shape)):
+            scores = self._scores(self._learned, queries[block].to(torch.float64, copy=True))
+            ranking = Ranking(scores)
+            parts = [read(ranking) for read in readers]
+            found = found or [np.empty((len(queries), *p.shape[1:]), p.dtype) for p in parts]
+            for whole, part in zip(found, parts, strict=True):
+                whole[block] = part
+        return found
+
+    def _given(self, queries: Tensor, best: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Turns the position of each query's `best` class into -1 where it is rejected."""
+        best[self._promises.rejects(queries)] = -1
+        return best
+
+    def _label_of(self, given: NDArray[np.intp]) -> NDArray[Any]:
+        if self.unknown_label_ is None:
+            return self.classes_[given]
+        labels = [*self.classes_.tolist(), self.unknown_label_]
+        common = np.array(labels)  # Its type must change none of them.
+        return (common if common.tolist() == labels else np.array(labels, dtype=object))[given]
+
+    def _logits(self, ranking: Ranking, scale: float) -> Tensor:
+        ratio = self._unit / scale
+        return torch.from_numpy(ranking.scores - ranking.top[:, None]).mul_(ratio).mul_(ratio)
+
+    def _rehearsal(self) -> tuple[Tensor, Tensor] | None:
+        """Some shots' scores as if they were new, and their classes. None if no class has two."""
+        points, classes = self._points().double(), torch.tensor(self._shots.positions)
+        found = [
+            (
+                self._scores(self._learn(points[~out], classes[~out]), points[tested]),
+                classes[tested],
+            )
+            for tested, out in self._shots.folds()
+        ]
+        return (
+            (torch.cat([s for s, _ in found]), torch.cat([c for _, c in found])) if found else None
+        )
+
+    def _find_scale(self) -> float:
+        if (rehearsal := self._rehearsal()) is not None:
+            return self._unit * confidence_scale(*rehearsal)
+        means = torch.tensor(self.prototypes_)[spaced(len(self.classes_), _MOST_MEANS_MEASURED)]
+        return self._unit * one_shot_scale(self._scores(self._learned, means))

@@ -1,0 +1,1 @@
+"""Promises that are made from plain scores and right-or-wrong flags, whatever the rule."""
