@@ -56,7 +56,13 @@ def test_the_api_examples(names_from):
     names = names_from("docs/api.md")
     assert names["distance"].item() == pytest.approx(4 / 3)
     assert 0.5 < names["floor"] < names["found"].lower.mean() < 0.9
+
+
+def test_the_episode_examples(names_from):
+    names = names_from("docs/episodes.md")
+    low, high = names["versus"].class_interval
     assert 0.6 < names["result"].accuracy < 0.8
+    assert low < names["versus"].difference < high
 
 
 def test_the_guide(names_from):
@@ -64,10 +70,11 @@ def test_the_guide(names_from):
     low, high = names["forecast"].interval
     assert 0.7 < names["certificate"].lower < names["certificate"].observed
     assert low < names["certificate"].observed < high
+    assert len(names["safe"]) > 0
 
 
 def test_the_certificate_example(names_from):
-    names = names_from("docs/certificates.md")
+    names = names_from("docs/promises.md")
     assert 0.7 < names["shifted"].lower < names["plain"].lower < names["plain"].observed
 
 
@@ -89,9 +96,9 @@ def test_the_training_example(names_from):
 
 
 def test_the_counterexample_to_the_paper(names_from):
-    names = names_from("docs/experiments.md")
-    found = [names[key].item() for key in ("variation", "divergence", "distance")]
-    assert found == pytest.approx([0.25, 0.14, 25], abs=0.005)
+    names = names_from("docs/theory.md")
+    found = [names[key].item() for key in ("divergence", "distance")]
+    assert found == pytest.approx([0.14, 25], abs=0.005)
 
 
 def test_the_grid_shows_every_key_and_its_default(tmp_path):

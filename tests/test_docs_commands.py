@@ -7,28 +7,24 @@ import importlib.metadata
 import os
 import pickle
 import re
-import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch.distributed.run
 import typer.main
-from sklearn.feature_extraction.text import HashingVectorizer
 
 import image_files
-import wfsl_ext
 from manual import PAGES, ROOT, blocks, commands, examples, is_command, spans, text_of
 from wfsl_ext.cli.main import app
 
-SENTENCES = "examples/sentences.py"
 SMALL_GRID = (
     "training_shots = [1]\ntest_shots = [1]\npca_shots = []\nbound_tasks = 1\nepisodes = 20"
 )
 SHORTER = {"train": ["--episodes", 1], "reproduce": ["--episodes", 1, "--config", "small.toml"]}
+PAGES_OF_OTHER_PROGRAMS = {"docs/cuda.md", "docs/performance.md"}
 OPTIONS = {
     name: {flag for option in command.params for flag in option.opts + option.secondary_opts}
     for name, command in typer.main.get_command(app).commands.items()
@@ -61,7 +57,6 @@ def inputs(tmp_path, monkeypatch):
     Path("small.toml").write_text(SMALL_GRID)
     rows = (f"{'abc'[row % 3]},{row % 3 + row / 50},{row / 7}\n" for row in range(24))
     Path("embeddings.csv").write_text("label,e0,e1\n" + "".join(rows))
-    exec(examples("docs/report.md", "python")[0], {})
 
 
 @pytest.mark.usefixtures("inputs", "word_counts")
@@ -76,7 +71,7 @@ def test_the_wfsl_commands_run(page, wfsl):
         assert out
         for option in {"--out", "--html"} & set(arguments):
             assert Path(arguments[arguments.index(option) + 1]).exists()
-    if page == "docs/experiments.md":
+    if page == "docs/episodes.md":
         assert "### Omniglot, ResNet7" in Path("results/results.md").read_text("utf-8")
 
 
@@ -86,23 +81,6 @@ def test_the_guide_shows_what_the_real_encoder_gives(wfsl):
     assert outputs[1] in examples("docs/guide.md", "text")
     promise = outputs[1].splitlines()[2].removeprefix("It ")
     assert promise in " ".join(text_of("README.md").split())
-
-
-def test_the_sentence_commands_run_with_word_counts_for_the_model(tmp_path, monkeypatch, capsys):
-    counts = HashingVectorizer(n_features=256)
-    model = SimpleNamespace(encode=lambda texts: counts.transform(texts).toarray())
-    library = SimpleNamespace(SentenceTransformer=lambda name: model)
-    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
-    monkeypatch.chdir(tmp_path)
-    example = runpy.run_path(str(ROOT / SENTENCES))
-    twice = example["made_up_requests"]() * 2
-    Path("mine.csv").write_text("label,text\n" + "".join(f'{y},"{x}"\n' for x, y in twice))
-
-    for words in (words for page in PAGES for words in commands(page) if SENTENCES in words):
-        monkeypatch.setattr(sys, "argv", words[1:])
-        example["main"]()
-        assert "Right on 285 held-out sentences" in capsys.readouterr().out
-    assert wfsl_ext.PrototypeClassifier.load("mine.safetensors").counts_.tolist() == [5, 5, 5]
 
 
 def test_the_messages_for_faulty_files_are_the_real_ones(wfsl, tmp_path, monkeypatch):
@@ -154,16 +132,17 @@ def test_the_command_parses(command, pytestconfig):
         check_pip(arguments)
     elif program == "pytest":
         check_pytest(arguments, pytestconfig)
-    elif program == "python":
-        assert arguments[0] == SENTENCES, "no test runs it"
     else:
         assert os.access(ROOT / program, os.X_OK), "neither a known program nor a script"
         subprocess.run(["bash", "-n", ROOT / program], check=True)
 
 
-@pytest.mark.parametrize(
-    "page", ["command", "datasets", "encoders", "experiments", "files", "report", "training"]
-)
+def test_no_command_is_shown_twice():
+    shown = [tuple(words) for page in PAGES if "results" not in page for words in commands(page)]
+    assert [words for words in shown if shown.count(words) > 1] == []
+
+
+@pytest.mark.parametrize("page", sorted(set(PAGES) - PAGES_OF_OTHER_PROGRAMS))
 def test_the_options_that_a_page_names_exist(page):
-    quoted = " ".join(span for span in spans(f"docs/{page}.md") if span.startswith("--"))
-    assert set(re.findall(r"--[a-z-]+", quoted)) <= set().union(*OPTIONS.values())
+    quoted = " ".join(span for span in spans(page) if span.startswith("--"))
+    assert set(re.findall(r"--[a-z-]+", quoted)) <= {"--help"}.union(*OPTIONS.values())

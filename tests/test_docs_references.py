@@ -41,7 +41,7 @@ def test_the_layout_shows_the_folders_that_there_are():
 
 def function_named(name, page):
     owners = [wfsl_ext, paper, protonet, experiments]
-    if page in ("docs/classifier.md", "docs/confidence.md"):
+    if page in ("docs/classifier.md", "docs/promises.md"):
         owners.insert(0, wfsl_ext.PrototypeClassifier)
     if name.startswith("paper."):
         owners, name = [paper], name.removeprefix("paper.")
@@ -61,3 +61,8 @@ def test_signatures_are_the_real_ones(page):
         for name, parameter in shown.items():
             assert parameter.kind == real[name].kind, span
             assert parameter.default in (parameter.empty, real[name].default), span
+
+
+def test_the_manual_stays_short():
+    written = [page for page in PAGES if not page.startswith("docs/results/")]
+    assert sum(len(text_of(page).split()) for page in written) <= 24_000
