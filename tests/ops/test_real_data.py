@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import wfsl_ext
-from wfsl_ext.analysis.baselines import pairwise_bound
+from wfsl_ext.analysis.baselines import TaskMoments
 
 # data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
 EXPECTED = {
@@ -36,7 +36,7 @@ def test_what_to_expect(name, ways, pool_named):
             wfsl_ext.bound(embeds, radii.centers, sizes, shots=SHOTS, targets=targets).mean()
             for sizes in (radii, radii.w2)
         )
-        pairwise = pairwise_bound(torch.from_numpy(task), torch.from_numpy(task), SHOTS)
+        pairwise = TaskMoments.of(torch.from_numpy(task), torch.from_numpy(task)).pairwise(SHOTS)
         figures.append([(predictions == targets).mean(), by_points, pairwise, by_radius])
         printed.append(wfsl_ext.paper.bound(embeds, radii.centers, radii, shots=SHOTS).numpy())
     means = np.mean(figures, 0)

@@ -11,7 +11,7 @@ from scipy.stats import entropy, wasserstein_distance
 import wfsl_ext
 from truth import exact_probability, plain_pairwise_bound
 from wfsl_ext import InputError, paper
-from wfsl_ext.analysis.baselines import pairwise_bound, vc_gap
+from wfsl_ext.analysis.baselines import TaskMoments, vc_gap
 
 
 def test_eq_10():
@@ -69,7 +69,7 @@ def test_the_pairwise_bound(shots):
     rng = np.random.default_rng(shots)
     centers = 6 * np.eye(3)[:, None]
     queries, points = (centers + rng.normal(size=(2, 3, count, 3)) for count in (2, 4))
-    found = pairwise_bound(torch.tensor(queries), torch.tensor(points), shots)
+    found = TaskMoments.of(torch.tensor(queries), torch.tensor(points)).pairwise(shots)
     for value, asked, classes in zip(found.tolist(), queries, points, strict=True):
         assert value == pytest.approx(plain_pairwise_bound(asked, classes, shots))
         chances = [

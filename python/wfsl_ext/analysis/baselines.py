@@ -60,7 +60,12 @@ class TaskMoments(NamedTuple):
         )
 
     def pairwise(self, shots: int) -> Tensor:
-        """`[...]`, as `pairwise_bound`."""
+        """`[...]`, Cantelli's inequality on each class's lead over each rival, then a union bound.
+
+        A query's lead is its squared distance to a rival's prototype, less that to its own class's.
+        This is the method of Cao, Law and Fidler, with exact moments in place of their assumptions.
+        It bounds what the mean of `bound` does: the accuracy of the queries under redrawn shots.
+        """
         k, ways = shots, self.spread.shape[-1]
         direct = (4 * self.along - 4 * self.skew / k + self.excess[..., None] / k**2).clamp(min=0)
         of_distances = (
@@ -101,24 +106,6 @@ class TaskMoments(NamedTuple):
         limits = torch.finfo(unit.dtype)
         is_known = (unit > limits.tiny / limits.eps) & unit.isfinite() & (chances < 1)
         return _union_bound(torch.where(is_known, chances, 1))
-
-
-def pairwise_bound(queries: Tensor, points: Tensor, shots: int) -> Tensor:
-    """Cantelli's inequality on the lead of each class over each rival, then a union bound.
-
-    A query's lead is its squared distance to a rival's prototype, less that to its own class's.
-    This is the method of Cao, Law and Fidler, with exact moments in place of their assumptions.
-    It bounds what the mean of `bound` does: the accuracy of the queries under redrawn shots.
-
-    Args:
-        queries: `[..., N, Q, D]`, by class.
-        points: `[..., N, K, D]`, which the shots are drawn from.
-        shots: how many are drawn for each class.
-
-    Returns:
-        `[...]`, the mean over classes.
-    """
-    return TaskMoments.of(queries, points).pairwise(shots)
 
 
 def vc_gap(shots: int, vc_dimension: int) -> float | None:
