@@ -7,24 +7,19 @@ import importlib.metadata
 import os
 import pickle
 import re
-import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch.distributed.run
 import typer.main
-from sklearn.feature_extraction.text import HashingVectorizer
 
 import image_files
-import wfsl_ext
 from manual import PAGES, ROOT, blocks, commands, examples, is_command, spans, text_of
 from wfsl_ext.cli.main import app
 
-SENTENCES = "examples/sentences.py"
 SMALL_GRID = (
     "training_shots = [1]\ntest_shots = [1]\npca_shots = []\nbound_tasks = 1\nepisodes = 20"
 )
@@ -88,23 +83,6 @@ def test_the_guide_shows_what_the_real_encoder_gives(wfsl):
     assert promise in " ".join(text_of("README.md").split())
 
 
-def test_the_sentence_commands_run_with_word_counts_for_the_model(tmp_path, monkeypatch, capsys):
-    counts = HashingVectorizer(n_features=256)
-    model = SimpleNamespace(encode=lambda texts: counts.transform(texts).toarray())
-    library = SimpleNamespace(SentenceTransformer=lambda name: model)
-    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
-    monkeypatch.chdir(tmp_path)
-    example = runpy.run_path(str(ROOT / SENTENCES))
-    twice = example["made_up_requests"]() * 2
-    Path("mine.csv").write_text("label,text\n" + "".join(f'{y},"{x}"\n' for x, y in twice))
-
-    for words in (words for page in PAGES for words in commands(page) if SENTENCES in words):
-        monkeypatch.setattr(sys, "argv", words[1:])
-        example["main"]()
-        assert "Right on 285 held-out sentences" in capsys.readouterr().out
-    assert wfsl_ext.PrototypeClassifier.load("mine.safetensors").counts_.tolist() == [5, 5, 5]
-
-
 def test_the_messages_for_faulty_files_are_the_real_ones(wfsl, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("pool.csv").write_text("label,e0,e1\n" + "a,0.5,1.5\n" * 9 + "b,0.5,NaN\n")
@@ -154,8 +132,6 @@ def test_the_command_parses(command, pytestconfig):
         check_pip(arguments)
     elif program == "pytest":
         check_pytest(arguments, pytestconfig)
-    elif program == "python":
-        assert arguments[0] == SENTENCES, "no test runs it"
     else:
         assert os.access(ROOT / program, os.X_OK), "neither a known program nor a script"
         subprocess.run(["bash", "-n", ROOT / program], check=True)
