@@ -75,10 +75,11 @@ def test_the_command_that_made_a_run_still_opens_it(stored, wfsl):
     command += "--episodes", 4, "--validate-every", 2, "--out", stored / "conv4"
     before = (stored / "conv4" / "run.json").read_bytes()
     status, _, notes = wfsl(*command)
-    assert (status, "keeps the untuned recipe" in notes) == (0, True)
+    assert (status, "already finished" in notes) == (0, True)
     assert (stored / "conv4" / "run.json").read_bytes() == before
     assert json.loads(wfsl(*command, "--dry-run", "--json")[1])["recipe"]["sharpness"] is None
-    assert wfsl(*command, "--seed", 1)[0] == 2
+    for other in ("--seed", 1), ("--start-size", 0.5), ("--budget", "paper"):
+        assert "holds a finished run" in wfsl(*command, *other)[2]
 
 
 def recipes_after(stored, out, changes, **options):
@@ -92,10 +93,14 @@ def recipes_after(stored, out, changes, **options):
     return [(recipe.sharpness, recipe.distort) for recipe in recipes]
 
 
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_a_network_added_to_untuned_results_is_trained_as_they_were(overwrite, stored, no_plots):
-    found = recipes_after(stored, stored / "results", {"episodes": 2}, overwrite=overwrite)
-    assert found == [(None, 0.15)] * 2
+def test_a_network_added_to_untuned_results_is_trained_as_they_were(stored, no_plots):
+    assert recipes_after(stored, stored / "results", {"episodes": 2}) == [(None, 0.15)] * 2
+
+
+def test_a_run_of_another_budget_lends_no_tuning(stored, data, no_plots):
+    paper = protonet.recipe_for(data, "paper", shots=2, episodes=1)
+    protonet.train(data, "conv4", stored / "out" / "runs" / "folder-conv4-2shot", paper)
+    assert recipes_after(stored, stored / "out", {"episodes": 2}) == [(20, 0)] * 2
 
 
 def test_a_grid_that_stopped_before_its_first_cell_keeps_its_recipe(stored, no_plots):
@@ -117,6 +122,13 @@ def test_an_untuned_run_with_its_own_distortion_reopens(distort, stored, data, n
     changes, folder = {"episodes": 2, "distort": distort}, stored / "runs" / "folder-conv4-1shot"
     protonet.train(data, "conv4", folder, protonet.recipe_for(data, **changes))
     assert recipes_after(stored, stored, changes) == [(None, distort)] * 2
+
+
+def test_without_a_recipe_a_run_keeps_its_own(stored, data):
+    reopened = protonet.train(data, "conv4", stored / "conv4")
+    assert reopened.record == protonet.load_run(stored / "conv4").record
+    resumed = protonet.train(data, nn.Conv2d(3, 2, 4, 4), stored / "unfinished", device="cpu")
+    assert resumed.record.protocol.recipe == reopened.record.protocol.recipe
 
 
 def test_the_call_that_made_a_recipe_still_makes_it(stored, data):

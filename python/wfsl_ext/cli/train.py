@@ -54,10 +54,11 @@ def train(
     """Train a ProtoNet. Repeat the command to resume it."""
     from wfsl_ext import protonet
     from wfsl_ext.protonet.backbones import build_backbone
+    from wfsl_ext.protonet.checkpoint import stored_recipe
     from wfsl_ext.protonet.estimate import estimate_training
     from wfsl_ext.protonet.ranks import Ranks, choose_device, leader_progress, process_group
+    from wfsl_ext.protonet.recipe import TUNED_FIELDS
     from wfsl_ext.protonet.run import RUN_FORMAT
-    from wfsl_ext.protonet.usual_recipe import usual_recipe
 
     images.keep_freed_memory()
     progress, limits = leader_progress(), Limits(max_file_gb, max_unpacked_gb)
@@ -86,7 +87,9 @@ def train(
         progress=progress,
     )
     build_backbone(backbone, found.channels, found.size)  # Likewise.
-    recipe = usual_recipe(found, backbone, out, overwrite, progress, budget, **changes)
+    if not overwrite and (stored := stored_recipe(out)):
+        changes = stored.model_dump(include=TUNED_FIELDS) | changes
+    recipe = protonet.recipe_for(found, budget, backbone=backbone, **changes)
     if dry_run:
         if (ranks := Ranks.launched()).leads:
             task = found, backbone, out, recipe, chosen, progress

@@ -20,17 +20,18 @@ from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, tasks_for
 from wfsl_ext.experiments.config import Config, Training
 from wfsl_ext.experiments.results import Model, Outcome, Results, is_from_version_1, load_results
 from wfsl_ext.progress import Progress
+from wfsl_ext.protonet.checkpoint import stored_recipe
 from wfsl_ext.protonet.embedding import embed, embed_batches
 from wfsl_ext.protonet.episodes import queries_left, require_recipe, require_task
 from wfsl_ext.protonet.projection import fit_batches
-from wfsl_ext.protonet.recipe import Recipe, shots_in_words
+from wfsl_ext.protonet.recipe import TUNED_FIELDS, Recipe, recipe_for, shots_in_words
 from wfsl_ext.protonet.run import OtherRunError, Run, load_run, read_record, read_weights
 from wfsl_ext.protonet.training import train
-from wfsl_ext.protonet.usual_recipe import apart_from_shots, recipe_like, stored_recipes
 
 T = TypeVar("T")
 
 CELLS, RUNS = "cells", "runs"
+_DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")
 
 
 def cell_files(out: Path) -> list[Path]:
@@ -71,11 +72,15 @@ class Job:
 
     @cached_property
     def recipe(self) -> Recipe:
-        """A data set's networks are compared, so if release 0.1 began them, its recipe stays."""
+        """A data set's networks are compared, so they keep the tuning of those already stored."""
         _, backbone, shots = self.training
         changes = {"shots": shots, "seed": self.config.seed, **self.config.recipe}
-        stored = self._stored_recipes()
-        return recipe_like(stored, self.data, self.config.budget, backbone, **changes)
+        recipe = recipe_for(self.data, self.config.budget, backbone=backbone, **changes)
+        for stored in () if self.overwrite else self._stored_recipes():
+            if stored.schedule == recipe.schedule:  # Otherwise it is of another budget.
+                kept = stored.model_dump(include=TUNED_FIELDS - changes.keys())
+                return recipe.model_copy(update=kept)
+        return recipe
 
     def _stored_recipes(self) -> Iterator[Recipe]:
         prefix = f"{self.training.dataset}-"
@@ -83,8 +88,7 @@ class Job:
             if path.name.startswith(prefix):
                 with contextlib.suppress(InputError):  # Whatever needs the file reports that.
                     yield read_outcome(path).run.protocol.recipe
-        for folder in sorted((self.out / RUNS).glob(f"{prefix}*")):
-            yield from stored_recipes(folder)
+        yield from filter(None, map(stored_recipe, sorted((self.out / RUNS).glob(f"{prefix}*"))))
 
     @cached_property
     def _basis(self) -> dict[str, Any]:
@@ -115,7 +119,7 @@ class Job:
         """One data set's networks are compared, so they may differ only in what shots decide."""
 
         def common(basis: dict[str, Any]) -> dict[str, Any]:
-            return {**basis, "recipe": apart_from_shots(basis["recipe"])}
+            return {**basis, "recipe": basis["recipe"] | dict.fromkeys(_DECIDED_BY_SHOTS)}
 
         try:
             stored = _basis_of(other)

@@ -1,5 +1,6 @@
 """All that an unfinished run needs in order to go on, in one file."""
 
+import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from safetensors import SafetensorError, safe_open
 
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import Format, atomic, file_errors
-from wfsl_ext.protonet.run import OtherRunError, Protocol, Score, StateDict
+from wfsl_ext.errors import InputError
+from wfsl_ext.protonet.recipe import Recipe
+from wfsl_ext.protonet.run import CHECKPOINT, OtherRunError, Protocol, Score, StateDict, read_record
 
 CHECKPOINT_FORMAT = Format("wfsl_ext checkpoint", 2)
 
@@ -58,3 +61,12 @@ class Checkpoint:
             raise OtherRunError(f"{path}: is damaged; pass {overwrite} to start again") from None
         optimizer = {int(part): values for part, values in parts.items() if part.isdecimal()}
         return Checkpoint(state, parts.get("model", {}), parts.get("best", {}), optimizer)
+
+
+def stored_recipe(folder: Path) -> Recipe | None:
+    """Of its unfinished run, or else of its finished one. What needs a damaged file reports it."""
+    with contextlib.suppress(InputError):
+        return Checkpoint.load(folder / CHECKPOINT).state.protocol.recipe
+    with contextlib.suppress(InputError):
+        return read_record(folder).protocol.recipe
+    return None

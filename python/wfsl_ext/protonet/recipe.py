@@ -14,6 +14,9 @@ _WARM_UP_SHARE = 0.1
 _GROWING_SHARE = 0.95
 _LEAST_SIZE_TO_GROW = 64
 
+# The fields that are tuned for the built-in backbones. A stored run keeps the values it began with.
+TUNED_FIELDS = {"sharpness", "distort", "start_size"}
+
 
 def shot_range(shots: Any) -> tuple[int, int]:
     """Reads 5, "1-5", "mixed" or (1, 5)."""

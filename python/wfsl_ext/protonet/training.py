@@ -18,10 +18,10 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import build_backbone
-from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState
+from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState, stored_recipe
 from wfsl_ext.protonet.episodes import require_recipe, scored_ways
 from wfsl_ext.protonet.ranks import Ranks, choose_device
-from wfsl_ext.protonet.recipe import Recipe
+from wfsl_ext.protonet.recipe import Recipe, recipe_for
 from wfsl_ext.protonet.run import (
     CHECKPOINT,
     RECORD,
@@ -37,7 +37,6 @@ from wfsl_ext.protonet.run import (
     save_run,
 )
 from wfsl_ext.protonet.trainer import Trainer
-from wfsl_ext.protonet.usual_recipe import usual_recipe
 
 _VALIDATION_EPISODES = 2_000
 
@@ -167,7 +166,8 @@ def train(
         backbone: `conv4`, `resnet7`, `resnet12`, or a module from `[B, C, H, W]` pictures to
             `[B, ...]` features, which is trained in place.
         out: the run's folder.
-        recipe: by default the `quick` one that `recipe_for` gives for this backbone.
+        recipe: by default that of the run in `out`, or for a new run the `quick` one that
+            `recipe_for` gives for this backbone.
         device: by default a GPU if there is one.
         overwrite: start again. An earlier finished run stays whole until this one finishes.
         distributed: if a process group is initialised, share the episodes among its ranks.
@@ -195,7 +195,9 @@ def train(
     ranks = Ranks.current() if distributed else Ranks()
     progress = progress if progress and ranks.leads else Progress()
     built_in = backbone if isinstance(backbone, str) else None
-    recipe = recipe or usual_recipe(data, built_in, folder, overwrite, progress)
+    if recipe is None and not overwrite:
+        recipe = stored_recipe(folder)
+    recipe = recipe or recipe_for(data, backbone=built_in)
     if isinstance(backbone, nn.Module):
         model, name = backbone, _name_of(backbone)
     else:
