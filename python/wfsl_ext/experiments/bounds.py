@@ -1,7 +1,6 @@
 """Every bound of a cell, and the accuracy that they bound, on the same held-out queries."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from torch import Tensor
 
 from wfsl_ext import paper
 from wfsl_ext.analysis.baselines import TaskMoments, vc_gap
-from wfsl_ext.errors import NoSpreadWarning
 from wfsl_ext.experiments.results import Bounds, Formula
 from wfsl_ext.experiments.tasks import Batch, Tasks
 from wfsl_ext.ops.bound import bound
@@ -29,7 +27,7 @@ PAPER_RADIUS, PAPER_CLASSES, PAPER_DIM = 0.001, 85, 60
 class _TaskMeasures(NamedTuple):
     """Each has the tasks first."""
 
-    bound: Tensor
+    bound: Tensor  # These two leave out the tasks in which a class has no spread.
     tight: Tensor
     is_exact: Tensor  # Whether the tight bound counted every redraw.
     accuracies: Tensor  # [REDRAWS]
@@ -43,13 +41,16 @@ def _measure(tasks: Tasks, batch: Batch, shots: int) -> _TaskMeasures:
     targets = torch.arange(ways).repeat_interleave(tasks.held_out)
     is_own = targets[:, None] == torch.arange(ways)
 
+    # A task in which a class has no spread counts as 0, so it adds nothing to either sum.
+    has_spread = (batch.moments.spread > 0).all(-1)
     # Both bounds allow for their own rounding, so they can work in the embeddings' type.
-    queries, measured = tasks.at(batch.queries).flatten(1, 2), radii(tasks.at(batch.points))
-    task = queries, measured.centers, measured
+    queries = tasks.at(batch.queries).flatten(1, 2)
+    measured = radii(tasks.at(batch.points[has_spread]))
+    task = queries[has_spread], measured.centers, measured
     sound = bound(*task, shots=shots, targets=targets)
     tight = stability(*task, shots=shots, targets=targets, draws=TIGHT_DRAWS)
 
-    generators, embeds = tasks.generators(batch), queries.double()
+    generators, embeds = batch.generators(), queries.double()
     picks = np.stack([random.integers(size, size=(REDRAWS, ways, shots)) for random in generators])
     drawn = batch.points[:, None].take_along_dim(torch.from_numpy(picks), -1)
     protos = prototypes(tasks.at(drawn).double())
@@ -84,9 +85,7 @@ def summarise_formula(values: Tensor, eq2: Tensor) -> Formula:
 
 
 def measure_bounds(tasks: Tasks, shots: int) -> Bounds:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NoSpreadWarning)  # Its bound of 0 is true, and is counted.
-        found = [_measure(tasks, batch, shots) for batch in tasks.batches]
+    found = [_measure(tasks, batch, shots) for batch in tasks.batches]
     every = _TaskMeasures(*map(torch.cat, zip(*found, strict=True)))
     parts = (batch.moments for batch in tasks.batches)
     moments = TaskMoments(*map(torch.cat, zip(*parts, strict=True)))
@@ -94,7 +93,7 @@ def measure_bounds(tasks: Tasks, shots: int) -> Bounds:
     # The boundary between two prototypes is a hyperplane.
     vc_dimension = tasks.embeddings.shape[1] + 1
     return Bounds(
-        bound=every.bound.mean().item(),
+        bound=every.bound.sum().item() / tasks.count,
         pairwise=moments.pairwise(shots).mean().item(),
         redrawn_accuracy=every.accuracies.mean().item(),
         # The bounds hold task by task, so only the redraws are noise.
@@ -106,7 +105,7 @@ def measure_bounds(tasks: Tasks, shots: int) -> Bounds:
         tasks=tasks.count,
         held_out=tasks.held_out,
         points=tasks.points,
-        tight_bound=every.tight.mean().item(),
+        tight_bound=every.tight.sum().item() / tasks.count,
         tight_draws=None if every.is_exact.all() else TIGHT_DRAWS,
         directional_cdnv=None if cdnv is None else cdnv.mean().item(),
     )
