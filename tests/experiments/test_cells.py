@@ -27,6 +27,11 @@ def embedded(dataset, classes, pictures, apart=2.0):
     return torch.tensor(centers[split.targets] + rng.normal(size=(len(split), 6))).float(), split
 
 
+def one_shot_cell(embeddings, split):
+    tasks = tasks_for(embeddings, split, CONFIG)
+    return measure_cell(embeddings, split, "protonet", 1, CONFIG, tasks)
+
+
 def each_task(tasks):
     for batch in tasks.batches:
         for asked, kept in zip(batch.queries, batch.points, strict=True):
@@ -62,6 +67,21 @@ def test_a_sampled_tight_bound_is_a_little_under_the_accuracy():
     assert 0.1 < found.directional_cdnv < found.pairwise
 
 
+@pytest.mark.parametrize("collapsed", [1, 6])
+def test_a_task_with_a_collapsed_class_counts_as_0_with_no_warning(collapsed):
+    embeddings, split = embedded("cifar-fs", 6, 4)
+    for rows in split.members[:collapsed]:
+        embeddings[rows] = embeddings[rows[0]].clone()
+    tasks = Tasks(embeddings, split.members, 3, 8, seed=1)
+    chances = [
+        exact_probability(queries[own][0], points, [1] * 3, own) * points.std(1).any(1).all()
+        for queries, points in each_task(tasks)
+        for own in range(3)
+    ]
+    assert (0 in chances, any(chances)) == (True, collapsed == 1)
+    assert measure_bounds(tasks, 1).tight_bound == pytest.approx(np.mean(chances), abs=1e-5)
+
+
 def test_sharing_and_batching_the_tasks_change_nothing(monkeypatch):
     embeddings, split = embedded("cifar-fs", 8, 20)
     shared = tasks_for(embeddings, split, CONFIG)
@@ -70,7 +90,7 @@ def test_sharing_and_batching_the_tasks_change_nothing(monkeypatch):
     for shots in (1, 10):
         together, alone = (
             measure_cell(embeddings, split, "protonet", shots, CONFIG, tasks).bounds
-            for tasks in (shared, None)
+            for tasks in (shared, tasks_for(embeddings, split, CONFIG))
         )
         for name, value in alone:
             is_float = isinstance(value, float)
@@ -84,7 +104,7 @@ def test_the_floor_counts_each_stored_class_once(dataset, ways):
     expected = wfsl_ext.evaluate(
         embeddings[rows], split.targets[rows], ways=ways, shots=1, queries=3, episodes=300
     )
-    cell = measure_cell(embeddings, split, "protonet", 1, CONFIG)
+    cell = one_shot_cell(embeddings, split)
     assert len(expected.classes) == 60
     assert 0 < cell.new_class_floor == expected.new_class_floor() < cell.accuracy
     assert not cell.has_repeats
@@ -93,13 +113,13 @@ def test_the_floor_counts_each_stored_class_once(dataset, ways):
 @pytest.mark.parametrize("dataset", ["cifar-fs", "omniglot"])
 def test_repeated_pictures_earn_no_floor(dataset):
     embeddings, split = embedded(dataset, 60, 4)
-    honest = measure_cell(embeddings, split, "protonet", 1, CONFIG)
+    honest = one_shot_cell(embeddings, split)
     embeddings[60:120] = embeddings[:60]
     with pytest.warns(wfsl_ext.EvidenceWarning):
-        copied = measure_cell(embeddings, split, "protonet", 1, CONFIG)
+        copied = one_shot_cell(embeddings, split)
     assert copied.new_class_floor < honest.new_class_floor
 
 
 def test_fewer_characters_than_ways_give_no_floor():
-    cell = measure_cell(*embedded("omniglot", 6, 4), "protonet", 1, CONFIG)
+    cell = one_shot_cell(*embedded("omniglot", 6, 4))
     assert (cell.ways, cell.new_class_floor) == (20, 0)

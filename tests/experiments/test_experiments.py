@@ -219,9 +219,10 @@ def test_a_bad_configuration_is_named(text, message, reproduce, tmp_path):
 def test_each_budget_covers_the_papers_tables(budget):
     config = experiments.Config(budget=budget)
     for table in TABLES:
-        names = {training.name for training in config.trainings(table.dataset)}
+        dataset, backbone = table.network
+        names = {training.name for training in config.trainings(dataset)}
         for row in table.rows:
-            assert f"{table.dataset}-{table.backbone}-{row.training_shots}shot" in names
+            assert f"{dataset}-{backbone}-{row.training_shots}shot" in names
 
 
 def test_any_known_backbone_is_accepted(monkeypatch):

@@ -45,7 +45,7 @@ def reproduce(
     """Run the paper's experiments. Finished cells are kept and skipped."""
     from wfsl_ext import experiments
     from wfsl_ext.experiments.estimate import estimate_jobs
-    from wfsl_ext.experiments.grid import jobs_of, unfinished
+    from wfsl_ext.experiments.grid import unfinished_jobs
     from wfsl_ext.progress import Progress
     from wfsl_ext.protonet.ranks import Ranks, choose_device, process_group
 
@@ -69,12 +69,11 @@ def reproduce(
     )
     grid, chosen = experiments.Config(**stored.model_dump() | options), choose_device(device)
     limits = Limits(max_file_gb, max_unpacked_gb)
+    files = given(download=download, cache=cache, limits=limits, overwrite=overwrite)
     if dry_run:
         if (ranks := Ranks.launched()).leads:
             progress = Progress(shown=True)
-            jobs = jobs_of(grid, data, out, download, cache, limits, overwrite, progress)
-            pending = unfinished(jobs, out, progress)
-            left = [job for job in jobs if job.training in pending]
+            left = unfinished_jobs(grid, data, out, Ranks(), progress, **files)
             plans.print_grid(estimate_jobs(left, chosen, compile, progress), ranks.size, chosen)
         return
     with process_group(chosen) as ranks:
@@ -83,13 +82,10 @@ def reproduce(
             data,
             out,
             device=chosen,
-            download=download,
-            cache=cache,
-            limits=limits,
-            overwrite=overwrite,
             command=shlex.join(["wfsl", *sys.argv[1:]]),
             progress=Progress(shown=True, bars=ranks.size == 1),
             compile=compile,
+            **files,
         )
     if ranks.leads:
         print(f"{out / 'results.md'}: {len(results.cells())} cells")

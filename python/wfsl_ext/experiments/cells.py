@@ -1,8 +1,10 @@
 """Measures a network's embeddings: one cell of the grid, or the sweep over components."""
 
+from functools import partial
+
 from torch import Tensor
 
-from wfsl_ext.analysis.evaluation import Evaluation, evaluate
+from wfsl_ext.analysis.evaluation import evaluate
 from wfsl_ext.analysis.evaluation.intervals import family_interval
 from wfsl_ext.data.images import ImageSplit
 from wfsl_ext.experiments.bounds import measure_bounds
@@ -19,53 +21,32 @@ def tasks_for(embeddings: Tensor, split: ImageSplit, config: Config) -> Tasks:
     return Tasks(embeddings, split.members, scored_ways(split), config.bound_tasks, config.seed)
 
 
-def _of_independent_classes(
-    result: Evaluation, embeddings: Tensor, split: ImageSplit, shots: int, config: Config
-) -> Evaluation | None:
-    """The four turns of a character are one draw, so there the unturned ones are scored alone."""
-    if split.views == 1:
-        return result
-    ways, unturned = scored_ways(split), len(split) // split.views
-    if len(split.stored.classes) < ways:  # Not one task of independent classes.
-        return None
-    return evaluate(
-        embeddings[:unturned],
-        split.targets[:unturned],
-        ways=ways,
-        shots=shots,
-        queries=queries_left(split, shots),
-        episodes=config.episodes,
-        seed=config.seed,
-    )
-
-
 def measure_cell(
-    embeddings: Tensor,
-    split: ImageSplit,
-    model: Model,
-    shots: int,
-    config: Config,
-    tasks: Tasks | None = None,
+    embeddings: Tensor, split: ImageSplit, model: Model, shots: int, config: Config, tasks: Tasks
 ) -> Cell:
-    """A model's cells can share the `tasks` that `tasks_for` gives, which saves time."""
-    result = score_split(embeddings, split, shots, config.episodes, config.seed)
+    """A model's cells share the `tasks` that `tasks_for` gives, and all meet the same episodes."""
     ways, queries = scored_ways(split), queries_left(split, shots)
-    # The four turns of a character are not four independent classes.
-    families = len(split.stored.classes)
+    episodes, seed = config.episodes, config.seed
+    score = partial(evaluate, ways=ways, shots=shots, queries=queries, episodes=episodes, seed=seed)
+    result = independent = score(embeddings, split.targets)
+    # The four turns of a character are one draw: one family, of which the floor takes the first.
+    families, unturned = len(split.stored.classes), len(split) // split.views
+    has_floor = families >= ways
+    if has_floor and split.views > 1:
+        independent = score(embeddings[:unturned], split.targets[:unturned])
     by_family = result.episode_accuracy, result._drawn % families, families, ways * queries
-    independent = _of_independent_classes(result, embeddings, split, shots, config)
     return Cell(
         model=model,
         test_shots=shots,
         ways=ways,
         queries=queries,
-        episodes=config.episodes,
+        episodes=episodes,
         width=embeddings.shape[1],
         accuracy=result.accuracy,
         episode_interval=result.episode_interval,
         class_interval=result.class_interval and family_interval(*by_family),
-        bounds=measure_bounds(tasks or tasks_for(embeddings, split, config), shots),
-        new_class_floor=independent.new_class_floor() if independent else 0.0,
+        bounds=measure_bounds(tasks, shots),
+        new_class_floor=independent.new_class_floor() if has_floor else 0.0,
     )
 
 

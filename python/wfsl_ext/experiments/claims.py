@@ -113,9 +113,9 @@ def _choice_of_components(results: Results) -> Claim:
     )
 
 
-def _theorem_2(cells: list[Cell]) -> Claim:
-    measured = [cell.bounds.eq26_measured for cell in cells]
-    constants = [cell.bounds.eq26_paper for cell in cells]
+def _theorem_2(results: Results) -> Claim:
+    measured = [cell.bounds.eq26_measured for _, cell in results.cells()]
+    constants = [cell.bounds.eq26_paper for _, cell in results.cells()]
 
     def shares(field: str) -> str:
         first, second = (fmean(getattr(f, field) for f in kind) for kind in (measured, constants))
@@ -177,7 +177,8 @@ def _never_exceeds(name: str, found: list[tuple[float, Cell]], errors: float) ->
     )
 
 
-def _our_claims(cells: list[Cell]) -> list[Claim]:
+def _our_claims(results: Results) -> list[Claim]:
+    cells = [cell for _, cell in results.cells()]
     sound = [(cell.bounds.bound, cell) for cell in cells]
     tight = [(ours, cell) for cell in cells if (ours := cell.bounds.tight_bound) is not None]
     # An exact bound is over a measured accuracy half the time. So the cells share the chance of a
@@ -192,8 +193,7 @@ def _our_claims(cells: list[Cell]) -> list[Claim]:
     ]
 
 
-def judge_papers_claims(results: Results) -> list[Claim]:
-    cells = [cell for _, cell in results.cells()]
+def _papers_claims(results: Results) -> list[Claim]:
     return [
         _judge(
             "Matching training and test shots is best",
@@ -215,21 +215,24 @@ def judge_papers_claims(results: Results) -> list[Claim]:
             "ResNet7 against Conv4, at the same training and test shots",
             claimed=1,
         ),
-        *([_theorem_2(cells)] if cells else []),
+        _theorem_2(results),
     ]
-
-
-def judge_claims(results: Results) -> list[Claim]:
-    """The paper's, and then ours."""
-    cells = [cell for _, cell in results.cells()]
-    return [*judge_papers_claims(results), *(_our_claims(cells) if cells else [])]
 
 
 def judge_by_dataset(results: Results) -> dict[str, list[Claim]]:
     """The paper's claims, on each data set alone."""
     return {
-        name: judge_papers_claims(
-            Results(outcomes=[outcome for outcome in results.outcomes if outcome.dataset == name])
-        )
+        name: _papers_claims(Results(outcomes=[o for o in results.outcomes if o.dataset == name]))
         for name in dict.fromkeys(outcome.dataset for outcome in results.outcomes)
     }
+
+
+def judge_claims(results: Results) -> list[Claim]:
+    """The paper's, and then ours. A data set that disagrees with the others is not outvoted."""
+    verdicts = {claim[:2] for claims in judge_by_dataset(results).values() for claim in claims}
+    return [
+        claim._replace(verdict="depends on the data set")
+        if {(claim.statement, "held"), (claim.statement, "did not hold")} <= verdicts
+        else claim
+        for claim in _papers_claims(results) + _our_claims(results)
+    ]

@@ -14,6 +14,7 @@ from wfsl_ext.experiments.bounds import measure_bounds
 from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, tasks_for
 from wfsl_ext.experiments.config import Config
 from wfsl_ext.experiments.job import Job
+from wfsl_ext.experiments.results import CellKey
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.estimate import embedding_seconds, estimate_training, made_up_embeddings
@@ -49,10 +50,10 @@ def _cell_seconds(embeddings: Tensor, test: ImageSplit, config: Config, shots: l
     return seconds
 
 
-def _measuring_seconds(job: Job, cells: list[tuple[bool, int]], device: torch.device) -> float:
+def _measuring_seconds(job: Job, cells: list[CellKey], device: torch.device) -> float:
     data, config = job.data, job.config
     model = build_backbone(job.training.backbone, data.channels, data.size).to(device)
-    test, has_pca = data.split("test"), any(pca for pca, _ in cells)
+    test, has_pca = data.split("test"), any(key.pca for key in cells)
     embedded = SPLITS if has_pca else ["test"]
     seconds = sum(embedding_seconds(model, data.split(name), device) for name in embedded)
     pools = {False: made_up_embeddings(model, test)}
@@ -63,9 +64,9 @@ def _measuring_seconds(job: Job, cells: list[tuple[bool, int]], device: torch.de
         seconds += fitting * len(data.split("train")) / len(val)
         seconds += _timed(measure_spectrum, projection, held_out, val, config)[1]
         pools[True] = projection(pools[False], config.components)
-    for pca in {pca for pca, _ in cells}:
-        shots = [count for kind, count in cells if kind == pca]
-        seconds += _cell_seconds(pools[pca], test, config, shots)
+    for pca, embeddings in pools.items():
+        if shots := [key.test_shots for key in cells if key.pca == pca]:
+            seconds += _cell_seconds(embeddings, test, config, shots)
     return seconds
 
 

@@ -1,19 +1,21 @@
 """Runs the cells that are not yet finished, and writes the results."""
 
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext._core.storage import PathLike, refuse_existing
+from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.images import ImageDataset, open_dataset
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.data.images.dataset import MissingDataError
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
-from wfsl_ext.errors import InputError
-from wfsl_ext.experiments.config import Config, Training
-from wfsl_ext.experiments.job import CELLS, Job, cell_files, read_outcome
-from wfsl_ext.experiments.publish import has_published, publish
+from wfsl_ext.experiments.config import Config
+from wfsl_ext.experiments.folder import cell_files, read_outcome
+from wfsl_ext.experiments.job import Job
+from wfsl_ext.experiments.publish import publish, refuse_foreign_results
 from wfsl_ext.experiments.results import Outcome, Results
 from wfsl_ext.progress import Progress
 from wfsl_ext.protonet.episodes import queries_left, require_task
@@ -42,71 +44,62 @@ def _collect(out: Path, overwrite: bool) -> Results:
     return results
 
 
-def unfinished(jobs: list[Job], out: Path, progress: Progress) -> list[Training]:
+def _datasets(
+    config: Config, data: PathLike | None, progress: Progress, **opening: Any
+) -> dict[str, ImageDataset]:
+    """Those that are found. One that the grid names must be."""
+    found, absent, names = {}, [], config.dataset_names
+    opening |= config.model_dump(include={"size", "white_level"})
+    for name in names:
+        try:
+            if (folder := config.data.get(name, data)) is None:
+                raise MissingDataError(f"no folder is given for {name}; pass {keyword('data')}")
+            shared = len(names) > 1 and name not in config.data
+            found[name] = open_dataset(name, folder, progress=progress, shared=shared, **opening)
+        except MissingDataError as error:
+            if config.datasets or name in config.data:
+                raise
+            absent.append(str(error))
+        else:
+            _check_test_split(found[name], config, progress)
+    if not found:
+        raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
+    for reason in absent:
+        progress.note(f"Not run. {reason}")
+    return found
+
+
+def _are_unfinished(jobs: list[Job], out: Path) -> list[bool]:
     for path in sorted(set(cell_files(out)) - {job.path for job in jobs}):
         other = read_outcome(path)
         for job in jobs:
             if job.training.dataset == other.dataset:
                 job.require_comparable(other, path)
-    pending = [job.training for job in jobs if not job.is_finished()]
-    progress.note(f"{len(jobs) - len(pending)} of {len(jobs)} networks are already done.")
-    return pending
+    return [bool(job.cells_left()) for job in jobs]
 
 
-def _keep_foreign_results(out: Path) -> None:
-    names = ("results.json", "results.csv", "results.md")
-    if not (out / CELLS).exists() and any((out / name).exists() for name in names):
-        raise InputError(
-            f"{out}: holds results without the folder {CELLS}/ that they would be rebuilt from; "
-            f"choose another folder, or pass {keyword('overwrite', True)}"
-        )
-    if not has_published(out):  # Otherwise the last step would refuse them, hours from now.
-        for name in (*names, "spectrum.png"):
-            refuse_existing(out / name)
-
-
-def jobs_of(
+def unfinished_jobs(
     config: Config,
     data: PathLike | None,
     out: Path,
-    download: bool,
-    cache: PathLike | None,
-    limits: Limits,
-    overwrite: bool,
+    ranks: Ranks,
     progress: Progress,
+    *,
+    overwrite: bool,
+    **opening: Any,
 ) -> list[Job]:
-    """One for each network of each data set that is found."""
+    """The same on every rank. It refuses a grid that could not be finished, and writes nothing."""
     if not overwrite:
-        _keep_foreign_results(out)
-    jobs, absent, names = [], [], config.dataset_names
-    for name in names:
-        try:
-            if (folder := config.data.get(name, data)) is None:
-                raise MissingDataError(f"no folder is given for {name}; pass {keyword('data')}")
-            found = open_dataset(
-                name,
-                folder,
-                size=config.size,
-                white_level=config.white_level,
-                download=download,
-                cache=cache,
-                limits=limits,
-                progress=progress,
-                shared=len(names) > 1 and name not in config.data,
-            )
-        except MissingDataError as error:
-            if config.datasets or name in config.data:
-                raise
-            absent.append(str(error))
-            continue
-        _check_test_split(found, config, progress)
-        for training in config.trainings(name):
-            jobs.append(Job(training, found, config, out, overwrite))
-    if not jobs:
-        raise MissingDataError("found no data set:\n  " + "\n  ".join(absent))
-    for reason in absent:
-        progress.note(f"Not run. {reason}")
-    return jobs
+        refuse_foreign_results(out)
+    progress = progress if ranks.leads else Progress()
+    jobs = [
+        Job(training, found, config, out, overwrite)
+        for name, found in _datasets(config, data, progress, **opening).items()
+        for training in config.trainings(name)
+    ]
+    left = list(compress(jobs, ranks.from_leader(lambda: _are_unfinished(jobs, out))))
+    progress.note(f"{len(jobs) - len(left)} of {len(jobs)} networks are already done.")
+    return left
 
 
 def reproduce(
@@ -161,11 +154,11 @@ def reproduce(
         [('protonet', 1)]
     """
     out, ranks, progress = Path(out), Ranks.current(), progress or Progress()
-    chosen, leader_progress = choose_device(device), progress if ranks.leads else Progress()
-    jobs = jobs_of(config, data, out, download, cache, limits, overwrite, leader_progress)
-    pending = ranks.from_leader(lambda: unfinished(jobs, out, progress))
-    mine = pending[ranks.rank :: ranks.size]
-    for number, job in enumerate((job for job in jobs if job.training in mine), 1):
+    chosen = choose_device(device)
+    opening = {"download": download, "cache": cache, "limits": limits}
+    left = unfinished_jobs(config, data, out, ranks, progress, overwrite=overwrite, **opening)
+    mine = left[ranks.rank :: ranks.size]
+    for number, job in enumerate(mine, 1):
         rank = f" on rank {ranks.rank}" if ranks.size > 1 else ""
         progress.note(f"{job.training.name} ({number} of {len(mine)}{rank})")
         job.run(chosen, command, progress, compile)

@@ -1,8 +1,6 @@
 """One network of the grid: its training, and then its cells, each saved as it is finished."""
 
-import contextlib
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -18,9 +16,9 @@ from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.errors import InputError
 from wfsl_ext.experiments.cells import measure_cell, measure_spectrum, tasks_for
 from wfsl_ext.experiments.config import Config, Training
-from wfsl_ext.experiments.results import Model, Outcome, Results, is_from_version_1, load_results
+from wfsl_ext.experiments.folder import CELLS, RUNS, read_outcome, stored_recipes
+from wfsl_ext.experiments.results import CellKey, Model, Outcome, Results
 from wfsl_ext.progress import Progress
-from wfsl_ext.protonet.checkpoint import stored_recipe
 from wfsl_ext.protonet.embedding import embed, embed_batches
 from wfsl_ext.protonet.episodes import queries_left, require_recipe, require_task
 from wfsl_ext.protonet.projection import fit_batches
@@ -30,28 +28,7 @@ from wfsl_ext.protonet.training import train
 
 T = TypeVar("T")
 
-CELLS, RUNS = "cells", "runs"
-_DECIDED_BY_SHOTS = ("shots", "ways", "queries", "pictures")
-
-
-def cell_files(out: Path) -> list[Path]:
-    """Not a backup or another stray file, which would be counted twice."""
-    paths = sorted((out / CELLS).glob("*.json"))
-    return [path for path in paths if re.fullmatch(r"[a-z-]+-\w+-[\d-]+shot", path.stem)]
-
-
-def read_outcome(path: Path) -> Outcome:
-    outcomes = load_results(path).outcomes
-    if len(outcomes) != 1:
-        raise InputError(f"{path}: must hold one network, and holds {len(outcomes)}")
-    return outcomes[0]
-
-
-def _basis_of(outcome: Outcome) -> dict[str, Any]:
-    """A field that recipes have gained since it was stored has its default."""
-    if not isinstance(recipe := outcome.basis.get("recipe"), dict):
-        raise InputError("holds cells that record no recipe")
-    return {**outcome.basis, "recipe": Recipe(**recipe).model_dump(mode="json")}
+_DECIDED_BY_SHOTS = {"shots", "ways", "queries", "pictures"}
 
 
 @dataclass(frozen=True)
@@ -73,29 +50,20 @@ class Job:
     @cached_property
     def recipe(self) -> Recipe:
         """A data set's networks are compared, so they keep the tuning of those already stored."""
-        _, backbone, shots = self.training
+        dataset, backbone, shots = self.training
         changes = {"shots": shots, "seed": self.config.seed, **self.config.recipe}
         recipe = recipe_for(self.data, self.config.budget, backbone=backbone, **changes)
-        for stored in () if self.overwrite else self._stored_recipes():
+        for stored in () if self.overwrite else stored_recipes(self.out, dataset):
             if stored.schedule == recipe.schedule:  # Otherwise it is of another budget.
                 kept = stored.model_dump(include=TUNED_FIELDS - changes.keys())
                 return recipe.model_copy(update=kept)
         return recipe
 
-    def _stored_recipes(self) -> Iterator[Recipe]:
-        prefix = f"{self.training.dataset}-"
-        for path in cell_files(self.out):
-            if path.name.startswith(prefix):
-                with contextlib.suppress(InputError):  # Whatever needs the file reports that.
-                    yield read_outcome(path).run.protocol.recipe
-        yield from filter(None, map(stored_recipe, sorted((self.out / RUNS).glob(f"{prefix}*"))))
-
-    @cached_property
-    def _basis(self) -> dict[str, Any]:
+    def _basis(self, recipe: Recipe) -> dict[str, Any]:
         fields = {"components", "sweep", "episodes", "bound_tasks", "seed"}
         return {
             **self.config.model_dump(mode="json", include=fields),
-            "recipe": self.recipe.model_dump(mode="json"),
+            "recipe": recipe.model_dump(mode="json"),
             "sha256": {name: self.data.split(name).stored.digest for name in SPLITS},
         }
 
@@ -108,7 +76,7 @@ class Job:
     def _stored(self) -> Outcome | None:
         try:
             outcome = read_outcome(self.path) if self.path.exists() else None
-            if outcome and (found := differences(_basis_of(outcome), self._basis)):
+            if outcome and (found := differences(outcome.basis, self._basis(self.recipe))):
                 raise InputError(f"holds cells made with {found}")
         except InputError as error:
             self._refuse(str(error).removeprefix(f"{self.path}: "))
@@ -117,65 +85,47 @@ class Job:
 
     def require_comparable(self, other: Outcome, path: Path) -> None:
         """One data set's networks are compared, so they may differ only in what shots decide."""
-
-        def common(basis: dict[str, Any]) -> dict[str, Any]:
-            return {**basis, "recipe": basis["recipe"] | dict.fromkeys(_DECIDED_BY_SHOTS)}
-
-        try:
-            stored = _basis_of(other)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        if found := differences(common(stored), common(self._basis)):
+        theirs = other.run.protocol.recipe.model_dump(include=_DECIDED_BY_SHOTS)
+        recipe = self.recipe.model_copy(update=theirs)
+        if found := differences(other.basis, self._basis(recipe)):
             raise InputError(
                 f"{path}: holds cells made with {found}, which could not be "
                 "compared with the new ones; choose another folder"
             )
 
-    def _missing_cells(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
-        return [
-            (pca, shots)
-            for pca in ((False, True) if self.training.shots in self.config.pca_shots else (False,))
-            for shots in sorted(set(self.config.test_shots))
-            if queries_left(self.data.split("test"), shots)
-            and not (outcome and outcome.cell(pca, shots))
-        ]
-
-    def _weights_are_kept(self, outcome: Outcome) -> bool:
+    def _has_weights(self, outcome: Outcome) -> bool:
         try:
+            read_weights(self.run_folder, outcome.run)
             return read_record(self.run_folder).weights_sha256 == outcome.run.weights_sha256
         except InputError:
             return False
 
-    def _cells_to_renew(self, outcome: Outcome) -> list[tuple[bool, int]]:
-        """Those that lack today's figures. Without their weights they stay as they are."""
-        old = [(c.model == "pca", c.test_shots) for c in outcome.cells if is_from_version_1(c)]
-        try:
-            if old:
-                read_weights(self.run_folder, outcome.run)
-        except InputError:
-            return []
-        return old if self._weights_are_kept(outcome) else []
+    def _cells_to_measure(self, outcome: Outcome | None) -> list[CellKey]:
+        """Those that are missing, and incomplete ones if their weights are there to renew them."""
+        wanted = {
+            CellKey(pca, shots)
+            for pca in (False, self.training.shots in self.config.pca_shots)
+            for shots in self.config.test_shots
+            if queries_left(self.data.split("test"), shots)
+        }
+        if outcome:
+            wanted -= {cell.key for cell in outcome.cells}
+            incomplete = {cell.key for cell in outcome.cells if not cell.is_complete}
+            if incomplete and self._has_weights(outcome):
+                wanted |= incomplete
+        return sorted(wanted)
 
-    def is_finished(self) -> bool:
+    def cells_left(self) -> list[CellKey]:
         """Also raises whatever would stop the job later."""
         outcome = self._stored()
-        if not (missing := self._missing_cells(outcome)):
-            return not (outcome and self._cells_to_renew(outcome))
-        require_recipe(self.data, self.recipe)
-        val = self.data.split("val")  # Cells record it, even if training does not validate.
-        if any(pca for pca, _ in missing):
-            require_task(val, 2, 2, "a shot and a query, for the sweep over components")
-        if outcome and not self._weights_are_kept(outcome):
-            self._refuse(f"its weights in {self.run_folder} are gone, so no cell can be added")
-        return False
-
-    def cells_left(self) -> list[tuple[bool, int]]:
-        """Whether each is measured with PCA, and its test shots."""
-        return self._cells_to_measure(self._stored())
-
-    def _cells_to_measure(self, outcome: Outcome | None) -> list[tuple[bool, int]]:
-        renewed = self._cells_to_renew(outcome) if outcome else []
-        return sorted(self._missing_cells(outcome) + renewed)
+        if left := self._cells_to_measure(outcome):
+            require_recipe(self.data, self.recipe)
+            val = self.data.split("val")  # Cells record it, even if training does not validate.
+            if any(key.pca for key in left):
+                require_task(val, 2, 2, "a shot and a query, for the sweep over components")
+            if outcome and not self._has_weights(outcome):
+                self._refuse(f"its weights in {self.run_folder} are gone, so no cell can be added")
+        return left
 
     def anew_if_allowed(self, start: Callable[..., T]) -> T:
         """Overwrites only a run that cannot be carried on."""
@@ -196,25 +146,25 @@ class Job:
             command=command,
             standard=data.size == data.kind.size and all(data.split(s).is_standard for s in SPLITS),
             classes=sum(len(data.split(s).stored.classes) for s in SPLITS),
-            basis=self._basis,
+            basis=self._basis(self.recipe),
             run=run.record,
         )
 
     def run(self, device: torch.device, command: str, progress: Progress, compile: bool) -> None:
         outcome = self._stored()
         replaces = self.overwrite or outcome is not None
-        if self._missing_cells(outcome):
+        if outcome and self._has_weights(outcome):
+            run = load_run(self.run_folder, device=device)
+        else:
             work = self.data, self.training.backbone, self.run_folder, self.recipe
             how: dict[str, Any] = {"device": device, "progress": progress, "compile": compile}
             run = self.anew_if_allowed(partial(train, *work, distributed=False, **how))
-        else:  # To renew cells must never start a training.
-            run = load_run(self.run_folder, device=device)
         # Cells from other weights must not sit beside new ones as if paired.
         if outcome is None or outcome.run.weights_sha256 != run.record.weights_sha256:
             outcome = self._new_outcome(run, command)
         missing, test = self._cells_to_measure(outcome), self.data.split("test")
         embeddings = {False: embed(run.model, test, progress=progress)}
-        if any(pca for pca, _ in missing):
+        if any(key.pca for key in missing):
             projection = fit_batches(embed_batches(run.model, self.data.split("train"), progress))
             embeddings[True] = projection(embeddings[False], self.config.components)
             if outcome.spectrum is None:
@@ -228,9 +178,8 @@ class Job:
             for pca, shots in missing:
                 model: Model = "pca" if pca else plain
                 new = measure_cell(embeddings[pca], test, model, shots, self.config, shared(pca))
-                old = outcome.cell(pca, shots)
-                outcome.cells = [*(cell for cell in outcome.cells if cell is not old), new]
-                outcome.cells.sort(key=lambda cell: (cell.model == "pca", cell.test_shots))
+                others = [cell for cell in outcome.cells if cell.key != new.key]
+                outcome.cells = sorted([*others, new], key=lambda cell: cell.key)
                 with atomic(self.path, overwrite=replaces) as draft:
                     Results(outcomes=[outcome]).save(draft)
                 replaces = True

@@ -1,26 +1,17 @@
 """The results as a Markdown page, with the paper's figures beside ours."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 
 from wfsl_ext.analysis.baselines import CDNV_LEAST_SHOTS
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.experiments.bounds import REDRAWS
-from wfsl_ext.experiments.claims import judge_by_dataset, judge_claims
+from wfsl_ext.experiments.captions import footnotes, marked_name, model_name, network_name
+from wfsl_ext.experiments.claims import Claim, judge_by_dataset, judge_claims
 from wfsl_ext.experiments.published import MEAN, SNELL, TABLES, Row, Table
-from wfsl_ext.experiments.results import (
-    Cell,
-    Formula,
-    Outcome,
-    Results,
-    footnotes,
-    is_from_version_1,
-    marked_name,
-    model_name,
-    network_name,
-)
+from wfsl_ext.experiments.results import Cell, Formula, Outcome, Results, Spectrum
 from wfsl_ext.protonet import hardware
 
 _NOT_RUN, _NOT_MEASURED = "not run", "not measured"
@@ -81,8 +72,10 @@ _REPEATS = """\
 ‡ Some test pictures have equal embeddings. If they are copies, this floor may be too high."""
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
+def _table(rows: Iterable[Mapping[str, object]]) -> str:
+    """Each row maps the headings to its entries."""
+    rows = list(rows)
+    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
@@ -94,61 +87,39 @@ def _accuracy(outcome: Outcome | None, pca: bool, shots: int) -> str:
     return f"{100 * fmean(cell.accuracy for cell in cells if cell):.2f}{mark}"
 
 
-def _accuracy_table(
-    network: tuple[str, str], test_shots: Sequence[int], rows: Iterable[list[str]]
-) -> str:
-    lines = list(rows)
-    if snell := SNELL.get(network):
-        figures = [f"({snell[k]:.1f})" if k in snell else "" for k in test_shots]
-        lines.append(["Snell et al.", "", *figures])
-    columns = ["mean of 1 to 5" if k == MEAN else f"{k}-shot" for k in test_shots]
-    return _table(["model", "training shots", *columns], lines)
+def _accuracy_rows(table: Table, outcomes: list[Outcome]) -> Iterator[dict[str, str]]:
+    columns = {k: "mean of 1 to 5" if k == MEAN else f"{k}-shot" for k in table.test_shots}
+    for pca, training_shots, printed in table.rows:
+        outcome = next((o for o in outcomes if o.training_shots == training_shots), None)
+        figures = {column: _accuracy(outcome, pca, k) for k, column in columns.items()}
+        for column, figure in zip(figures, printed, strict=False):
+            figures[column] += f" ({figure:.2f})"
+        yield {"model": model_name(pca, training_shots), "training shots": training_shots} | figures
+    if snell := SNELL.get(table.network):
+        figures = {
+            column: f"({snell[k]:.1f})" if k in snell else "" for k, column in columns.items()
+        }
+        yield {"model": "Snell et al.", "training shots": ""} | figures
 
 
-def _beside_paper(table: Table, outcomes: list[Outcome]) -> list[str]:
-    def line(row: Row) -> list[str]:
-        outcome = next((o for o in outcomes if o.training_shots == row.training_shots), None)
-        pairs = zip(table.test_shots, row.printed, strict=True)
-        figures = [f"{_accuracy(outcome, row.pca, k)} ({printed:.2f})" for k, printed in pairs]
-        return [model_name(row.pca, row.training_shots), row.training_shots, *figures]
-
-    network = table.dataset, table.backbone
-    return [
-        f"### {table.name}: {marked_name(outcomes[0])}",
-        *footnotes(outcomes),
-        _accuracy_table(network, table.test_shots, map(line, table.rows)),
-    ]
-
-
-def _beside_snell(network: tuple[str, str], outcomes: list[Outcome]) -> list[str]:
-    shots = list(SNELL[network])
-    rows = (
-        [
-            model_name(pca, o.training_shots),
-            o.training_shots,
-            *(_accuracy(o, pca, k) for k in shots),
-        ]
-        for pca in (False, True)
-        for o in outcomes
-        if any((cell.model == "pca") == pca for cell in o.cells)
-    )
-    heading = f"### Beside Snell et al.: {marked_name(outcomes[0])}"
-    return [heading, *footnotes(outcomes), _NOT_IN_THE_PAPER, _accuracy_table(network, shots, rows)]
-
-
-def _published(results: Results) -> list[str]:
-    groups, tables, absent = results.groups(), [], []
-    for table in TABLES:
-        if outcomes := groups.get((table.dataset, table.backbone)):
-            tables += _beside_paper(table, outcomes)
-        else:
-            absent.append(f"{table.name} ({network_name(table.dataset, table.backbone)})")
-    in_the_paper = {(table.dataset, table.backbone) for table in TABLES}
+def _published(results: Results) -> Iterator[str]:
+    groups = results.groups()
+    absent = [table for table in TABLES if table.network not in groups]
+    if names := [f"{table.name} ({network_name(*table.network)})" for table in absent]:
+        yield f"These tables were {_NOT_RUN}: {'; '.join(names)}."
+    tables = [table for table in TABLES if table not in absent]
     for network, outcomes in groups.items():
-        if network in SNELL and network not in in_the_paper:
-            tables += _beside_snell(network, outcomes)
-    not_run = [f"These tables were {_NOT_RUN}: {'; '.join(absent)}."] if absent else []
-    return ["## The paper's tables", _TABLES, *not_run, *tables]
+        if network in SNELL and all(table.network != network for table in TABLES):
+            models = (Row(cell.key.pca, o.training_shots) for o in outcomes for cell in o.cells)
+            rows = tuple(sorted(dict.fromkeys(models), key=lambda row: row.pca))
+            tables.append(Table("Beside Snell et al.", network, tuple(SNELL[network]), rows))
+    for table in tables:
+        outcomes = groups[table.network]
+        yield f"### {table.name}: {marked_name(outcomes[0])}"
+        yield from footnotes(outcomes)
+        if table not in TABLES:
+            yield _NOT_IN_THE_PAPER
+        yield _table(_accuracy_rows(table, outcomes))
 
 
 def _training_pictures(results: Results) -> list[str]:
@@ -166,23 +137,18 @@ def _training_pictures(results: Results) -> list[str]:
     ]
 
 
-def _claims(results: Results) -> list[str]:
-    header, by_dataset = ("claim", "verdict", "evidence"), judge_by_dataset(results)
-    verdicts = {claim[:2] for claims in by_dataset.values() for claim in claims}
-    overall = (
-        claim._replace(verdict="depends on the data set")
-        if {(claim.statement, "held"), (claim.statement, "did not hold")} <= verdicts
-        else claim
-        for claim in judge_claims(results)
-    )
-    parts = ["## Which claims held", _table(header, overall), _CLAIMS]
-    parts += _training_pictures(results)
-    if len(by_dataset) > 1:
+def _claim_row(claim: Claim) -> dict[str, object]:
+    return {"claim": claim.statement, "verdict": claim.verdict, "evidence": claim.evidence}
+
+
+def _claims(results: Results) -> Iterator[str]:
+    yield _table(map(_claim_row, judge_claims(results)))
+    yield from (_CLAIMS, *_training_pictures(results))
+    if len(by_dataset := judge_by_dataset(results)) > 1:
         for name, claims in by_dataset.items():
             notes = footnotes(outcome for outcome in results.outcomes if outcome.dataset == name)
-            heading = f"### The paper's claims on {KINDS[name].title}{'†' * bool(notes)}"
-            parts += [heading, *notes, _table(header, claims)]
-    return parts
+            yield f"### The paper's claims on {KINDS[name].title}{'†' * bool(notes)}"
+            yield from (*notes, _table(map(_claim_row, claims)))
 
 
 def _span(interval: Interval | None) -> str:
@@ -199,31 +165,28 @@ def _floor(value: float | None) -> str:
     return _NOT_MEASURED if value is None else f"{math.floor(1e4 * value) / 100:.2f}"
 
 
-def _cell_line(outcome: Outcome, cell: Cell) -> list[object]:
-    bounds, pca = cell.bounds, cell.model == "pca"
-    has_too_few_shots = bounds.directional_cdnv is None and not is_from_version_1(cell)
-    return [
-        f"{model_name(pca, outcome.training_shots)} {outcome.training_shots}",
-        cell.test_shots,
-        _accuracy(outcome, pca, cell.test_shots),
-        _span(cell.episode_interval),
-        _span(cell.class_interval),
-        _floor(cell.new_class_floor) + "‡" * cell.has_repeats,
-        f"{100 * bounds.redrawn_accuracy:.2f}",
-        *map(_floor, (bounds.tight_bound, bounds.bound, bounds.pairwise)),
-        "n/a" if has_too_few_shots else _floor(bounds.directional_cdnv),
-        "vacuous" if bounds.vc_gap is None else f"±{100 * bounds.vc_gap:.1f}",
-        _shares(bounds.eq26_measured),
-        _shares(bounds.eq26_paper),
-    ]
+def _cell_row(outcome: Outcome, cell: Cell) -> dict[str, object]:
+    bounds, shots = cell.bounds, outcome.training_shots
+    has_too_few_shots = bounds.directional_cdnv is None and cell.is_complete
+    return {
+        "model, training shots": f"{model_name(cell.key.pca, shots)} {shots}",
+        "test shots": cell.test_shots,
+        "accuracy": _accuracy(outcome, *cell.key),
+        "episode interval": _span(cell.episode_interval),
+        "class interval": _span(cell.class_interval),
+        "new-class floor": _floor(cell.new_class_floor) + "‡" * cell.has_repeats,
+        "redrawn": f"{100 * bounds.redrawn_accuracy:.2f}",
+        "tight bound": _floor(bounds.tight_bound),
+        "`bound`": _floor(bounds.bound),
+        "pairwise": _floor(bounds.pairwise),
+        "directional CDNV": "n/a" if has_too_few_shots else _floor(bounds.directional_cdnv),
+        "VC": "vacuous" if bounds.vc_gap is None else f"±{100 * bounds.vc_gap:.1f}",
+        "Eq. 26, measured": _shares(bounds.eq26_measured),
+        "Eq. 26, paper's constants": _shares(bounds.eq26_paper),
+    }
 
 
 def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
-    header = (
-        *("model, training shots", "test shots", "accuracy", "episode interval", "class interval"),
-        *("new-class floor", "redrawn", "tight bound", "`bound`", "pairwise", "directional CDNV"),
-        *("VC", "Eq. 26, measured", "Eq. 26, paper's constants"),
-    )
     first = outcomes[0].cells[0]
     has_repeats = any(cell.has_repeats for outcome in outcomes for cell in outcome.cells)
     return [
@@ -234,37 +197,35 @@ def _cells(dataset: str, backbone: str, outcomes: list[Outcome]) -> list[str]:
         f"{first.bounds.points} points per class.",
         *([_DEPENDENCE[dataset]] if dataset in _DEPENDENCE else []),
         f"![Accuracy and bounds against test shots](shots-{dataset}-{backbone}.png)",
-        _table(header, (_cell_line(o, cell) for o in outcomes for cell in o.cells)),
+        _table(_cell_row(o, cell) for o in outcomes for cell in o.cells),
         *([_REPEATS] if has_repeats else []),
     ]
 
 
+def _dimension_row(outcome: Outcome, spectrum: Spectrum) -> dict[str, object]:
+    one_shot = [point for point in spectrum.sweep if point.shots == 1]
+    return {
+        "network": marked_name(outcome),
+        "training shots": outcome.training_shots,
+        "width": len(spectrum.eigenvalues),
+        "intrinsic": spectrum.intrinsic_dimension,
+        "90% of variance": spectrum.components_for_90_percent,
+        "best in sweep": max(one_shot, key=lambda point: point.accuracy).components,
+    }
+
+
 def _dimensions(results: Results) -> list[str]:
-    rows = []
-    for outcome in results.outcomes:
-        if spectrum := outcome.spectrum:
-            one_shot = [point for point in spectrum.sweep if point.shots == 1]
-            rows.append(
-                [
-                    marked_name(outcome),
-                    outcome.training_shots,
-                    len(spectrum.eigenvalues),
-                    spectrum.intrinsic_dimension,
-                    spectrum.components_for_90_percent,
-                    max(one_shot, key=lambda point: point.accuracy).components,
-                ]
-            )
-    header = "network", "training shots", "width", "intrinsic", "90% of variance", "best in sweep"
-    parts = [
+    if not (rows := [_dimension_row(o, o.spectrum) for o in results.outcomes if o.spectrum]):
+        return []
+    return [
         "## Dimension",
         "The intrinsic dimension counts the eigenvalues of the training split's covariance that\n"
         "are above 5% of the largest. The sweep scores each number of components on the\n"
         "validation classes, and the last column is its best at 1 shot.",
         "![Eigenvalues, and accuracy against components](spectrum.png)",
-        _table(header, rows),
+        _table(rows),
         *footnotes(outcome for outcome in results.outcomes if outcome.spectrum),
     ]
-    return parts if rows else []
 
 
 def _duration(seconds: float) -> str:
@@ -282,31 +243,28 @@ def _budget(outcome: Outcome) -> str:
     return ", ".join(notes)
 
 
-def _run_line(outcome: Outcome) -> list[object]:
+def _run_row(outcome: Outcome) -> dict[str, object]:
     run, recipe = outcome.run, outcome.run.protocol.recipe
-    return [
-        marked_name(outcome),
-        outcome.training_shots,
-        _budget(outcome),
-        f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}",
-        f"{run.best.episodes:,}",
-        _duration(run.seconds),
-        hardware.in_words(run.machine),
-        run.machine["wfsl_ext"],
-        run.machine["torch"],
-    ]
+    episodes = f"{recipe.episodes:,} of {recipe.ways} x {recipe.pictures_per_class}"
+    return {
+        "network": marked_name(outcome),
+        "training shots": outcome.training_shots,
+        "budget": _budget(outcome),
+        "episodes of ways x pictures": episodes,
+        "episode kept": f"{run.best.episodes:,}",
+        "training time": _duration(run.seconds),
+        "trained on": hardware.in_words(run.machine),
+        "wfsl_ext": run.machine["wfsl_ext"],
+        "torch": run.machine["torch"],
+    }
 
 
 def _provenance(results: Results) -> list[str]:
-    header = (
-        *("network", "training shots", "budget", "episodes of ways x pictures", "episode kept"),
-        *("training time", "trained on", "wfsl_ext", "torch"),
-    )
     commands = dict.fromkeys(outcome.command for outcome in results.outcomes if outcome.command)
     return [
         "## How it was run",
         *(["\n".join(["```sh", *commands, "```"])] if commands else []),
-        _table(header, map(_run_line, results.outcomes)),
+        _table(map(_run_row, results.outcomes)),
         *footnotes(results.outcomes),
         "The time is by the wall clock, with any validation and any wait for a shared core. The\n"
         "last two columns give the releases that trained the weights.\n"
@@ -320,11 +278,14 @@ def to_markdown(results: Results) -> str:
     parts = [
         "# Results of the paper's experiments",
         *footnotes(results.outcomes),
+        "## Which claims held",
         *_claims(results),
+        "## The paper's tables",
+        _TABLES,
         *_published(results),
         "## Every cell, with its bounds",
         _CELLS,
-        *([_OLD_CELLS] if any(is_from_version_1(cell) for _, cell in results.cells()) else []),
+        *([_OLD_CELLS] if any(not cell.is_complete for _, cell in results.cells()) else []),
         *(part for network, outcomes in groups.items() for part in _cells(*network, outcomes)),
         *_dimensions(results),
         *_provenance(results),

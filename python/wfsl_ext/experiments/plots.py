@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from wfsl_ext.experiments.results import Outcome, footnotes, marked_name, model_name
+from wfsl_ext.experiments.captions import footnotes, marked_name, model_name
+from wfsl_ext.experiments.results import Outcome
 
 # Each panel's lines: a field of the cell, its style, and its name.
 _PANELS = {
@@ -43,7 +44,7 @@ def shots_plot(outcomes: list[Outcome]) -> bytes:
         (f"{model_name(pca, outcome.training_shots)} {outcome.training_shots}", cells)
         for pca in (False, True)
         for outcome in outcomes
-        if (cells := [cell for cell in outcome.cells if (cell.model == "pca") == pca])
+        if (cells := [cell for cell in outcome.cells if cell.key.pca == pca])
     ]
     for axes, (title, lines) in zip(figure.subplots(2, 2).flat, _PANELS.items(), strict=True):
         keys = {}

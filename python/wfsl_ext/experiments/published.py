@@ -16,13 +16,12 @@ SNELL = {
 class Row(NamedTuple):
     pca: bool
     training_shots: str
-    printed: tuple[float, ...]
+    printed: tuple[float, ...] = ()
 
 
 class Table(NamedTuple):
     name: str
-    dataset: str
-    backbone: str
+    network: tuple[str, str]  # Its data set and backbone.
     test_shots: tuple[int, ...]
     rows: tuple[Row, ...]
 
@@ -32,7 +31,7 @@ def _table_1(
 ) -> Table:
     models = (False, "1"), (False, "5"), (False, "1-5"), (True, "1")
     printed = tuple(Row(*model, row) for model, row in zip(models, rows, strict=True))
-    return Table(f"Table 1({part})", dataset, backbone, test_shots, printed)
+    return Table(f"Table 1({part})", (dataset, backbone), test_shots, printed)
 
 
 # Table 1 does not label its test shots. Those of (b) follow from Table 2; the rest are our reading.
@@ -62,7 +61,7 @@ TABLES = (
         (44.64, 68.54, 72.34), (48.65, 70.54, 76.42), (55.21, 65.98, 73.83), (51.33, 68.88, 72.17),
     ),
     Table(
-        "Table 2", "omniglot", "resnet7", (1, 2, 3, 4, 5, MEAN),
+        "Table 2", ("omniglot", "resnet7"), (1, 2, 3, 4, 5, MEAN),
         (
             Row(False, "1", (96.46, 98.39, 98.82, 99.01, 99.07, 98.35)),
             Row(False, "2", (95.85, 98.32, 98.80, 98.35, 99.07, 98.2)),

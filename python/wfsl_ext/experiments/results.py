@@ -1,8 +1,7 @@
-"""What the experiments store, and what the tables and plots call it."""
+"""What the experiments store."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, computed_field
 
@@ -10,7 +9,6 @@ from wfsl_ext._core.settings import Growing, read_checked
 from wfsl_ext._core.storage import Format, PathLike
 from wfsl_ext.analysis.evaluation.intervals import Interval
 from wfsl_ext.data.images.catalog import KINDS
-from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.run import Record
 
 RESULTS_FORMAT = Format("wfsl_ext results", 2)
@@ -47,6 +45,13 @@ class Bounds(Growing):
     directional_cdnv: float | None = None  # Its queries are the points. None under 10 shots.
 
 
+class CellKey(NamedTuple):
+    """Tells the cells of one network apart, and gives their order."""
+
+    pca: bool
+    test_shots: int
+
+
 class Cell(Growing):
     model: Model
     test_shots: int
@@ -60,6 +65,15 @@ class Cell(Growing):
     bounds: Bounds
     new_class_floor: float | None = None  # At 95%. Not in version 1.
     has_repeats: bool = False  # Whether the floor gave credit to equal rows, as release 0.2 did.
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(self.model == "pca", self.test_shots)
+
+    @property
+    def is_complete(self) -> bool:
+        """Version 1 had no tight bound, no new-class floor and no directional CDNV bound."""
+        return self.bounds.tight_bound is not None
 
 
 class SweepPoint(Growing):
@@ -107,8 +121,7 @@ class Outcome(Growing):
         return f"The {kind.title} data is {what}, and cannot be compared with published figures."
 
     def cell(self, pca: bool, test_shots: int) -> Cell | None:
-        wanted = (c for c in self.cells if (c.model == "pca", c.test_shots) == (pca, test_shots))
-        return next(wanted, None)
+        return next((cell for cell in self.cells if cell.key == (pca, test_shots)), None)
 
 
 class Results(BaseModel):
@@ -143,30 +156,6 @@ class Results(BaseModel):
     def cells(self) -> list[tuple[Outcome, Cell]]:
         """Every cell, as a pair of its outcome and the cell itself."""
         return [(outcome, cell) for outcome in self.outcomes for cell in outcome.cells]
-
-
-def is_from_version_1(cell: Cell) -> bool:
-    """Such a cell has no tight bound, no new-class floor and no directional CDNV bound."""
-    return cell.bounds.tight_bound is None
-
-
-def network_name(dataset: str, backbone: str) -> str:
-    return f"{KINDS[dataset].title}, {BACKBONES[backbone].__name__}"
-
-
-def marked_name(outcome: Outcome) -> str:
-    return network_name(outcome.dataset, outcome.backbone) + "†" * (not outcome.standard)
-
-
-def footnotes(outcomes: Iterable[Outcome]) -> list[str]:
-    """What † means beside the names and figures of these outcomes."""
-    return list(dict.fromkeys(f"† {outcome.caveat}" for outcome in outcomes if outcome.caveat))
-
-
-def model_name(pca: bool, training_shots: str) -> str:
-    if pca:
-        return "PCA ProtoNet"
-    return "Mixed-shot" if "-" in training_shots else "ProtoNet"
 
 
 def load_results(path: PathLike) -> Results:
