@@ -16,6 +16,10 @@ from wfsl_ext.data.limits import Limits
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        if self.path.startswith("/moved/"):
+            self.send_response(302)
+            self.send_header("Location", self.path.removeprefix("/moved"))
+            return self.end_headers()
         if (content := self.server.files.get(self.path[1:])) is None:
             return self.send_error(404)
         self.send_response(200)
@@ -58,6 +62,14 @@ def test_only_missing_files_are_fetched(name, write, prefix, server, tmp_path):
     next((tmp_path / "data").glob("*test*")).unlink()
     assert len(open_dataset(name, tmp_path / "data", download=True).split("test")) == 4
     assert len(server.asked) == len(server.files) + 1
+
+
+def test_a_redirect_is_followed_in_silence(server, tmp_path, monkeypatch, capfd):
+    files.mini_ren(tmp_path / "served", files.pictures_of(2))
+    serve(server, tmp_path / "served")
+    monkeypatch.setenv("WFSL_MIRROR", f"http://127.0.0.1:{server.server_port}/moved")
+    assert len(open_dataset("miniimagenet", tmp_path / "data", download=True).split("val")) == 4
+    assert capfd.readouterr() == ("", "")
 
 
 def test_the_checksum_is_checked(server, tmp_path, monkeypatch):
