@@ -1,8 +1,8 @@
-"""Finds a data set in a folder, whatever its layout."""
+"""A data set, whose splits are decoded when they are asked for."""
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from wfsl_ext._core.arguments import as_count
@@ -10,9 +10,9 @@ from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.embeddings import GuessWarning
 from wfsl_ext.data.images.cache import Decoding, decoded, default_folder, remembered_extremes
-from wfsl_ext.data.images.catalog import KINDS, SPLITS, Kind, kind_named, plain
+from wfsl_ext.data.images.catalog import KINDS, SPLITS, Kind, kind_named
 from wfsl_ext.data.images.download import download as fetch
-from wfsl_ext.data.images.layouts import ANONYMOUS, LAYOUTS
+from wfsl_ext.data.images.finding import find_dataset, named_folders
 from wfsl_ext.data.images.layouts.folders import omissions
 from wfsl_ext.data.images.layouts.source import Sources, children
 from wfsl_ext.data.images.levels import as_white_level, range_warning
@@ -20,9 +20,6 @@ from wfsl_ext.data.images.split import ImageSplit
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.progress import Progress
-
-_OTHER_FOLDER_NAMES = {"cifar-fs": ("cifar100",), "omniglot": ("omniglotpy", "omniglotmaster")}
-_WRAPPERS = ("data", "python")
 
 
 class MissingDataError(InputError):
@@ -98,14 +95,11 @@ class ImageDataset:
 
     def _decode(self, name: str) -> ImageSplit:
         if name not in self._sources:
-            few = list(self._sources) == ["all"]
+            advice = f"expected {self.kind.where}"
+            if list(self._sources) == ["all"]:
+                advice = "dividing it takes six classes or more"
             raise InputError(
-                f"{self.root}: has no split {name!r}, only {', '.join(self._sources)}; "
-                + (
-                    "dividing it takes six classes or more"
-                    if few
-                    else f"expected {self.kind.where}"
-                )
+                f"{self.root}: has no split {name!r}, only {', '.join(self._sources)}; {advice}"
             )
         source, stem = self._sources[name], self._stem(name)
         how = Decoding(self.size, self.kind.grey, self.white_level)
@@ -125,39 +119,6 @@ class ImageDataset:
                 "published, so results cannot be compared with published ones."
             )
         return split
-
-
-def _named_folders(kind: Kind, folder: Path) -> list[Path]:
-    names = (plain(kind.name), *_OTHER_FOLDER_NAMES.get(kind.name, ()))
-    inside = children(folder, folders=True) if folder.is_dir() and kind.standard else []
-    return [child for child in inside if plain(child.name) in names]
-
-
-def _roots(kind: Kind, folder: Path, is_own: bool, depth: int = 3) -> Iterator[Path]:
-    """The folder, and those inside that a download or another tool may have put the files in."""
-    named = _named_folders(kind, folder) if depth else []
-    for child in named:
-        yield from _roots(kind, child, True, depth - 1)
-    yield folder
-    for wrapper in _WRAPPERS if is_own and depth and kind.standard else ():
-        if (folder / wrapper).is_dir():
-            yield from _roots(kind, folder / wrapper, True, depth - 1)
-
-
-def _find(kind: Kind, folder: Path, shared: bool) -> tuple[Path, Sources]:
-    faults = []
-    for root in _roots(kind, folder, not shared) if folder.is_dir() else ():
-        for layout in LAYOUTS[kind.name]:
-            if shared and root == folder and layout in ANONYMOUS:
-                continue
-            try:
-                if sources := layout(root):
-                    return root, sources
-            except InputError as fault:  # It matters only if no other layout is there.
-                faults.append(fault)
-    if faults:
-        raise faults[0]
-    return folder, {}
 
 
 def _missing(kind: Kind, folder: Path) -> MissingDataError:
@@ -223,14 +184,14 @@ def open_dataset(
     limits, progress = limits or Limits(), progress or Progress()
     if folder.is_file():
         raise InputError(f"{folder}: is a file; name the folder that holds it")
-    root, sources = _find(kind, folder, shared)
+    root, sources = find_dataset(kind, folder, shared)
     if download and kind.remotes and not sources.keys() >= set(SPLITS):
-        target = root if sources else next(iter(_named_folders(kind, folder)), folder)
+        target = root if sources else next(iter(named_folders(kind, folder)), folder)
         if shared and not sources and target == folder:
             target = folder / kind.name
         for remote in kind.remotes:
             fetch(remote, target, limits, progress)
-        root, sources = _find(kind, folder, shared)
+        root, sources = find_dataset(kind, folder, shared)
     if not sources:
         raise _missing(kind, folder)
     for sentence in dict.fromkeys(s for source in sources.values() for s in source.omissions):

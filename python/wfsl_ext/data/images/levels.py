@@ -1,7 +1,6 @@
 """Brings pictures with more than 8 bits a channel down to 8, and tells when that loses them."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,12 +37,6 @@ def eight_bits(values: NDArray[Any], white_level: float | None) -> NDArray[np.ui
     elif white_level in (None, _FULL):
         return (values.astype(np.int32).clip(0, _FULL) >> 8).astype(np.uint8)
     return np.rint((values / np.float64(white_level)).clip(0, 1) * 255).astype(np.uint8)
-
-
-def extremes_of(arrays: Iterable[NDArray[Any]]) -> Extremes:
-    ends = [float(end) for array in arrays for end in (array.min(), array.max())]
-    ends = list(filter(math.isfinite, ends))
-    return (min(ends), max(ends)) if ends else ()
 
 
 def range_warning(source: object, extremes: Extremes, white_level: float | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 import sys
 import warnings
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from wfsl_ext.data.images.levels import Extremes, eight_bits, extremes_of
+from wfsl_ext.data.images.levels import Extremes, eight_bits
 from wfsl_ext.data.images.metadata import JPEG_SIGNATURE, PNG_SIGNATURE, stripped, upright
 from wfsl_ext.errors import InputError
 
@@ -151,15 +152,11 @@ def _may_be_deep(path: Path) -> bool:
     return True
 
 
-def _deep_values(paths: Iterable[Path]) -> Iterator[NDArray[Any]]:
-    for path in paths:
-        deep = None
-        with contextlib.suppress(InputError), _reading(path.name):  # Decoding names a bad file.
-            deep = _load(path.read_bytes()).deep if _may_be_deep(path) else None
-        if deep is not None:
-            yield deep
-
-
 def deep_extremes(paths: Iterable[Path]) -> Extremes:
     """The least and the greatest value in those pictures that have more than 8 bits a channel."""
-    return extremes_of(_deep_values(paths))
+    ends: list[float] = []
+    for path in paths:
+        with contextlib.suppress(InputError), _reading(path.name):  # Decoding names a bad file.
+            if _may_be_deep(path) and (deep := _load(path.read_bytes()).deep) is not None:
+                ends += filter(math.isfinite, (float(deep.min()), float(deep.max())))
+    return (min(ends), max(ends)) if ends else ()

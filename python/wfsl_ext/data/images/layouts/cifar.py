@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from wfsl_ext.data.damage import library_errors, naming
 from wfsl_ext.data.images.catalog import SPLITS
 from wfsl_ext.data.images.class_splits import CIFAR_FS
-from wfsl_ext.data.images.layouts.archives import reading_archive
-from wfsl_ext.data.images.layouts.folders import (
-    divided,
-    labelled_in,
-    own_pictures,
-    split_folders,
-    with_omissions,
-)
-from wfsl_ext.data.images.layouts.pickled import as_array, as_labels, data_and_labels, entry, text
+from wfsl_ext.data.images.layouts.contents import as_array, as_labels, entry, text
+from wfsl_ext.data.images.layouts.folders import divided, labelled_in, own_pictures, split_folders
 from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, children
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import load_pickle, read_pickle
@@ -27,45 +21,41 @@ _PARTS = ("meta", "train", "test")
 _PLANES = (3, 32, 32)
 
 
-def pickles(root: Path) -> Sources:
-    return data_and_labels(root, "pickles", "CIFAR_FS_{}.pickle")
-
-
 def _load_parts(path: Path, limits: Limits) -> dict[str, Any]:
     if path.is_dir():
         return {part: load_pickle(path / part, limits) for part in _PARTS}
     limits.check_file(path)
     parts = {}
-    with reading_archive(path), tarfile.open(path) as archive:
-        for member in archive:
-            part, name = PurePosixPath(member.name).name, f"{path}: {member.name}"
-            limits.check_unpacked(member.offset_data + member.size, name)
-            if part in _PARTS and member.isfile() and (file := archive.extractfile(member)):
-                parts[part] = read_pickle(file, name, limits)
+    with naming(path), path.open("rb") as file, library_errors(), tarfile.open(fileobj=file) as tar:
+        for member in tar:
+            limits.check_unpacked(member.offset_data + member.size, member.name)
+            part = PurePosixPath(member.name).name
+            if part in _PARTS and member.isfile() and (content := tar.extractfile(member)):
+                parts[part] = read_pickle(content, member.name, limits)
     return parts
 
 
 def _read_batches(path: Path, split: str, limits: Limits) -> Listing:
-    parts = _load_parts(path, limits)
-    meta, *batches = (entry(parts, path, part) for part in _PARTS)
-    names = as_array(entry(meta, path, "fine_label_names"), path, "names").ravel().tolist()
-    name_of = {str(number): text(name) for number, name in enumerate(names)}
-    labels, pictures = [], []
-    for batch in batches:
-        rows = as_array(entry(batch, path, "data"), path, "pictures")
-        if rows.dtype != np.uint8 or rows.shape[1:] != (np.prod(_PLANES),):
-            raise InputError(f"{path}: expected rows of 3,072 bytes, found {list(rows.shape)}")
-        numbers = as_labels(entry(batch, path, "fine_labels"), len(rows), path)
-        for number, row in zip(numbers, rows, strict=True):
-            if number not in name_of:
-                raise InputError(f"{path}: the label {number} has no name in 'meta'")
-            if CIFAR_FS.get(name_of[number]) == split:
-                labels.append(name_of[number])
-                pictures.append(row.reshape(_PLANES).transpose(1, 2, 0))
+    parts, labels, pictures = _load_parts(path, limits), [], []
+    with naming(path):
+        meta, *batches = (entry(parts, part) for part in _PARTS)
+        names = as_array(entry(meta, "fine_label_names"), "names").ravel().tolist()
+        name_of = {str(number): text(name) for number, name in enumerate(names)}
+        for batch in batches:
+            rows = as_array(entry(batch, "data"), "pictures")
+            if rows.dtype != np.uint8 or rows.shape[1:] != (np.prod(_PLANES),):
+                raise InputError(f"expected rows of 3,072 bytes, found {list(rows.shape)}")
+            numbers = as_labels(entry(batch, "fine_labels"), len(rows))
+            for number, row in zip(numbers, rows, strict=True):
+                if number not in name_of:
+                    raise InputError(f"the label {number} has no name in 'meta'")
+                if CIFAR_FS.get(name_of[number]) == split:
+                    labels.append(name_of[number])
+                    pictures.append(row.reshape(_PLANES).transpose(1, 2, 0))
     return Listing(labels, pictures)
 
 
-def python_batches(root: Path) -> Sources:
+def batches(root: Path) -> Sources:
     """The original distribution, packed or unpacked."""
     for path in (root, root / "cifar-100-python", root / "cifar-100-python.tar.gz"):
         files = [path / part for part in _PARTS] if path.is_dir() else [path]
@@ -87,5 +77,6 @@ def class_folders(root: Path) -> Sources:
         # One class is called "train".
         if folder.name in CIFAR_FS and (folder not in parents or own_pictures(folder))
     ]
-    sources = divided("class folders", labelled_in(filter(own_pictures, named)), CIFAR_FS)
-    return with_omissions(sources, root, named)
+    labelled = labelled_in(filter(own_pictures, named))
+    pictures = [(CIFAR_FS[label], label, path) for label, path in labelled]
+    return divided("class folders", root, named, pictures)

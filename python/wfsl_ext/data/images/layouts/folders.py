@@ -1,6 +1,5 @@
 """Folders of class folders."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,6 +7,8 @@ from wfsl_ext._core.listing import name_some
 from wfsl_ext.data.images.class_splits import split_by_hash
 from wfsl_ext.data.images.layouts.source import SPLIT_NAMES, Sources, children, file_source
 from wfsl_ext.data.images.pictures import FORMATS, begins_as_a_picture
+
+Placed = tuple[str, str, Path]  # A picture's split, its class and its file.
 
 _SUFFIXES = {
     *(".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
@@ -73,14 +74,6 @@ def _foreign(root: Path, files: Iterable[Path], taken: set[Path]) -> list[str]:
     return [file.relative_to(root).as_posix() for file in others if file not in taken]
 
 
-def with_omissions(sources: Sources, root: Path, class_folders: Iterable[Path]) -> Sources:
-    if not sources:
-        return {}
-    pictures = (path for source in sources.values() for path in source.files)
-    found = omissions(root, class_folders, pictures)
-    return {split: source._replace(omissions=found) for split, source in sources.items()}
-
-
 def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
     return [(folder.name, path) for folder in class_folders for path in pictures_in(folder)]
 
@@ -90,12 +83,13 @@ def split_folders(root: Path) -> dict[str, Path]:
     return {s: present[n] for s, names in SPLIT_NAMES.items() for n in names if n in present}
 
 
-def divided(layout: str, labelled: list[tuple[str, Path]], split_of: dict[str, str]) -> Sources:
+def divided(layout: str, root: Path, folders: Iterable[Path], pictures: list[Placed]) -> Sources:
+    """The splits that these pictures make, each with a note of what else is in the `folders`."""
     parts: dict[str, list[tuple[str, Path]]] = {}
-    for label, path in labelled:
-        if label in split_of:
-            parts.setdefault(split_of[label], []).append((label, path))
-    return {split: file_source(layout, part) for split, part in parts.items()}
+    for split, label, path in pictures:
+        parts.setdefault(split, []).append((label, path))
+    left_out = omissions(root, folders, (path for _, _, path in pictures)) if pictures else []
+    return {s: file_source(layout, part)._replace(omissions=left_out) for s, part in parts.items()}
 
 
 def by_split(root: Path) -> Sources:
@@ -103,18 +97,16 @@ def by_split(root: Path) -> Sources:
     named = split_folders(root)
     if len(named) == 1 and all(map(own_pictures, children(root, folders=True))):
         return {}  # A class that happens to be called "train".
-    inner = {split: children(folder, folders=True) for split, folder in named.items()}
-    found = {split: labelled_in(folders) for split, folders in inner.items()}
-    sources = {s: file_source("split folders", pairs) for s, pairs in found.items() if pairs}
-    return with_omissions(sources, root, itertools.chain(*inner.values()))
+    split_of = {inner: split for split, at in named.items() for inner in children(at, folders=True)}
+    pictures = [(split_of[at], at.name, path) for at in split_of for path in pictures_in(at)]
+    return divided("split folders", root, split_of, pictures)
 
 
 def by_class(root: Path) -> Sources:
     """`<class>/<image>`, whose classes we divide."""
     folders = children(root, folders=True)
     labelled = labelled_in(folders)
-    if not labelled:
-        return {}
-    whole = file_source("class folders", labelled)
-    sources = {**divided(whole.layout, labelled, split_by_hash(whole.classes)), "all": whole}
-    return with_omissions(sources, root, folders)
+    split_of = split_by_hash({label for label, _ in labelled})
+    pictures = [(split_of[label], label, path) for label, path in labelled if split_of]
+    pictures += [("all", label, path) for label, path in labelled]
+    return divided("class folders", root, folders, pictures)

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from wfsl_ext.data.images.class_splits import omniglot_split
-from wfsl_ext.data.images.layouts.archives import reading_archive
-from wfsl_ext.data.images.layouts.folders import divided, labelled_in, with_omissions
+from wfsl_ext.data.images.layouts.contents import unzipped
+from wfsl_ext.data.images.layouts.folders import divided, pictures_in
 from wfsl_ext.data.images.layouts.source import Listing, Source, Sources, children, is_hidden
 from wfsl_ext.data.images.pictures import Encoded
 from wfsl_ext.data.limits import Limits
@@ -28,20 +28,22 @@ def _characters(folder: Path, depth: int = 2) -> Iterator[Path]:
 
 def _unpacked(root: Path) -> Sources:
     characters = {f"{path.parent.name}/{path.name}": path for path in _characters(root)}
-    labelled = [(label, path) for label, at in characters.items() for _, path in labelled_in([at])]
-    split_of = {label: omniglot_split(*label.split("/")) or "" for label in characters}
-    sources = divided("alphabet folders", labelled, split_of)
-    return with_omissions(sources, root, characters.values())
+    pictures = [
+        (split, label, path)
+        for label, folder in characters.items()
+        if (split := omniglot_split(*label.split("/")))
+        for path in pictures_in(folder)
+    ]
+    return divided("alphabet folders", root, characters.values(), pictures)
 
 
 def _pictures(members: list[_Member], limits: Limits) -> Iterator[Encoded]:
     for path, run in itertools.groupby(members, key=lambda member: member[1]):
         limits.check_file(path)
-        with reading_archive(path), zipfile.ZipFile(path) as archive:
+        with unzipped(path) as archive:
             for _, _, entry in run:
-                name = f"{path}: {entry.filename}"
-                limits.check_unpacked(entry.file_size, name)
-                yield Encoded(name, archive.read(entry))
+                limits.check_unpacked(entry.file_size, entry.filename)
+                yield Encoded(f"{path}: {entry.filename}", archive.read(entry))
 
 
 def _read(members: list[_Member], limits: Limits) -> Listing:
@@ -52,7 +54,7 @@ def _read(members: list[_Member], limits: Limits) -> Listing:
 def _zipped(archives: list[Path]) -> Sources:
     found: dict[str, list[_Member]] = {}
     for path in archives:
-        with reading_archive(path), zipfile.ZipFile(path) as archive:
+        with unzipped(path) as archive:
             for entry in archive.infolist():
                 parts = entry.filename.split("/")
                 is_picture = parts[-1].lower().endswith(".png") and not any(map(is_hidden, parts))

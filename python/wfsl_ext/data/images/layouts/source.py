@@ -34,7 +34,6 @@ class Source(NamedTuple):
 
 
 Sources = dict[str, Source]  # By split. Empty if the folder is not in this layout.
-Layout = Callable[[Path], Sources]
 
 
 def is_hidden(name: str) -> bool:
@@ -48,7 +47,10 @@ def children(folder: Path, *, folders: bool) -> list[Path]:
 
 
 def files_by_split(root: Path, *patterns: str) -> dict[str, Path]:
-    """For each split, the file that a pattern such as `{}.csv` names, in any letter case."""
+    """For each split, the file that a pattern such as `{}.csv` names, in any letter case.
+
+    Of several, the last pattern's is taken.
+    """
     present = {path.name.lower(): path for path in children(root, folders=False)}
     return {
         split: present[name]
