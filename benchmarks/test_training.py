@@ -15,7 +15,7 @@ from wfsl_ext.data.images.cache import Decoded
 from wfsl_ext.data.images.catalog import KINDS
 from wfsl_ext.protonet import Conv4, Recipe
 from wfsl_ext.protonet.episodes import draw_episode
-from wfsl_ext.protonet.held_split import held_if_it_fits
+from wfsl_ext.protonet.splits import held_if_it_fits
 from wfsl_ext.protonet.updates import ReplayedUpdates, Updates
 
 WAYS, PICTURES, SIZE = 16, 8, 84

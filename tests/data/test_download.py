@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -100,6 +101,16 @@ def test_a_failed_download_leaves_nothing(content, withheld, message, server, tm
     with pytest.raises(InputError, match=message):
         open_dataset("miniimagenet", tmp_path, download=True, limits=Limits())
     assert not list(tmp_path.glob("*mini*"))
+
+
+def test_a_refused_connection_is_named(tmp_path, monkeypatch):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WFSL_MIRROR", f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "*")
+        with pytest.raises(InputError, match=r"failed \(.*refused.*fetch it yourself") as caught:
+            open_dataset("miniimagenet", tmp_path, download=True)
+    assert "retries" not in str(caught.value)
 
 
 def test_the_command_shows_a_bar(server, wfsl, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import image_files as files  # noqa: E402
 from wfsl_ext import protonet  # noqa: E402
 from wfsl_ext.protonet import trainer  # noqa: E402
 from wfsl_ext.protonet.backbones import BACKBONES  # noqa: E402
-from wfsl_ext.protonet.held_split import HeldSplit  # noqa: E402
+from wfsl_ext.protonet.splits import HeldSplit  # noqa: E402
 from wfsl_ext.protonet.updates import Updates  # noqa: E402
 
 pytestmark = pytest.mark.cuda_kernels

@@ -14,7 +14,7 @@ from torch import nn
 import image_files as files
 from wfsl_ext import InputError, progress, protonet
 from wfsl_ext.protonet import estimate, trainer
-from wfsl_ext.protonet.validation import shortened
+from wfsl_ext.protonet.splits import shortened
 
 CPU = torch.device("cpu")
 

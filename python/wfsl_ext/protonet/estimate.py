@@ -14,13 +14,11 @@ from torch import Tensor, nn
 
 from wfsl_ext.data.images import ImageDataset, ImageSplit
 from wfsl_ext.progress import Progress
-from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.embedding import batch_size, embed_rows
 from wfsl_ext.protonet.ranks import Ranks
 from wfsl_ext.protonet.recipe import Recipe
 from wfsl_ext.protonet.trainer import Trainer
-from wfsl_ext.protonet.training import own_threads_and_seeds, protocol_of, starting_point
-from wfsl_ext.protonet.validation import Validation
+from wfsl_ext.protonet.training import network_and_protocol, own_threads_and_seeds, starting_point
 
 _SECONDS_OF_A_SAMPLE, _SAMPLES = 0.1, 3
 _CALLS_TO_WARM_UP = {"cpu": 1, "cuda": 3}  # A GPU's third step captures its graph.
@@ -74,9 +72,10 @@ def made_up_embeddings(model: nn.Module, split: ImageSplit) -> Tensor:
     return torch.from_numpy(means[split.targets] + noise).to(one.device)
 
 
-def _validation_seconds(model: nn.Module, validation: Validation, device: torch.device) -> float:
-    scoring = functools.partial(validation.accuracy, made_up_embeddings(model, validation.split))
-    return embedding_seconds(model, validation.split, device) + pace_of(scoring, device).each
+def _validation_seconds(trainer: Trainer) -> float:
+    model, split, device = trainer.model, trainer.val, trainer.device
+    scoring = functools.partial(trainer.accuracy_of, made_up_embeddings(model, split))
+    return embedding_seconds(model, split, device) + pace_of(scoring, device).each
 
 
 def _timed(trainer: Trainer, ranks: int, progress: Progress) -> TrainingEstimate:
@@ -89,11 +88,11 @@ def _timed(trainer: Trainer, ranks: int, progress: Progress) -> TrainingEstimate
             pace = pace_of(functools.partial(trainer.update, first), trainer.device)
             seconds += pace.start + steps[size] * pace.each
             task.advance()
-    if not trainer.validation or not firsts:
+    if not recipe.validate_every or not firsts:
         return TrainingEstimate(recipe, len(firsts) * ranks, 0, seconds, 0)
     every = recipe.validate_every
     validations = min(len(firsts), -(-recipe.episodes // every) - done // every)
-    each = _validation_seconds(trainer.model, trainer.validation, trainer.device)
+    each = _validation_seconds(trainer)
     return TrainingEstimate(recipe, len(firsts) * ranks, validations, seconds, validations * each)
 
 
@@ -110,8 +109,7 @@ def estimate_training(
     compile: bool = False,
 ) -> TrainingEstimate:
     """Raises what `train` would, and writes nothing. It leaves out the ranks' communication."""
-    model = build_backbone(backbone, data.channels, data.size, recipe.seed)
-    protocol = protocol_of(data, model, backbone, recipe, Ranks(size=ranks))
+    model, protocol = network_and_protocol(data, backbone, recipe, ranks)
     checkpoint = starting_point(folder, protocol, overwrite)
     if checkpoint is None:
         return TrainingEstimate(recipe, 0, 0, 0, 0)

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -13,19 +14,19 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext.data.images import ImageDataset
+from wfsl_ext.data.images import ImageDataset, ImageSplit
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress, Task
+from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.checkpoint import Checkpoint
 from wfsl_ext.protonet.embedding import embed
-from wfsl_ext.protonet.episodes import draw_episode
-from wfsl_ext.protonet.held_split import held_if_it_fits
+from wfsl_ext.protonet.episodes import draw_episode, score_split
 from wfsl_ext.protonet.ranks import Ranks
 from wfsl_ext.protonet.recipe import Recipe
-from wfsl_ext.protonet.run import Score, best_of, restore, snapshot
+from wfsl_ext.protonet.run import CHECKPOINT, Score, best_of, restore, save_run, snapshot
+from wfsl_ext.protonet.splits import held_if_it_fits, shortened
 from wfsl_ext.protonet.updates import ReplayedUpdates, Updates
-from wfsl_ext.protonet.validation import Validation
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 
@@ -65,21 +66,18 @@ class Trainer:
         model: nn.Module,
         data: ImageDataset,
         checkpoint: Checkpoint,
-        path: Path,
+        folder: Path,
         device: torch.device,
         ranks: Ranks,
         compile: bool = False,
     ) -> None:
-        self.model, self.path = model, path
+        self.model, self.data, self.folder = model, data, folder
         self.device, self.ranks = device, ranks
         self.state, self.best = checkpoint.state, checkpoint.best
         protocol = self.state.protocol
         self.recipe, self.train = protocol.recipe, held_if_it_fits(data.split("train"), device)
-        self.validation = None
-        if self.recipe.validate_every and ranks.leads:
-            self.validation = Validation(data.split("val"), protocol, device)
         if checkpoint.model:
-            restore(model, checkpoint.model, path)
+            restore(model, checkpoint.model, folder / CHECKPOINT)
 
         network, is_built_in = model.to(device).train(), protocol.backbone in BACKBONES
         if ranks.size > 1:
@@ -90,7 +88,11 @@ class Trainer:
         can_replay = compile and device.type == "cuda" and is_built_in and ranks.size == 1
         kind = ReplayedUpdates if can_replay else Updates
         self.updates = kind(network, self.recipe, checkpoint.optimizer)
-        self._unread_losses: list[Tensor] = []
+
+    @cached_property
+    def val(self) -> ImageSplit:
+        split = shortened(self.data.split("val"), self.recipe.validation_pictures)
+        return held_if_it_fits(split, self.device)
 
     def update(self, first: int) -> Tensor:
         """One episode on each rank, and one update by their mean gradient. Gives the loss."""
@@ -98,27 +100,27 @@ class Trainer:
         with self._around_a_step():
             return self.updates.step(episode, self.recipe.rate_at(first))
 
-    def _step(self) -> None:
-        self._unread_losses.append(self.update(self.state.episodes))
-        self.state.episodes += self.ranks.size
-
-    def _read_losses(self) -> float:
-        """Adds them to the state, and gives the last."""
-        losses, self._unread_losses = torch.stack(self._unread_losses).tolist(), []
-        for place, loss in enumerate(losses):
+    def _train_on(self, firsts: range) -> float:
+        """Adds the updates' losses to the state, and gives the last."""
+        losses = torch.stack([self.update(first) for first in firsts]).tolist()
+        for first, loss in zip(firsts, losses, strict=True):
             if not math.isfinite(loss):
-                episode = self.state.episodes - (len(losses) - place) * self.ranks.size
                 raise InputError(
-                    f"the loss is {loss} at episode {episode:,}; lower the learning rate"
+                    f"the loss is {loss} at episode {first:,}; lower the learning rate"
                 )
+            self.state.episodes += self.ranks.size
             self.state.loss_sum += loss
             self.state.loss_count += 1
         return losses[-1]
 
+    def accuracy_of(self, embeddings: Tensor) -> float:
+        """Of the validation split's, at the training shots. The episodes are always the same."""
+        (least, most), episodes = self.recipe.shots, self.state.protocol.validation_episodes
+        scores = [score_split(embeddings, self.val, k, episodes) for k in range(least, most + 1)]
+        return float(np.mean([score.accuracy for score in scores]))
+
     def _validation_accuracy(self) -> float | None:
-        if not self.validation:
-            return None
-        return self.validation.accuracy(embed(self.model, self.validation.split))
+        return self.accuracy_of(embed(self.model, self.val)) if self.recipe.validate_every else None
 
     def _score(self) -> Score:
         state = self.state
@@ -132,7 +134,8 @@ class Trainer:
 
     def _save(self) -> None:
         moments = self.updates.optimizer.state_dict()["state"]
-        Checkpoint(self.state, snapshot(self.model), self.best, moments).save(self.path)
+        checkpoint = Checkpoint(self.state, snapshot(self.model), self.best, moments)
+        checkpoint.save(self.folder / CHECKPOINT)
 
     def run(self, progress: Progress) -> None:
         state, total = self.state, self.recipe.episodes
@@ -144,9 +147,8 @@ class Trainer:
                 task.weigh(_pixels_so_far(self.recipe, state.protocol.size))
             while (before := state.episodes) < total:
                 due = min(total, (before // every + 1) * every)
-                while state.episodes < due and len(self._unread_losses) < at_once:
-                    self._step()
-                task.advance(state.episodes - before, f"loss {self._read_losses():.3f}")
+                loss = self._train_on(range(before, due, self.ranks.size)[:at_once])
+                task.advance(state.episodes - before, f"loss {loss:.3f}")
                 if not self.ranks.leads:
                     continue
                 if is_due := state.episodes >= due:
@@ -155,6 +157,19 @@ class Trainer:
                 if is_due or time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()
                     saved = time.monotonic()
+
+    def finish(self, overwrite: bool) -> None:
+        save_run(
+            self.folder,
+            self.best,
+            overwrite,
+            protocol=self.state.protocol,
+            history=self.state.history,
+            best=best_of(self.state.history),
+            seconds=round(self.state.seconds, 1),
+            machine=hardware.describe(self.device),
+        )
+        (self.folder / CHECKPOINT).unlink()
 
 
 def _in_words(score: Score) -> str:

@@ -16,7 +16,6 @@ from wfsl_ext._core.storage import PathLike, file_errors, refuse_existing, remov
 from wfsl_ext.data.images import ImageDataset
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
-from wfsl_ext.protonet import hardware
 from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.checkpoint import Checkpoint, TrainingState, stored_recipe
 from wfsl_ext.protonet.episodes import require_recipe, scored_ways
@@ -30,11 +29,9 @@ from wfsl_ext.protonet.run import (
     Protocol,
     Run,
     SplitFacts,
-    best_of,
     read_record,
     read_weights,
     restore,
-    save_run,
 )
 from wfsl_ext.protonet.trainer import Trainer
 
@@ -48,14 +45,18 @@ def _name_of(module: nn.Module) -> str:
     return f"{type(module).__qualname__}#{digest}"
 
 
-def protocol_of(
-    data: ImageDataset, model: nn.Module, name: str, recipe: Recipe, ranks: Ranks
-) -> Protocol:
+def network_and_protocol(
+    data: ImageDataset, backbone: str | nn.Module, recipe: Recipe, ranks: int
+) -> tuple[nn.Module, Protocol]:
+    if isinstance(backbone, nn.Module):
+        model, name = backbone, _name_of(backbone)
+    else:
+        model, name = build_backbone(backbone, data.channels, data.size, recipe.seed), backbone
     require_recipe(data, recipe)
     train, val = data.split("train"), data.split("val") if recipe.validate_every else None
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError("the backbone has no parameter to train")
-    return Protocol(
+    return model, Protocol(
         dataset=data.kind.name,
         size=data.size,
         channels=data.channels,
@@ -66,7 +67,7 @@ def protocol_of(
         recipe=recipe,
         validation_ways=scored_ways(val) if val else 0,
         validation_episodes=_VALIDATION_EPISODES if val else 0,
-        ranks=ranks.size,
+        ranks=ranks,
         white_level=data.white_level,
         like=data.kind.like,
     )
@@ -130,21 +131,6 @@ def _holds_a_run(folder: Path) -> bool:
     return True
 
 
-def _finish(folder: Path, trainer: Trainer, overwrite: bool) -> None:
-    state = trainer.state
-    save_run(
-        folder,
-        trainer.best,
-        overwrite,
-        protocol=state.protocol,
-        history=state.history,
-        best=best_of(state.history),
-        seconds=round(state.seconds, 1),
-        machine=hardware.describe(trainer.device),
-    )
-    (folder / CHECKPOINT).unlink()
-
-
 def train(
     data: ImageDataset,
     backbone: str | nn.Module,
@@ -198,11 +184,7 @@ def train(
     if recipe is None and not overwrite:
         recipe = stored_recipe(folder)
     recipe = recipe or recipe_for(data, backbone=built_in)
-    if isinstance(backbone, nn.Module):
-        model, name = backbone, _name_of(backbone)
-    else:
-        model, name = build_backbone(backbone, data.channels, data.size, recipe.seed), backbone
-    protocol = protocol_of(data, model, name, recipe, ranks)
+    model, protocol = network_and_protocol(data, backbone, recipe, ranks.size)
 
     with contextlib.ExitStack() as stack:
         ranks.from_leader(lambda: _lock_folder(folder, stack))
@@ -214,10 +196,9 @@ def train(
                 progress.note(f"Resuming at episode {checkpoint.state.episodes:,}.")
             replaces = overwrite or _holds_a_run(folder)  # Then an overwriting is being resumed.
             with own_threads_and_seeds(device, checkpoint.state.threads):
-                path = folder / CHECKPOINT
-                trainer = Trainer(model, data, checkpoint, path, device, ranks, compile)
+                trainer = Trainer(model, data, checkpoint, folder, device, ranks, compile)
                 trainer.run(progress)
-                ranks.from_leader(lambda: _finish(folder, trainer, replaces))
+                ranks.from_leader(lambda: trainer.finish(replaces))
         record = ranks.from_leader(lambda: read_record(folder))
         restore(model, ranks.from_leader(lambda: read_weights(folder, record)), folder)
     return Run(model.to(device).eval(), record)

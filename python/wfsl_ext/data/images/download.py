@@ -57,7 +57,7 @@ def _fetch(url: str, remote: Remote, draft: Path, limits: Limits, progress: Prog
 
 def _cause(error: Exception) -> object:
     """The server's reason, or the connection's, without the layers that `requests` adds."""
-    sources = getattr(error, "response", None), *error.args
+    sources: list[Any] = [getattr(error, "response", None), *error.args]
     return next((source.reason for source in sources if hasattr(source, "reason")), error)
 
 

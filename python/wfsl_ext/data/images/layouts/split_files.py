@@ -4,9 +4,10 @@ import contextlib
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 
@@ -29,7 +30,8 @@ from wfsl_ext.errors import InputError
 _LABEL_KEYS = ("label_specific", "labels")
 
 
-class SplitFiles(NamedTuple):
+@dataclass(frozen=True)
+class SplitFiles:
     name: str
     read: Callable[..., Listing]  # Takes a split's files, and then the limits.
     patterns: Sequence[Sequence[str]]  # For each of those files, the names that it may have.

@@ -1,6 +1,6 @@
-"""A split whose pictures wait on the GPU, which would otherwise wait for them."""
+"""A split as training holds it: shortened for validation, and on the GPU if it fits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,8 +13,22 @@ _MOST_OF_FREE_MEMORY = 0.25
 _BYTES_AT_ONCE = 2**25
 
 
+def shortened(split: ImageSplit, pictures: int | None) -> ImageSplit:
+    """With at most so many pictures of each class, spread evenly over it."""
+    if pictures is None:
+        return split
+    stored, kept = split.stored, []
+    for rows in split.members[: len(stored.classes)]:
+        kept.append(rows[np.linspace(0, len(rows) - 1, min(pictures, len(rows))).astype(int)])
+    rows = np.concatenate(kept)
+    fewer = stored._replace(pixels=stored.pixels[rows], labels=stored.labels[rows])
+    return replace(split, stored=fewer)
+
+
 @dataclass(frozen=True, eq=False)
 class HeldSplit(ImageSplit):
+    """Its pictures wait on the GPU, which would otherwise wait for them."""
+
     levels: Tensor = field(repr=False)  # [rows, channels, size, size], from 0 to 255.
 
     @staticmethod
