@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -16,6 +17,10 @@ from wfsl_ext.data.limits import Limits
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        if self.path.startswith("/moved/"):
+            self.send_response(302)
+            self.send_header("Location", self.path.removeprefix("/moved"))
+            return self.end_headers()
         if (content := self.server.files.get(self.path[1:])) is None:
             return self.send_error(404)
         self.send_response(200)
@@ -60,6 +65,14 @@ def test_only_missing_files_are_fetched(name, write, prefix, server, tmp_path):
     assert len(server.asked) == len(server.files) + 1
 
 
+def test_a_redirect_is_followed_in_silence(server, tmp_path, monkeypatch, capfd):
+    files.mini_ren(tmp_path / "served", files.pictures_of(2))
+    serve(server, tmp_path / "served")
+    monkeypatch.setenv("WFSL_MIRROR", f"http://127.0.0.1:{server.server_port}/moved")
+    assert len(open_dataset("miniimagenet", tmp_path / "data", download=True).split("val")) == 4
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_checksum_is_checked(server, tmp_path, monkeypatch):
     files.omniglot_zips(tmp_path / "served", files.omniglot_files())
     serve(server, tmp_path / "served")
@@ -88,6 +101,16 @@ def test_a_failed_download_leaves_nothing(content, withheld, message, server, tm
     with pytest.raises(InputError, match=message):
         open_dataset("miniimagenet", tmp_path, download=True, limits=Limits())
     assert not list(tmp_path.glob("*mini*"))
+
+
+def test_a_refused_connection_is_named(tmp_path, monkeypatch):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WFSL_MIRROR", f"http://127.0.0.1:{not_listening.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "*")
+        with pytest.raises(InputError, match=r"failed \(.*refused.*fetch it yourself") as caught:
+            open_dataset("miniimagenet", tmp_path, download=True)
+    assert "retries" not in str(caught.value)
 
 
 def test_the_command_shows_a_bar(server, wfsl, tmp_path, monkeypatch):
