@@ -302,5 +302,6 @@ def test_hdf5_in_pieces(chunks, compression, tmp_path, monkeypatch):
     assert_right(tmp_path / "pool", labels=NAMES, limits=Limits(unpacked_gb=1e-5))
 
 
-def test_what_follows_a_zlib_stream_is_not_counted_through():
-    assert list(packed.inflated_sizes(zlib.compress(b"ab") + bytes(10**5))) == [2]
+def test_a_zlib_stream_is_read_only_to_its_end_or_the_bound():
+    assert packed.inflated(zlib.compress(b"ab") + bytes(10**5), 10) == b"ab"
+    assert len(packed.inflated(zlib.compress(bytes(10**5)), 10)) == 11

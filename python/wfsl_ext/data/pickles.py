@@ -3,18 +3,24 @@
 import math
 import os
 import pickle
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.damage import WEB_PAGE, is_web_page, library_errors, naming
-from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
-from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, counted
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits, unpacked_bytes
 from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
 from wfsl_ext.errors import InputError
 
+Step = Callable[[Any], None]
+
+_NUMBERS = pickle.BINFLOAT + pickle.FLOAT + pickle.BININT + pickle.BININT1 + pickle.BININT2
+_CALLS = pickle.REDUCE + pickle.NEWOBJ + pickle.BUILD
+# About what Python takes for each, though an empty dict is one byte of the file.
+_NUMBER_BYTES, _OBJECT_BYTES = 32, 80
 _KEY_TYPES = (str, bytes, int, float, type(None), np.generic)
 # These make sets and instances, or find a name without asking `find_class`.
 _UNUSED_OPCODES = b"".join(
@@ -62,12 +68,61 @@ def _encode(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
-class _Unpickler(BudgetedUnpickler):
-    dispatch: ClassVar[dict[int, Step]] = dict(BudgetedUnpickler.dispatch)
+def arguments_in(given: Any) -> Iterator[Any]:
+    """What a call is given, and what is in any tuple among that."""
+    for item in given if isinstance(given, tuple) else [given]:
+        yield from item if isinstance(item, tuple) else [item]
+
+
+def size_of(given: Any) -> int:
+    return sum(map(sys.getsizeof, arguments_in(given)))
+
+
+def counted(opcode: int, step: Step) -> Step:
+    """An unpickler's step, which first counts what it may build."""
+    nbytes, is_call = _NUMBER_BYTES if opcode in _NUMBERS else _OBJECT_BYTES, opcode in _CALLS
+
+    def run(self: "Unpickler") -> None:
+        # A call may copy its arguments, and one stored string can be given to any number.
+        self.count(nbytes + size_of(self.stack[-1]) if is_call else nbytes)
+        step(self)
+
+    return run
+
+
+class Unpickler(pickle._Unpickler):
+    """The unpickler written in Python: the one in C lets five damaged bytes claim 64 GB."""
+
+    stack: list[Any]
+    read: Callable[[int], bytes]
+    pop_mark: Callable[[], list[Any]]
+    dispatch: ClassVar[dict[int, Step]] = dict(pickle._Unpickler.dispatch)
 
     def __init__(self, file: IO[bytes], size: float, limits: Limits) -> None:
-        super().__init__(file, size, limits)
+        super().__init__(file, encoding="latin1")
+        self._file, self._size, self._limits = file, size, limits
+        self._file_read, self._file_readline = self._read, self._readline
+        self._room, self._taken, self._built = unpacked_bytes(limits), 0, 0
         self.memo = _Memo()
+
+    def _readline(self) -> bytes:
+        if not (line := self._file.readline()).endswith(b"\n"):
+            raise EOFError("it ends before its data does")
+        return line
+
+    def _read(self, count: int) -> bytes:
+        """A stated length is checked before it is read."""
+        self._taken += count
+        if self._taken <= self._size:
+            self._limits.check_unpacked(self._taken, "the pickle")
+            if len(data := self._file.read(count)) == count:
+                return data
+        raise EOFError("it ends before its data does")
+
+    def count(self, nbytes: int) -> None:
+        self._built += nbytes
+        if self._built > self._room:
+            self._limits.check_unpacked(self._built, "the pickle")
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}"
@@ -102,6 +157,9 @@ class _Unpickler(BudgetedUnpickler):
         self.stack.append({})
         self._put(items)
 
+    def _bytearray(self) -> None:
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
     def _refuse(self) -> None:
         raise InputError("the pickle holds more than dicts, lists, numbers, text and NumPy arrays")
 
@@ -110,7 +168,8 @@ class _Unpickler(BudgetedUnpickler):
     dispatch[pickle.SETITEM[0]] = _set_item
     dispatch[pickle.SETITEMS[0]] = _set_items
     dispatch[pickle.DICT[0]] = _dict
-    dispatch = counted(dispatch)
+    dispatch[pickle.BYTEARRAY8[0]] = _bytearray
+    dispatch = {opcode: counted(opcode, step) for opcode, step in dispatch.items()}
 
 
 def _with_text_keys(content: Any) -> Any:
@@ -130,7 +189,7 @@ def unpickle(file: IO[bytes], limits: Limits, size: float = math.inf) -> Any:
     with library_errors():
         if hasattr(file, "peek") and is_web_page(file.peek(512)):
             raise InputError(WEB_PAGE)
-        return _with_text_keys(_Unpickler(file, size, limits).load())
+        return _with_text_keys(Unpickler(file, size, limits).load())
 
 
 def read_pickle(

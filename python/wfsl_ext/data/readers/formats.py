@@ -119,7 +119,8 @@ def _open_zip(
     members = archive.namelist()
 
     def member(name: str, stack: ExitStack) -> Content:
-        return _open_file(io.BytesIO(archive.read(name)), None, choices, stack, depth + 1)
+        data = packed.member(archive, name, choices.limits)
+        return _open_file(io.BytesIO(data), None, choices, stack, depth + 1)
 
     if any(name.endswith("/data.pkl") for name in members):
         from wfsl_ext.data.readers.torch_files import open_torch
@@ -127,11 +128,11 @@ def _open_zip(
         return open_torch(path, file, archive, choices)
     if any(name.endswith(".npy") for name in members):
         return open_npz(archive, choices)
-    is_workbook = _WORKBOOK.issubset(members)
-    packed.check_zip(archive, choices.limits, is_xml=is_workbook)
-    if is_workbook:
+    packed.check_zip(archive, choices.limits)
+    if _WORKBOOK.issubset(members):
         from wfsl_ext.data.readers.tables import csv_files, xlsx_files
 
+        xlsx_files.check_workbook(archive, choices.limits)
         return lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)
     if depth or {"mimetype", *_WORKBOOK}.intersection(members):
         raise InputError("an archive or a document that is not read; unpack it, or save it as CSV")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged
 from wfsl_ext.data.limits import Limits, unpacked_bytes
-from wfsl_ext.data.readers.packed import inflated_sizes
+from wfsl_ext.data.readers.packed import inflated
 from wfsl_ext.errors import InputError
 
 _CHUNKS_AT_ONCE = 1024  # libhdf5 takes 4 kB for each chunk of a read, however small.
@@ -41,7 +41,7 @@ def _check_gzip(dataset: Any, limits: Limits) -> None:
             return
         packed = dataset.id.read_direct_chunk(chunk.chunk_offset)[1]
         with contextlib.suppress(zlib.error):  # libhdf5 knows if this chunk was left unpacked.
-            if any(size > room for size in inflated_sizes(packed)):
+            if len(inflated(packed, room)) > room:
                 raise InputError(damaged("a chunk holds more than its shape allows"))
 
     # Builds on an old libhdf5 cannot list the chunks.

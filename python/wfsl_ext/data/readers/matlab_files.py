@@ -2,7 +2,6 @@
 
 import math
 import struct
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
@@ -12,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged, library_errors
-from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.limits import Limits, unpacked_bytes
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import LABEL_KEYS, quote
-from wfsl_ext.data.readers.packed import inflated_sizes
+from wfsl_ext.data.readers.packed import inflated
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
@@ -60,9 +59,9 @@ def _variable(data: bytes, index: int, found: Any, limits: Limits) -> Stored:
     def fetch() -> NDArray[Any]:
         code, content = list(_elements(memoryview(data)[_HEADER_BYTES:], order))[index]
         if code == _COMPRESSED:
-            for size in inflated_sizes(content):
-                limits.check_unpacked(size, "the start of an array")
-            _, content = next(_elements(memoryview(zlib.decompress(content)), order))
+            element = inflated(content, unpacked_bytes(limits))
+            limits.check_unpacked(len(element), "the start of an array")
+            _, content = next(_elements(memoryview(element), order))
         limits.check_unpacked(4 * _checked_count(content, order), quote(name))
         tag = struct.pack(f"{order}II", _MATRIX, len(content))
         array = io.loadmat(BytesIO(data[:_HEADER_BYTES] + tag + content))[name]

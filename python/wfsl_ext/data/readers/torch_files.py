@@ -15,9 +15,9 @@ import torch
 from wfsl_ext.data.damage import damaged, library_errors
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.pickles import STAND_INS, refusal_of
+from wfsl_ext.data.readers import packed
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.packed import check_zip
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.data.readers.torch_survey import Survey
 from wfsl_ext.errors import InputError
@@ -32,14 +32,15 @@ def _check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
         raise InputError("a TorchScript model, which could run code, and not embeddings")
     # torch ignores letter case, and must find the same members as are checked here.
     sizes = {member.filename.lower(): member.file_size for member in members}
-    methods = {member.compress_type for member in members}
-    if len(sizes) < len(members) or not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+    if len(sizes) < len(members) or not packed.is_deflated(archive):
         raise InputError(damaged("torch did not pack this archive"))
+    packed.check_zip(archive, limits)
     for member in members:
         if not member.CRC:  # torch can be told to write none, and zipfile then must not look.
             del member.CRC
-    check_zip(archive, limits, is_xml=False)
-    for member in members:
+        with archive.open(member) as stream:
+            while stream.read(packed.PIECE_BYTES):
+                pass
         if (name := member.filename.lower()).endswith("/data.pkl"):
             with io.BufferedReader(archive.open(member)) as file:  # type: ignore[type-var]
                 survey = Survey(file, member.file_size, limits)

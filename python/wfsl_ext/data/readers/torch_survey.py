@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from wfsl_ext.data.pickle_budget import BudgetedUnpickler, Step, arguments_in, counted, size_of
+from wfsl_ext.data.pickles import Step, Unpickler, arguments_in, counted, size_of
 from wfsl_ext.errors import InputError
 
 _VIEWS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
@@ -74,10 +74,10 @@ def _is_misuse(name: _StandIn, arguments: tuple[Any, ...]) -> bool:
     return _iterates(name, arguments)
 
 
-class Survey(BudgetedUnpickler):
+class Survey(Unpickler):
     """Calls nothing, and leaves it to torch to refuse the names that it does not allow."""
 
-    dispatch: ClassVar[dict[int, Step]] = dict(BudgetedUnpickler.dispatch)
+    dispatch: ClassVar[dict[int, Step]] = dict(Unpickler.dispatch)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -129,18 +129,8 @@ class Survey(BudgetedUnpickler):
         if target.short_name.endswith("Tensor"):  # As the first releases of torch saved one.
             target.nbytes = _view(*state).nbytes
 
-    def _skip_item(self) -> None:
-        del self.stack[-2:]
+    def _put(self, items: list[Any]) -> None:
+        """No dict is filled."""
 
-    def _skip_items(self) -> None:
-        self.pop_mark()
-
-    def _refuse(self) -> None:
-        raise pickle.UnpicklingError("it has an instruction that torch does not read")
-
-    dispatch.update(dict.fromkeys(pickle.EXT1 + pickle.EXT2 + pickle.EXT4, _refuse))
-    dispatch.update(dict.fromkeys(pickle.REDUCE + pickle.NEWOBJ, _call))
-    dispatch[pickle.BUILD[0]] = _build
-    dispatch[pickle.SETITEM[0]] = _skip_item
-    dispatch[pickle.SETITEMS[0]] = _skip_items
-    dispatch = counted(dispatch)
+    dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = counted(pickle.REDUCE[0], _call)
+    dispatch[pickle.BUILD[0]] = counted(pickle.BUILD[0], _build)

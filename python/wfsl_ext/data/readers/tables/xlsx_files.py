@@ -1,6 +1,8 @@
 """Excel's workbooks. A sheet is read as the CSV that it would be saved as."""
 
+import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
@@ -9,6 +11,8 @@ import openpyxl
 
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.damage import damaged, library_errors
+from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.readers import packed
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import is_label, quote, quote_all
 from wfsl_ext.data.readers.tables.cells import DATA, kind_of
@@ -17,6 +21,20 @@ from wfsl_ext.errors import InputError
 
 _MOST_ROWS = 2**20  # Excel's own limit.
 _SAMPLE_ROWS = 20
+_TAG_BYTES = 64  # The least that an XML parser takes for one.
+
+
+def check_workbook(archive: zipfile.ZipFile, limits: Limits) -> None:
+    tags = 0
+    for name in archive.namelist():
+        xml = packed.member(archive, name, limits)
+        tags += xml.count(b"<")
+        limits.check_unpacked(tags * _TAG_BYTES, "the start of the workbook")
+        # A cell holds 32,767 characters, and expat takes quadratic time on one long tag.
+        starts = range(0, len(xml) - packed.PIECE_BYTES, packed.PIECE_BYTES)
+        is_long = any(xml.find(b"<", start, start + packed.PIECE_BYTES) < 0 for start in starts)
+        if is_long and re.fullmatch(r"xl/.*\.(xml|rels)", name):
+            raise InputError(damaged("a tag or a cell is longer than Excel allows"))
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
