@@ -1,9 +1,11 @@
 """What a reader gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Generic, Literal, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 Items = TypeVar("Items")
@@ -22,8 +24,18 @@ class Inputs(Generic[Items]):
     class_names: list[str] | None = None  # What the labels 0, 1, ... of a `ClassLabel` stand for.
     suggested: NDArray[Any] | None = None  # A mask of the rows that `wfsl suggest` chose.
 
-    def suggested_among(self, rows: NDArray[Any]) -> NDArray[Any] | None:
-        return None if self.suggested is None else self.suggested[rows]
+    def rows(self, kept: NDArray[np.bool_]) -> "Inputs[Any]":
+        """Those of the labelled rows that a mask keeps."""
+        if kept.all():
+            return self
+        items: Any = self.items
+        items = list(compress(items, kept)) if isinstance(items, list) else items[kept]
+        return replace(
+            self,
+            items=items,
+            labels=None if self.labels is None else self.labels[kept],
+            suggested=None if self.suggested is None else self.suggested[kept],
+        )
 
     def beside_rows(self, rows: Sequence[int]) -> list[list[Any]]:
         """Each column of `beside`, at these rows."""

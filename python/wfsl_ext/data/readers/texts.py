@@ -6,7 +6,7 @@ from dataclasses import replace
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.formats import opened
 from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.labelled import labelled_rows, read_label_file
+from wfsl_ext.data.readers.labelled import read_label_file, wanted_rows, with_labels
 from wfsl_ext.errors import InputError
 
 
@@ -36,11 +36,7 @@ def read_texts(path: str, choices: Choices) -> Inputs[list[str]]:
             raise InputError("holds arrays and no table of texts, so it needs no encoder")
         is_txt = path.lower().removesuffix(".gz").endswith(".txt")
         found = read_text_table(content("lines" if is_txt else "texts"))
-        labels, names = (given or found).labels, (given or found).class_names
-        if labels is None:
+        if not choices.labelled:
             return found
-        if labels.shape != (len(found.items),):
-            raise InputError(f"{len(found.items):,} texts need as many labels, got {labels.size:,}")
-        rows = labelled_rows(labels, names, choices).nonzero()[0]
-        texts, suggested = [found.items[row] for row in rows], found.suggested_among(rows)
-        return Inputs(texts, labels[rows], class_names=names, suggested=suggested)
+        found = with_labels(found, given or found, choices)
+        return found.rows(wanted_rows(found, choices))

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.labels import check_class_count
 from wfsl_ext.data.readers.names import (
     MARKED,
     SUGGESTED,
@@ -103,19 +102,15 @@ class _Roles:
         self.free = [column for column in self.free if column != candidates[0]]
         return candidates[0]
 
-    def labels(self) -> NDArray[Any] | None:
-        if self.label is None or not self.choices.labelled or self.choices.label_file:
-            return None
-        labels = self.table.labels(self.label)
-        check_class_count(labels, self.choices)
-        return labels
-
-    def inputs(self, items: Any, labels: NDArray[Any] | None, shown: list[int]) -> Inputs[Any]:
+    def inputs(self, items: Any, shown: list[int]) -> Inputs[Any]:
         table = self.table
-        shown = [] if self.choices.labelled else list(filter(table.is_shown, shown))
-        names = None if labels is None or self.label is None else table.class_names.get(self.label)
-        beside = [(table.names[c], table.cells(c)) for c in shown]
-        return Inputs(items, labels, beside, None, names, self.suggested)
+        if not self.choices.labelled:
+            beside = [(table.names[c], table.cells(c)) for c in shown if table.is_shown(c)]
+            return Inputs(items, None, beside, suggested=self.suggested)
+        if self.label is None or self.choices.label_file:
+            return Inputs(items, None, suggested=self.suggested)
+        names = table.class_names.get(self.label)
+        return Inputs(items, table.labels(self.label), class_names=names, suggested=self.suggested)
 
 
 def _suggested_rows(table: Table, free: set[int]) -> tuple[int | None, NDArray[np.bool_] | None]:
@@ -207,7 +202,6 @@ def _dimensions(roles: _Roles) -> dict[int, NDArray[Any]]:
             f"the columns of text {table.quoted(texts)} are left out; "
             f"{keyword('ignore_columns')} settles it"
         )
-    choices.limits.check_width(len(series) - roles.needs_label)
     values = dict(zip(columns, table.numbers(columns), strict=True))
     extra = _extra_columns(roles, values, series)
     return {column: cells for column, cells in values.items() if column not in extra}
@@ -254,7 +248,6 @@ def _embeddings(roles: _Roles, chosen: list[int] | None) -> tuple[NDArray[Any], 
         roles.set_label(roles.guess(table.of_kind(Kind.NUMBER, roles.free), "label"))
     if len(chosen) == 1 and table.holds_lists(chosen[0]):
         return table.vectors(chosen[0]), chosen
-    roles.choices.limits.check_width(len(chosen))
     return table.matrix(table.numbers(chosen)), chosen
 
 
@@ -277,10 +270,9 @@ def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
     marked = [column for column in roles.free if column in table.class_names]
     if roles.needs_label and (candidates := marked or table.of_kind(Kind.TEXT, filled)):
         roles.set_label(roles.guess(candidates, "label"))
-    labels = roles.labels()  # First if their column is known, for the limit on classes.
     embeddings, used = _embeddings(roles, chosen)
     shown = sorted(set(roles.kept).difference(used, table.of_kind(Kind.LIST, roles.kept)))
-    found = roles.inputs(embeddings, roles.labels() if labels is None else labels, shown)
+    found = roles.inputs(embeddings, shown)
     names = [table.names[column] for column in used]
     if not (table.has_header and len(set(names)) == embeddings.shape[1] > 1):
         return found
@@ -308,7 +300,7 @@ def read_text_table(table: Table) -> Inputs[list[str]]:
         roles.set_label(roles.guess(left, "label"))
     if not table.has_header:
         names[column] = "text"
-    return roles.inputs(table.texts(column), roles.labels(), roles.kept)
+    return roles.inputs(table.texts(column), roles.kept)
 
 
 def read_label_table(table: Table) -> Inputs[None]:
