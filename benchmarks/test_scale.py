@@ -13,7 +13,7 @@ import pytest
 WIDTH = 384
 POOLS = {"1,000 classes": (1_000_000, 1000), "two classes": (200_000, 2)}  # Rows and classes.
 MOST_SECONDS = 120
-IMPORTS = "import wfsl_ext.cli.main, wfsl_ext.report.summary, wfsl_ext.report.terminal"
+IMPORTS = "import wfsl_ext.cli.main, wfsl_ext.report.build, wfsl_ext.report.terminal"
 
 # A child's peak starts from its parent's, so the command gets a parent that holds nothing.
 LAUNCHER = """

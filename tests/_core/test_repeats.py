@@ -11,7 +11,7 @@ from wfsl_ext import EvidenceWarning, PrototypeClassifier, certify, evaluate, fo
 from wfsl_ext._core.duplicates import duplicate_notes, first_copies, first_repeats
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.evaluation import evaluate_pool
-from wfsl_ext.report.summary import build_report
+from wfsl_ext.report.build import build_report
 
 POOLS = ["digits", "banking77-minilm", "cifarfs-dinov2", "omniglot-conv4"]
 COPIES = {
@@ -250,4 +250,3 @@ def test_the_report_has_notes_in_place_of_warnings():
         evaluate_pool(as_pool(points, labels), 2, 5, 5, 20, 0).new_class_floor()
         notes = build_report(points, labels, source="pool").notes
     assert any("(40, in 0, 1)" in note and "nearly equals" in note for note in notes)
-    assert any("no credit" in note for note in notes)

@@ -11,7 +11,7 @@ import torch
 from wfsl_ext import EvidenceWarning, InputError, evaluate, forecast
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.forecasting import forecast_pool
-from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, sample_leads
+from wfsl_ext.analysis.forecasting.leads import ClassStats, sample_leads
 
 
 def gaussians(classes, points, width=20, separation=0.6, seed=0):

@@ -11,8 +11,8 @@ import pytest
 
 from wfsl_ext import _native
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext.report import bounds
-from wfsl_ext.report.plan import make_plan
+from wfsl_ext.analysis.diagnostics import bounds
+from wfsl_ext.analysis.diagnostics.plan import make_plan
 
 
 @pytest.fixture

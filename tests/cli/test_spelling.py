@@ -16,7 +16,7 @@ from wfsl_ext._core.spelling import argument, keyword, limit
 from wfsl_ext.cli.main import app
 from wfsl_ext.cli.options import as_flag
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.report.summary import build_report
+from wfsl_ext.report.build import build_report
 
 PACKAGE = Path(wfsl_ext.__file__).parent
 TWO_LABELS = "label,target,e0\na,b,0.5\na,c,1.5\n"

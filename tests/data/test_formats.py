@@ -17,9 +17,10 @@ import torch
 import embedding_files as files
 from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, SPELLINGS, X, put
 from wfsl_ext import InputError, load_embeddings
+from wfsl_ext.analysis.diagnostics import plan
 from wfsl_ext.data.embeddings import GuessWarning
 from wfsl_ext.data.readers import safetensors_files
-from wfsl_ext.report import plan, summary
+from wfsl_ext.report import build
 
 pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.data.embeddings.GuessWarning")
 
@@ -45,16 +46,16 @@ def test_every_format_gives_the_same_data(name, tmp_path):
 def test_every_format_gives_the_same_report(wfsl, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "MOST_EPISODES", 200)
     monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)
-    reports, built, build = {}, {}, summary.build_report
+    reports, built, real = {}, {}, build.build_report
 
     def build_once(embeddings, labels, **options):
         """The same arrays give the same report, which is slow to make."""
         arrays = [(a.dtype, a.shape, a.strides, a.tobytes()) for a in (embeddings, labels)]
         if (key := tuple(arrays)) not in built:
-            built[key] = build(embeddings, labels, **options)
+            built[key] = real(embeddings, labels, **options)
         return built[key]
 
-    monkeypatch.setattr(summary, "build_report", build_once)
+    monkeypatch.setattr(build, "build_report", build_once)
     # What pandas holds once it has read the CSV.
     widened = {"float64": lambda y: files.parquet(X=list(X.astype(str).astype(float)), y=y)}
     for name, write in (WRITERS | widened).items():

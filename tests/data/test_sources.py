@@ -22,12 +22,12 @@ from test_formats import assert_loads
 import embedding_files as files
 from embedding_files import FORMATS, NAMES, NUMBERS, X, frame, put
 from wfsl_ext import GuessWarning, InputError, Limits, load_embeddings
+from wfsl_ext.analysis.diagnostics import plan
 from wfsl_ext.cli.reading import LabelledReading, Reading
 from wfsl_ext.cli.sources import read_source
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labelled import read_embeddings
 from wfsl_ext.data.readers.texts import read_texts
-from wfsl_ext.report import plan
 
 pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.GuessWarning")
 

@@ -7,8 +7,8 @@ import pytest
 
 from wfsl_ext._core.duplicates import first_copies
 from wfsl_ext._core.pool import as_pool
+from wfsl_ext.analysis.diagnostics.class_intervals import accuracy_intervals, effective_rows
 from wfsl_ext.analysis.evaluation import evaluate_pool
-from wfsl_ext.report.class_intervals import accuracy_intervals, effective_rows
 
 FILES = 100
 SKEWED = (6, 10, 30, 300)

@@ -7,9 +7,9 @@ from scipy.stats import beta, binomtest
 import wfsl_ext
 from wfsl_ext import InputError
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext.report import plan
+from wfsl_ext.analysis.diagnostics import plan
+from wfsl_ext.report.build import build_report
 from wfsl_ext.report.held_out import certify_whole_file
-from wfsl_ext.report.summary import build_report
 
 NAMES = np.array(["cat", "dog", "fox"])
 
@@ -26,7 +26,7 @@ MODEL = wfsl_ext.PrototypeClassifier().fit(*FILE)
 
 
 def certified(points, labels):
-    return certify_whole_file(as_pool(*FILE), as_pool(points, labels))
+    return certify_whole_file(as_pool(*FILE), as_pool(points, labels))[1:]
 
 
 def test_the_figure_is_the_classifiers_own(monkeypatch):
@@ -50,29 +50,29 @@ def test_rows_of_the_file_earn_no_credit():
     mixed = [np.concatenate(parts) for parts in zip(HELD_OUT, FILE, strict=True)]
     with pytest.warns(wfsl_ext.EvidenceWarning, match="given to fit"):
         expected = MODEL.certify(*mixed)
-    result = certified(*mixed)
-    assert result.certificate.lower == expected.lower <= MODEL.certify(*HELD_OUT).lower
-    assert "no credit (45 of 245, starting with row 200)" in result.notes[0]
-    assert certified(*FILE).certificate.lower == 0
+    result, notes = certified(*mixed)
+    assert result.lower == expected.lower <= MODEL.certify(*HELD_OUT).lower
+    assert "no credit (45 of 245, starting with row 200)" in notes[0]
+    assert certified(*FILE)[0].lower == 0
 
 
 def test_a_label_that_the_file_lacks_is_wrong():
     points, labels = HELD_OUT
     labels = np.where(np.arange(200) < 30, "emu", labels)
     right = np.count_nonzero(MODEL.predict(points) == labels)
-    result = certified(points, labels)
-    assert result.certificate.lower == pytest.approx(beta.ppf(0.05, right, 201 - right))
-    assert (result.unknown_rows, result.certificate.samples) == (30, 200)
-    (note,) = result.notes
+    result, notes = certified(points, labels)
+    assert result.lower == pytest.approx(beta.ppf(0.05, right, 201 - right))
+    assert (result.unknown_rows, result.samples) == (30, 200)
+    (note,) = notes
     assert note.endswith("count as wrong (30 of 200, starting with row 0): 'emu'.")
-    assert certified(points, np.arange(200) % 3).certificate.observed == 0
+    assert certified(points, np.arange(200) % 3)[0].observed == 0
 
 
 def test_repeats_among_the_held_out_rows_earn_no_credit():
-    result = certified(*(part.repeat(2, 0) for part in HELD_OUT))
+    result, notes = certified(*(part.repeat(2, 0) for part in HELD_OUT))
     assert result.repeated_rows == 200
-    assert result.certificate.lower < certified(*HELD_OUT).certificate.lower
-    assert "an earlier one earn no credit (200 of 400" in result.notes[0]
+    assert result.lower < certified(*HELD_OUT)[0].lower
+    assert "an earlier one earn no credit (200 of 400" in notes[0]
 
 
 @pytest.mark.parametrize(

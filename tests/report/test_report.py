@@ -12,10 +12,10 @@ from scipy.spatial.distance import cdist
 
 import wfsl_ext
 from wfsl_ext import InputError
-from wfsl_ext.analysis import forecasting
-from wfsl_ext.report import geometry, plan
+from wfsl_ext.analysis.diagnostics import classes, plan
+from wfsl_ext.analysis.forecasting import forecasts
+from wfsl_ext.report.build import build_report
 from wfsl_ext.report.html import render
-from wfsl_ext.report.summary import build_report
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$", "$5 to $9", "a\x00\x1b&amp;", "猫", "_x"]
 
@@ -52,31 +52,12 @@ def pool(sizes, separation=1.0, width=8):
     return means[labels] + rng.normal(size=(len(labels), width)), labels
 
 
-def test_the_certificate_is_that_of_the_rows_it_names_on_all_the_others():
-    points, labels = pool([50, 50, 50])
-    certificate = build_report(points, labels, source="pool", shots=4).certificate
-    rows = certificate.support_rows
-    assert labels[rows].tolist() == np.repeat([0, 1, 2], 4).tolist()
-    model = wfsl_ext.PrototypeClassifier().fit(points[rows], labels[rows])
-    expected = model.certify(np.delete(points, rows, 0), np.delete(labels, rows))
-    assert (certificate.lower, certificate.samples) == (expected.lower, 138)
-
-
-def test_copies_of_rows_buy_no_confidence():
-    points, labels = pool([10, 10], separation=9)
-    report = build_report(points.repeat(30, 0), labels.repeat(30), source="pool")
-    unseen = 20 - len({row // 30 for row in report.certificate.support_rows})
-    assert report.certificate.lower == pytest.approx(0.05 ** (1 / unseen))
-    assert any("Duplicate rows" in note for note in report.notes)
-    assert any("no credit" in note for note in report.notes)
-
-
-def test_copies_of_a_wrong_row_still_count():
-    points, labels = pool([150, 150], separation=9)
-    points[:40] = points[-1] + 0.1
-    certificate = build_report(points, labels, source="pool", shots=50).certificate
-    wrong = 40 - sum(row < 40 for row in certificate.support_rows)
-    assert certificate.observed == pytest.approx(1 - wrong / 200)
+def test_without_held_out_rows_it_says_how_to_get_a_certificate():
+    report = build_report(*pool([50, 50, 50]), source="pool")
+    fields = json.loads(report.to_json())
+    assert fields["certificate"] is None
+    assert [need["held_out"] for need in fields["labels_needed"]] == [None] * 4
+    assert "give new labelled points as held_out" in report.verdict.guarantee
 
 
 def test_the_labels_to_collect():
@@ -94,8 +75,8 @@ def test_the_labels_to_collect():
 def test_margins_distances_and_curves():
     points, labels = pool([12] * 6, separation=0.7)
     report = build_report(points, labels, source="pool", ways=3, curves=True)
-    classes = points.reshape(6, 12, -1)
-    between = cdist(classes.mean(1), classes.mean(1)) + np.diag([np.inf] * 6)
+    means = points.reshape(6, 12, -1).mean(1)
+    between = cdist(means, means) + np.diag([np.inf] * 6)
     assert [row.nearest for row in report.per_class] == between.argmin(1).tolist()
     assert [row.margin for row in report.per_class] == pytest.approx(between.min(1) / 2)
     pair, grid = report.most_confused[0], report.curves.confusions
@@ -111,10 +92,9 @@ def test_margins_distances_and_curves():
 
 
 def test_small_tasks_among_very_many_classes_skip_the_quadratic_work(monkeypatch):
-    monkeypatch.setattr(forecasting, "_ENOUGH_CLASSES", 30)
-    monkeypatch.setattr(geometry, "WORK_BUDGET", 1e4)
+    monkeypatch.setattr(forecasts, "_ENOUGH_CLASSES", 30)
+    monkeypatch.setattr(classes, "WORK_BUDGET", 1e4)
     report = build_report(*pool([20] * 60), source="pool", ways=5)
-    assert (report.certificate.classes, len(report.certificate.support_rows)) == (30, 150)
     (at_five,) = (point for point in report.forecast.by_shots if point.shots == 5)
     assert at_five.interval[0] < report.accuracy < at_five.interval[1]
     page = Page(render(report))
@@ -156,7 +136,8 @@ def test_400_classes_name_only_the_weakest_in_the_plots():
     ids=["no spread", "all equal", "huge"],
 )
 def test_the_least_data_gives_a_page_that_says_what_is_unknown(points, plots):
-    report = build_report(points, [0, 0, 1, 1], source="pool", curves=True)
+    held_out = points[1:3] / 2, [0, 1]
+    report = build_report(points, [0, 0, 1, 1], source="pool", curves=True, held_out=held_out)
     page = Page(render(report))
     assert len(page.plots()) == plots
     assert any("Too few held-out points" in text for text in page.texts)

@@ -10,20 +10,17 @@ from test_report import pool
 import wfsl_ext
 from truth import listed_probability
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext.report import bounds, plan, wording
-from wfsl_ext.report.folds import draw_folds
-from wfsl_ext.report.splits import draw_splits
-from wfsl_ext.report.summary import build_report
+from wfsl_ext.analysis.diagnostics import bounds, plan
+from wfsl_ext.analysis.diagnostics.folds import draw_folds
+from wfsl_ext.analysis.diagnostics.splits import draw_splits
+from wfsl_ext.report.build import build_report
+from wfsl_ext.report.sections import headline
 
 
 @pytest.fixture(autouse=True)
 def _few_splits(monkeypatch):
     monkeypatch.setattr(plan, "WORK_BUDGET", 1e10)
     monkeypatch.setattr(plan, "MOST_BOUND_TASKS", 10)
-
-
-def lines_of(report):
-    return {line.name: line for line in wording.headline(report)}
 
 
 @pytest.mark.parametrize(("sizes", "slack"), [([8, 12, 9], 1e-6), ([12, 32, 12], 0.024)])
@@ -63,7 +60,7 @@ def test_folds_stop_early_only_if_the_rows_make_most_of_the_noise(
     monkeypatch.setattr(plan, "LEAST_BOUND_QUERIES", 100)
     whole = as_pool(*pool([48] * 3, separation=separation, width=width))
     task = plan.make_plan(whole, None, 1)
-    loose = bounds.held_out_bounds(whole, task, 0)
+    loose, _ = bounds.closed_form_bound(whole, task, 0)
     found = bounds.tight_bound(whole, task, loose, 0)
     assert (task.bound_tasks, found.tasks, found.queries) == (24, most_splits, 36 * most_splits)
     monkeypatch.setattr(bounds, "_folds_pay", lambda *_: False)
@@ -79,7 +76,8 @@ def test_a_small_class_is_not_judged_by_one_or_two_of_its_rows(monkeypatch):
     task = plan.make_plan(whole, None, 3)
     accuracy = wfsl_ext.evaluate(points, labels, ways=2, shots=3, queries=4).accuracy
     for seed in (0, 4, 5):
-        found = bounds.tight_bound(whole, task, bounds.held_out_bounds(whole, task, seed), seed)
+        loose, _ = bounds.closed_form_bound(whole, task, seed)
+        found = bounds.tight_bound(whole, task, loose, seed)
         assert accuracy - 0.12 < found.mean < accuracy + 0.03
 
 
@@ -101,7 +99,8 @@ def test_the_new_class_floor_is_that_of_evaluate():
     report = build_report(points, labels, source="pool", ways=4, seed=2)
     result = wfsl_ext.evaluate(points, labels, ways=4, episodes=report.episodes, seed=2)
     assert 0.5 < report.new_class_floor == result.new_class_floor()
-    assert lines_of(report)["New classes"].value == f"{int(report.new_class_floor * 1000) / 10}%"
+    values = {name: value for name, value, _ in headline(report).rows}
+    assert values["New classes"] == f"{int(report.new_class_floor * 1000) / 10}%"
 
 
 def test_the_curve_has_a_tight_bound_at_every_shot_count():
@@ -115,6 +114,17 @@ def test_a_tight_budget_caps_the_draws_and_says_so(monkeypatch):
     report = build_report(*pool([60] * 8, separation=0.7), source="pool")
     assert report.bound < report.tight_bound < report.accuracy
     assert any("redraws are capped" in note for note in report.notes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("spread", [0, 2**13])
+def test_a_class_too_narrow_to_measure_gets_a_note_and_no_warning(spread, dtype):
+    points, labels = pool([12] * 3)
+    points[:12] = np.sign(points[:12]) * spread * np.finfo(dtype).tiny
+    report = build_report(points.astype(dtype), labels, source="pool")
+    assert report.bound == report.tight_bound == 0
+    assert "no spread (one point, or equal points): 0." in report.notes[-1]
 
 
 def test_more_shots_than_can_be_redrawn_give_the_closed_form(monkeypatch):

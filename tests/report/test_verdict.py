@@ -11,14 +11,15 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from wfsl_ext.report import plan, wording
+from wfsl_ext.analysis.diagnostics import plan
+from wfsl_ext.report.build import build_report
+from wfsl_ext.report.figures import LabelsNeeded
+from wfsl_ext.report.formatting import percent
 from wfsl_ext.report.html import render
-from wfsl_ext.report.outlook import LabelsNeeded
-from wfsl_ext.report.phrases import percent
-from wfsl_ext.report.prospects import Status, prospects
-from wfsl_ext.report.summary import build_report
+from wfsl_ext.report.opening_lines import verdict_of
+from wfsl_ext.report.sections import headline
+from wfsl_ext.report.targets import Status, judge_targets
 from wfsl_ext.report.terminal import show
-from wfsl_ext.report.verdict import verdict_of
 
 
 def drawn(sizes, separation, width=8, seed=0, degrees=None):
@@ -81,10 +82,10 @@ def test_the_next_step_fits_the_data(case):
 
 def check_targets(report):
     held, forecast = report.certificate, report.forecast
-    real = held.measures_whole_file and report.ways == report.classes
+    real = bool(report.tested) and report.ways == report.classes
     estimates = [forecast.accuracy, *([held.observed] if real else [])]
-    best = max(report.accuracy, report.tight_bound, held.lower, *estimates)
-    for need, status, takes, held_out in prospects(report):
+    best = max(report.accuracy, report.tight_bound, held.lower if held else 0, *estimates)
+    for need, status, takes, held_out in judge_targets(report):
         assert not re.search(r"\b0 ", takes)
         assert (status is Status.CERTIFIED) == (real and held.lower >= need.accuracy)
         if status is Status.LIKELY_MET:
@@ -105,29 +106,29 @@ def test_no_line_contradicts_another(case):
     check_targets(report)
     assert all(row.interval[0] <= row.accuracy <= row.interval[1] for row in report.per_class)
     held, weakest = report.certificate, report.verdict.weakest_classes
-    assert ("held-out" in weakest) == (held.measures_whole_file and len(held.per_class) > 1)
-    mistakes = [c for c in held.per_class if c.accuracy < 1]
+    assert ("held-out" in weakest) == (bool(report.tested) and len(held.per_class) > 1)
+    mistakes = held and [c for c in held.per_class if c.accuracy < 1]
     assert ("no query" in weakest) == (
         not (mistakes if "held-out" in weakest else report.most_confused)
     )
-    meanings = {line.name: line.meaning for line in wording.headline(report)}
+    meanings = {name: meaning for name, _, meaning in headline(report).rows}
     assert ("above the accuracy" in meanings["Bound"]) == (report.tight_bound > report.accuracy)
 
     # Targets that rise through every figure: the outlook never improves, and the advice agrees.
     order = ["certified", "likely met", "out of reach"]
-    for target in (0.3, report.accuracy, report.forecast.accuracy, report.certificate.lower, 1):
+    for target in (0.3, report.accuracy, report.forecast.accuracy, held.lower if held else 0, 1):
         if math.isnan(report.forecast.accuracy):
             break
         # Whatever the forecast's search gave, even a count that the file already has.
         for shots, more in [(None, None), (1, 0)]:
             need = LabelsNeeded(target, shots, more, None)
-            other = dataclasses.replace(report, labels_needed=[need], target=target, verdict=None)
+            other = dataclasses.replace(report, labels_needed=[need], target=target)
             check_targets(other)
-            step, status = verdict_of(other).next_step, prospects(other)[0].status
+            step, status = verdict_of(other).next_step, judge_targets(other)[0].status
             assert "Nothing more" not in step or status is Status.CERTIFIED
             assert "better embedding" not in step or status.value not in order[:2]
             assert "should certify" not in step or status is Status.LIKELY_MET
-    firm = [row.status.value for row in prospects(report) if row.status.value in order]
+    firm = [row.status.value for row in judge_targets(report) if row.status.value in order]
     assert firm == sorted(firm, key=order.index)
 
 
@@ -136,10 +137,10 @@ def test_only_a_certificate_of_the_real_classifier_is_called_a_guarantee(case):
     report = report_on(case)
     held, sentence = report.certificate, report.verdict.guarantee
     promised = re.findall(r"at least ([\d.]+)%", sentence)
-    assert bool(promised) == held.measures_whole_file == (not sentence.startswith("Nothing"))
+    assert bool(promised) == bool(report.tested) == (not sentence.startswith("Nothing"))
     assert all(0 <= 100 * held.lower - float(floor) < 0.1 for floor in promised)
-    assert ("random" in sentence and "held_out" in sentence) == (not held.whole_file)
-    assert (0 < held.samples <= held.rows_given / 2) == (case == "held-out copies")
+    assert ("held_out" in sentence) == (held is None)
+    assert bool(held and 0 < held.samples <= held.rows_given / 2) == (case == "held-out copies")
     assert ("says nothing" in sentence) == (case in ("a class left out", "other spelling"))
 
 

@@ -9,9 +9,21 @@ from typing import Any
 # Each former module's present one, and the present name of anything in it that was renamed.
 _MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "wfsl_ext.analysis.evidence": ("wfsl_ext.errors", {}),
+    "wfsl_ext.analysis.forecasting.gaussian_classes": (
+        "wfsl_ext.analysis._old_pickles",
+        {"GaussianClasses": "Attributes"},
+    ),
+    "wfsl_ext.analysis.forecasting.lead_sample": (
+        "wfsl_ext.analysis._old_pickles",
+        {"LeadSample": "Values", "Pairs": "Values"},
+    ),
+    "wfsl_ext.analysis.forecasting.learning_curve": (
+        "wfsl_ext.analysis._old_pickles",
+        {"LearningCurve": "Attributes"},
+    ),
     "wfsl_ext.analysis.margin_sample": (
-        "wfsl_ext.analysis.forecasting.lead_sample",
-        {"MarginSample": "LeadSample"},
+        "wfsl_ext.analysis._old_pickles",
+        {"MarginSample": "Values", "Pairs": "Values"},
     ),
     "wfsl_ext.analysis.transport": ("wfsl_ext.ops.transport", {}),
     "wfsl_ext.ops.native": ("wfsl_ext._runtime.build", {}),

@@ -108,7 +108,7 @@ def report(
     )
     source = "digits" if file is None else str(file)
 
-    from wfsl_ext.report.summary import build_report
+    from wfsl_ext.report.build import build_report
     from wfsl_ext.report.terminal import show
 
     with Console(stderr=True).status("Reading") as status:

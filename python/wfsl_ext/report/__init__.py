@@ -1,1 +1,1 @@
-"""The few-shot report: its numbers, and how they are shown."""
+"""The few-shot report in words, tables and plots. Its statistics come from `analysis`."""

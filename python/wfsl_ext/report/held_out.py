@@ -14,15 +14,13 @@ from wfsl_ext._core.duplicates.texts import Digests
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool, as_pool
 from wfsl_ext._core.rows import row_blocks
-from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext._core.units import in_units, unit_of
-from wfsl_ext.analysis.certificate import certify_classes
-from wfsl_ext.analysis.certificate.held_out import find_repeats
+from wfsl_ext.analysis.certificate import Certificate, certify_classes
+from wfsl_ext.analysis.certificate.held_out import Repeats, find_repeats
 from wfsl_ext.analysis.certificate.margins import decision_margins
+from wfsl_ext.analysis.diagnostics.held_out import held_out_classes
 from wfsl_ext.errors import EvidenceWarning, InputError
-from wfsl_ext.report.certified import Certified, HeldOutClass
-
-_TAIL = 0.025
+from wfsl_ext.report.figures import HeldOut
 
 
 def as_held_out(held_out: tuple[TensorLike, Any], source: str | None, pool: Pool) -> Pool:
@@ -53,6 +51,26 @@ def _class_means(pool: Pool) -> Tensor:
     return sums / torch.tensor(pool.grouping.sizes)[:, None] * unit
 
 
+def _certify(
+    pool: Pool, held_out: Pool, positions: NDArray[np.intp], digests: Digests | None
+) -> tuple[Certificate, Mask, Repeats]:
+    """`PrototypeClassifier().fit(pool).certify(held_out)`, the right rows, and the repeated ones.
+
+    `positions` are the held-out rows' classes in `pool`, or one past the last for another label.
+    """
+    labels, protos = pool.grouping.classes.tolist(), _class_means(pool)
+    embeds, targets = held_out.embeddings, torch.from_numpy(positions)
+    repeats = find_repeats(pool.embeddings, pool.positions(), embeds, targets, digests)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EvidenceWarning)  # The certificate's notes say it.
+        certificate = certify_classes(
+            embeds, protos, targets, labels, doubtful=repeats.doubtful, strangers=True
+        )
+    unit = unit_of(max(pool.magnitude, held_out.magnitude))
+    margins = decision_margins(embeds, protos, targets.clamp(max=len(labels) - 1), None, unit)
+    return certificate, margins > 0, repeats
+
+
 def _notes(new_labels: list[Any], strangers: Mask, seen: Mask, repeated: Mask) -> list[str]:
     def some(rows: Mask) -> str:
         return f"{rows.sum():,} of {len(rows):,}, starting with row {rows.argmax()}"
@@ -72,22 +90,10 @@ def _notes(new_labels: list[Any], strangers: Mask, seen: Mask, repeated: Mask) -
     return notes
 
 
-def _per_class(
-    labels: list[Any], positions: NDArray[np.intp], right: Mask
-) -> tuple[HeldOutClass, ...]:
-    counts = np.bincount(positions, minlength=len(labels)).tolist()
-    hits = np.bincount(positions[right], minlength=len(labels)).tolist()
-    return tuple(
-        HeldOutClass(
-            label, n, k / n, (clopper_pearson(k, n, _TAIL), 1 - clopper_pearson(n - k, n, _TAIL))
-        )
-        for label, n, k in zip(labels, counts, hits, strict=True)
-        if n
-    )
-
-
-def certify_whole_file(pool: Pool, held_out: Pool, digests: Digests | None = None) -> Certified:
-    """The figure of `PrototypeClassifier().fit(pool).certify(held_out)`.
+def certify_whole_file(
+    pool: Pool, held_out: Pool, source: str | None = None, digests: Digests | None = None
+) -> tuple[Certificate, HeldOut, list[str]]:
+    """The certificate, the report's figures on it, and its notes.
 
     `digests` are those of the file's texts, and then of the held-out ones.
     """
@@ -96,20 +102,23 @@ def certify_whole_file(pool: Pool, held_out: Pool, digests: Digests | None = Non
     by_label = np.array([position_of.get(label, len(labels)) for label in given])
     positions = by_label[held_out.positions()]
     strangers = positions == len(labels)
-    embeds, targets, protos = held_out.embeddings, torch.from_numpy(positions), _class_means(pool)
-    seen, repeated = find_repeats(pool.embeddings, pool.positions(), embeds, targets, digests)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", EvidenceWarning)  # The notes say it.
-        certificate = certify_classes(
-            embeds, protos, targets, labels, doubtful=seen | repeated, strangers=True
-        )
+    certificate, right, (seen, repeated) = _certify(pool, held_out, positions, digests)
+    counted = ~strangers & ~((seen | repeated) & right)
+    figures = HeldOut(
+        lower=certificate.lower,
+        observed=certificate.observed,
+        samples=certificate.samples,
+        confidence=certificate.confidence,
+        classes=len(labels),
+        support_rows=list(range(len(pool.embeddings))),
+        held_out_source=source,
+        rows_given=len(positions),
+        seen_rows=int(seen.sum()),
+        unknown_rows=int(strangers.sum()),
+        repeated_rows=int(repeated.sum()),
+        classes_missing=len(certificate.missing_classes),
+        per_class=held_out_classes(labels, positions[counted], right[counted]),
+    )
     new_labels = [label for label in given if label not in position_of]
     notes = [*_notes(new_labels, strangers, seen, repeated), *certificate.notes]
-    rows = list(range(len(pool.embeddings)))
-    copies, unknown, repeats = (int(mask.sum()) for mask in (seen, strangers, repeated))
-    unit = unit_of(max(pool.magnitude, held_out.magnitude))
-    right = decision_margins(embeds, protos, targets.clamp(max=len(labels) - 1), None, unit) > 0
-    kept = ~strangers & ~((seen | repeated) & right)
-    per_class = _per_class(labels, positions[kept], right[kept])
-    return Certified(certificate, len(labels), rows, notes, copies, unknown, repeats, per_class)
+    return certificate, figures, notes

@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
@@ -12,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from wfsl_ext.report.phrases import shortened
-from wfsl_ext.report.summary import Report
+from wfsl_ext.report.figures import Figures
+from wfsl_ext.report.formatting import shortened
+from wfsl_ext.report.sections import Plot
 
 _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
@@ -33,7 +33,7 @@ def _short(label: Any) -> str:
     return shortened(label, _LONGEST_LABEL)
 
 
-def against_shots(report: Report, axes: Axes) -> None:
+def _against_shots(report: Figures, axes: Axes) -> None:
     forecast = report.forecast.by_shots
     shots = [point.shots for point in forecast]
     if not math.isnan(report.forecast.accuracy):
@@ -44,13 +44,7 @@ def against_shots(report: Report, axes: Axes) -> None:
     measured: list[Any] = [report] if report.curves is None else report.curves.by_shots
     at = [point.shots for point in measured]
     axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
-    bounds = [np.fmax(point.tight_bound, point.bound) for point in measured]
-    axes.plot(at, bounds, "s-", color=_GREEN, label="bound")
-    # The classifier made from the whole file has no one number of shots to be drawn at.
-    if report.ways == report.certificate.classes and not report.certificate.whole_file:
-        axes.plot(
-            report.shots, report.certificate.lower, "k^", label="random classifier's certificate"
-        )
+    axes.plot(at, [p.tight_bound for p in measured], "s-", color=_GREEN, label="bound")
     axes.set(xscale="log", xlabel="shots per class", ylabel="accuracy")
     axes.set_ylim(max(-0.02, min(axes.get_ylim()[0] - 0.03, 0.8)), 1.01)
     axes.set_xticks(shots, [f"{count:,}" for count in shots])
@@ -58,10 +52,10 @@ def against_shots(report: Report, axes: Axes) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=1.2)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1.2)
 
 
-def radii_against_margins(report: Report, axes: Axes) -> None:
+def _radii_against_margins(report: Figures, axes: Axes) -> None:
     drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
     rows = sorted(drawn, key=lambda row: -row.accuracy)  # The weakest go on top.
     dots = axes.scatter(
@@ -99,7 +93,7 @@ def radii_against_margins(report: Report, axes: Axes) -> None:
         )
 
 
-def confusions(report: Report, axes: Axes) -> None:
+def _confusions(report: Figures, axes: Axes) -> None:
     assert report.curves is not None
     grid = report.curves.confusions
     names, shares = [_short(label) for label in grid.labels], np.array(grid.shares)
@@ -126,7 +120,13 @@ def confusions(report: Report, axes: Axes) -> None:
     axes.set(xlabel="class given", ylabel="true class", ylim=(len(names), 0))
 
 
-def as_svg(draw: Callable[[Report, Axes], None], report: Report, height: float) -> bytes:
+def as_svg(plot: Plot, report: Figures) -> bytes:
+    confused = len(report.curves.confusions.labels) if report.curves else 0
+    draw, height = {
+        "shots": (_against_shots, 4.2),
+        "radii": (_radii_against_margins, 4.6),
+        "confusions": (_confusions, 2 + 0.3 * confused),
+    }[plot]
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(figsize=(8.5, height), layout="constrained")

@@ -12,7 +12,6 @@ from torch import Tensor
 from wfsl_ext._core.arguments import TensorLike, as_floats, as_seed
 from wfsl_ext._core.dtypes import widen
 from wfsl_ext._core.pool import Pool
-from wfsl_ext.analysis.evaluation.counts import Counts, count_answers
 from wfsl_ext.analysis.evaluation.sampling import Settings, draw_episodes
 from wfsl_ext.errors import InputError
 from wfsl_ext.heads import nearest_mean
@@ -28,7 +27,8 @@ _VALUES_ON_CPU, _VALUES_ON_DEVICE = 2**20, 2**25
 
 class Answers(NamedTuple):
     drawn: NDArray[np.int32]  # [episodes, ways]
-    counts: Counts
+    right_by_episode: NDArray[np.int64]  # [episodes]
+    right_by_class: NDArray[np.int64]  # [C]
     queries_by_class: NDArray[np.int64]  # [C]
     predictions: NDArray[np.int32] | Tensor  # [episodes, ways, queries]
     targets: NDArray[np.int32] | None  # The same shape, or None where each is its own way.
@@ -68,10 +68,16 @@ def by_kernel(pool: Pool, settings: Settings) -> Answers:
     chosen, hits, predictions = (
         torch.cat(pieces) if len(pieces) > 1 else pieces[0] for pieces in zip(*parts, strict=True)
     )
-    counts = count_answers(chosen, hits, len(classes))
+    # The sums are made where the answers are, so that little has to leave a GPU.
+    places, hits = chosen.flatten().long(), hits.long()
+    by_class = [
+        hits.new_zeros(len(classes)).scatter_add_(0, places, amounts)
+        for amounts in (hits.flatten(), hits.new_full((1,), queries).expand(len(places)))
+    ]
+    sums = torch.cat([hits.sum(1), *by_class]).cpu().numpy()
+    by_episode, right, asked = np.split(sums, [episodes, episodes + len(classes)])
     # The class interval adds floats, which only the host does in a fixed order.
-    drawn = chosen.cpu().numpy()
-    return Answers(drawn, counts, queries * counts.episodes_by_class, predictions, None)
+    return Answers(chosen.cpu().numpy(), by_episode, right, asked, predictions, None)
 
 
 def _winners(head: Head, support: Tensor, queries: Tensor, first_episode: int) -> Tensor:
@@ -100,27 +106,26 @@ def by_head(pool: Pool, settings: Settings, head: Head | None, imbalance: float 
     points = _safe_to_square(pool) if head is nearest_mean else pool.embeddings
     size = ways * (shots + queries) * (points.shape[1] + ways)
     at_once = max(1, (_VALUES_ON_CPU if points.is_cpu else _VALUES_ON_DEVICE) // size)
-    drawn, hits, asked = np.empty((3, episodes, ways), np.int32)
+    drawn = np.empty((episodes, ways), np.int32)
     predictions, targets = (np.empty((episodes, ways * queries), np.int32) for _ in range(2))
     done = 0
     for classes, rows in draw_episodes(pool.grouping, settings, imbalance):
         part = slice(done, done + len(classes))
+        drawn[part], targets[part] = classes, rows.targets
         batches = (torch.from_numpy(r).to(points.device).split(at_once) for r in rows[:2])
         for batch in zip(*batches, strict=True):
             support, embeds = (torch.nn.functional.embedding(r, points) for r in batch)
             winners = _winners(head, support, embeds, done)
             predictions[done : done + len(winners)] = winners.numpy()
             done += len(winners)
-        cells = rows.targets + ways * np.arange(len(classes))[:, None]
-        for total, counted in (asked, cells), (hits, cells[predictions[part] == rows.targets]):
-            total[part] = np.bincount(counted.ravel(), minlength=classes.size).reshape(-1, ways)
-        drawn[part], targets[part] = classes, rows.targets
 
+    is_right, true_classes = predictions == targets, np.take_along_axis(drawn, targets, 1)
     labels, shape = len(pool.grouping.sizes), (episodes, ways, queries)
     return Answers(
-        drawn.copy(),
-        count_answers(torch.from_numpy(drawn), torch.from_numpy(hits), labels),
-        np.bincount(drawn.ravel(), asked.ravel(), labels).astype(np.int64),
+        drawn,
+        is_right.sum(1),
+        np.bincount(true_classes[is_right], minlength=labels),
+        np.bincount(true_classes.ravel(), minlength=labels),
         predictions.reshape(shape),
         None if imbalance is None else targets.reshape(shape),
     )

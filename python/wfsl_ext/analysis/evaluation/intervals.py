@@ -1,15 +1,23 @@
-"""95% intervals for an accuracy measured over episodes."""
+"""95% intervals for a measured accuracy."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext._core.tail_bounds import clopper_pearson
+
 Interval = tuple[float, float]
 
 _TAIL = 0.025
 _NORMAL_QUANTILE = 1.96
 _UNKNOWN = (0.0, 1.0)
+
+
+def count_interval(right: int, samples: int) -> Interval:
+    """Clopper-Pearson's, for independent points."""
+    wrong = samples - right
+    return clopper_pearson(right, samples, _TAIL), 1 - clopper_pearson(wrong, samples, _TAIL)
 
 
 def episode_interval(values: NDArray[np.float64], least: float = 0.0) -> Interval:

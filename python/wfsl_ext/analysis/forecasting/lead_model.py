@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfsl_ext.analysis.forecasting.lead_sample import Floats, LeadSample, Pairs
+from wfsl_ext.analysis.forecasting.leads import Floats, LeadSample, Pairs
 
 _QUADRATURE_NODES = 15
 # Nearer 1, the integrand is too steep for so few nodes.

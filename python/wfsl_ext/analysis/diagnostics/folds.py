@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.pool import Pool
-from wfsl_ext.report.plan import FOLDS
-from wfsl_ext.report.splits import Rows, Split, rows_by_class
+from wfsl_ext.analysis.diagnostics.plan import FOLDS
+from wfsl_ext.analysis.diagnostics.splits import Rows, Split, rows_by_class
 
 # The queries of a split share its points, so their noise averages out more slowly than it seems to.
 _DEPENDENCE = 4

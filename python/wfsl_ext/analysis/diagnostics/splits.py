@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wfsl_ext._core.pool import Pool
+from wfsl_ext.analysis.diagnostics.plan import Plan
 from wfsl_ext.ops.radii import Radii, measure
-from wfsl_ext.report.plan import Plan
 
 Rows = NDArray[np.int64]
 

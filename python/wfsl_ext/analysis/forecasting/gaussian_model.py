@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from wfsl_ext._core.rows import spaced
-from wfsl_ext.analysis.forecasting.lead_sample import LeadSample
+from wfsl_ext.analysis.forecasting.leads import LeadSample
 
 _MOST_CLASSES = 64
 # An even grid, since the chance of beating a thousand rivals is too steep for Gauss-Hermite.
@@ -64,7 +64,7 @@ class GaussianClasses:
         self._overlap = overlap
         self._along_axis = (1 - optimism) * along_axis
         self._scatter = (1 - optimism) * scatter / (mean_gap**2 + _TINY)
-        self._rivals_per_column = sample.rivals / gaps.shape[1]
+        self._rivals_per_column = (sample.ways - 1) / gaps.shape[1]
         self._widest_gaps = dict[float, float | None]()
 
     def grown(self, accuracy: float, shots: float) -> float:

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from wfsl_ext._core.spelling import argument
-from wfsl_ext.report.advice import next_step
-from wfsl_ext.report.phrases import counted, percent, printable, quoted, span
-
-if TYPE_CHECKING:
-    from wfsl_ext.report.certified import HeldOutClass
-    from wfsl_ext.report.summary import ClassSummary, Report
+from wfsl_ext.analysis.diagnostics.classes import ClassFigures
+from wfsl_ext.analysis.diagnostics.held_out import HeldOutClass
+from wfsl_ext.report.figures import Figures
+from wfsl_ext.report.formatting import counted, percent, printable, quoted, span
+from wfsl_ext.report.next_step import next_step
 
 _CLASSES_NAMED = 3
 
@@ -24,10 +22,10 @@ class Verdict:
     next_step: str
 
 
-def _accuracy(report: "Report") -> str:
-    held, forecast = report.certificate, report.forecast
+def _accuracy(report: Figures) -> str:
+    held, forecast = report.tested, report.forecast
     classifier = f"The classifier made from all {report.samples:,} points"
-    if held.measures_whole_file:
+    if held:
         source = f" of {printable(held.held_out_source)}" if held.held_out_source else ""
         return (
             f"{classifier} is right on {percent(held.observed)} of the "
@@ -45,17 +43,16 @@ def _accuracy(report: "Report") -> str:
     )
 
 
-def _guarantee(report: "Report") -> str:
+def _guarantee(report: Figures) -> str:
     held = report.certificate
-    floor, confidence = percent(held.lower, math.floor), f"{held.confidence:.0%} confidence"
-    if not held.whole_file:
+    if held is None:
         return (
-            f"Nothing yet for that classifier. The certificate, {floor} at {confidence}, is for a "
-            f"random {report.shots:,}-shot classifier of {held.classes:,} classes. To certify the "
-            f"real one, give new labelled points as {argument('held_out')}."
+            "Nothing yet. To certify that classifier, give new labelled points as "
+            f"{argument('held_out')}."
         )
-    if not held.measures_whole_file:
+    if not report.tested:
         return "Nothing, since every held-out point repeats one that the classifier was made from."
+    floor, confidence = percent(held.lower, math.floor), f"{held.confidence:.0%} confidence"
     sentence = (
         f"At {confidence}, that classifier is right on at least {floor} of new points that are "
         "drawn as the held-out ones were."
@@ -66,33 +63,28 @@ def _guarantee(report: "Report") -> str:
     return sentence
 
 
-def _with_its_accuracy(row: "ClassSummary | HeldOutClass") -> str:
-    interval = "" if row.interval is None else f" ({span(row.interval, 0)})"
-    return f"{quoted(row.label)} at {percent(row.accuracy)}{interval}"
-
-
-def _weakest_classes(report: "Report") -> str:
+def _weakest_classes(report: Figures) -> str:
     """Held-out points test the real classifier, where episodes only reuse its few shots."""
-    drawn: Sequence[ClassSummary | HeldOutClass]
-    held = report.certificate
-    if held.measures_whole_file and len(held.per_class) > 1:
+    drawn: Sequence[ClassFigures | HeldOutClass]
+    held = report.tested
+    if held and len(held.per_class) > 1:
         drawn, task = held.per_class, "Among the held-out points of its classes"
         overall = sum(c.accuracy * c.samples for c in drawn) / sum(c.samples for c in drawn)
     else:
         drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
         task, overall = f"In {report.ways:,}-way {report.shots:,}-shot episodes", report.accuracy
-    ranked: list[ClassSummary | HeldOutClass] = sorted(drawn, key=lambda row: row.accuracy)
+    ranked: list[ClassFigures | HeldOutClass] = sorted(drawn, key=lambda row: row.accuracy)
     weakest = [row for row in ranked[: min(_CLASSES_NAMED, len(drawn) // 2)] if row.accuracy < 1]
     if not weakest:
         return f"{task}, no query was given the wrong class."
-    sentence = f"{task}: {', '.join(map(_with_its_accuracy, weakest))}."
-    if all(row.interval and row.interval[1] >= overall for row in weakest):
+    named = (f"{quoted(c.label)} at {percent(c.accuracy)} ({span(c.interval, 0)})" for c in weakest)
+    sentence = f"{task}: {', '.join(named)}."
+    if all(row.interval[1] >= overall for row in weakest):
         sentence += " With so few points, that may be luck."
     return sentence
 
 
-def verdict_of(report: "Report") -> Verdict:
-    """The report's own, or a new one if it has none, as those of the first release do not."""
-    return report.verdict or Verdict(
+def verdict_of(report: Figures) -> Verdict:
+    return Verdict(
         _accuracy(report), _guarantee(report), _weakest_classes(report), next_step(report)
     )

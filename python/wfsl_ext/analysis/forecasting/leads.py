@@ -48,18 +48,11 @@ class LeadSample(NamedTuple):
     correlation: float  # Between a point's leads to two rivals.
     classes: int
     scored: NDArray[np.int64]  # How many distinct points of each class with spread are here.
-    # A pickle from an earlier release lacks the fields from here on.
-    ways: int | None = None
-    reach: Floats | float = 1.0  # [points, 1], each squared offset over its class's mean one.
-    tail_weight: float = 1.0  # The mean square of `reach`, over what Gaussian classes would give.
-
-    @property
-    def rivals(self) -> int:
-        """How many a point meets in a task."""
-        if self.ways is not None:
-            return self.ways - 1
-        kept = self.residuals.shape[1]
-        return kept if kept < _MOST_RIVALS else self.classes - 1
+    ways: int  # The classes of a task.
+    reach: Floats | float  # [points, 1], each squared offset over its class's mean one.
+    tail_weight: float  # The mean square of `reach`, over what Gaussian classes would give.
+    sizes: Floats  # Of the classes with spread,
+    known_share: float  # and their share of all the classes.
 
 
 class ClassStats:
@@ -214,4 +207,6 @@ def sample_leads(classes: ClassStats, ways: int, seed: int) -> LeadSample:
         ways,
         np.concatenate(reaches),
         _tail_weight(mean_squares, all_pairs),
+        classes.sizes[classes.has_spread],
+        float(classes.has_spread.mean()),
     )

@@ -1,4 +1,4 @@
-"""The measurements that only the plots need."""
+"""Accuracy against shots, forecast and measured, and the confusions among a few classes."""
 
 import dataclasses
 import math
@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from wfsl_ext._core.pool import Pool, as_pool
+from wfsl_ext.analysis.diagnostics.bounds import closed_form_bound, tight_bound
+from wfsl_ext.analysis.diagnostics.plan import Plan, make_plan
+from wfsl_ext.analysis.diagnostics.splits import rows_by_class
 from wfsl_ext.analysis.evaluation import Evaluation, evaluate_pool
-from wfsl_ext.report.bounds import held_out_bounds, tight_bound
-from wfsl_ext.report.outlook import SHOT_LADDER
-from wfsl_ext.report.plan import Plan, make_plan
-from wfsl_ext.report.splits import rows_by_class
+from wfsl_ext.analysis.evaluation.intervals import Interval
+from wfsl_ext.analysis.forecasting import Forecast
 
+_SHOT_LADDER = (1, 2, 3, 5, 10, 20, 50, 100)
 # Each further shot count gets this share of the headline's episodes and bound queries.
 _EFFORT = 0.1
 _POINTS_FOR_BOUNDS = 30_000
@@ -23,11 +25,28 @@ _MOST_CLASSES_IN_GRID = 16
 
 
 @dataclass(frozen=True)
+class ForecastPoint:
+    shots: int
+    accuracy: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class ForecastCurve:
+    accuracy: float  # With every labelled point as a shot.
+    interval: Interval
+    ceiling: float
+    ceiling_interval: Interval
+    by_shots: list[ForecastPoint]
+    heavy_tails: bool  # Then the intervals cannot be trusted.
+
+
+@dataclass(frozen=True)
 class Measured:
     shots: int
     accuracy: float
     bound: float
-    tight_bound: float = math.nan
+    tight_bound: float
 
 
 @dataclass(frozen=True)
@@ -40,6 +59,16 @@ class ConfusionGrid:
 class Curves:
     by_shots: list[Measured]
     confusions: ConfusionGrid
+
+
+def forecast_curve(forecast: Forecast, shots: int) -> ForecastCurve:
+    """At the usual shot counts, and at `shots`."""
+    curve = {k: forecast.at(k) for k in sorted({*_SHOT_LADDER, shots})}
+    points = [ForecastPoint(k, point.accuracy, point.interval) for k, point in curve.items()]
+    ceiling = forecast.ceiling, forecast.ceiling_interval
+    return ForecastCurve(
+        forecast.accuracy, forecast.interval, *ceiling, points, forecast.heavy_tails
+    )
 
 
 def _thinned(pool: Pool, seed: int) -> Pool:
@@ -64,14 +93,14 @@ def by_shots(pool: Pool, plan: Plan, headline: Measured, seed: int) -> list[Meas
     """`headline` is the report's own measurement, at its own shots."""
     thin, points = _thinned(pool, seed), [headline]
     splits = _lighter_splits(make_plan(thin, plan.ways, 1), max(thin.grouping.sizes))
-    for shots in SHOT_LADDER:
+    for shots in _SHOT_LADDER:
         if shots == plan.shots or shots >= min(pool.grouping.sizes):
             continue
         task = make_plan(pool, plan.ways, shots)
         episodes = math.ceil(task.episodes * _EFFORT)
         result = evaluate_pool(pool, plan.ways, shots, task.queries, episodes, seed)
         lighter = dataclasses.replace(splits, shots=shots)
-        loose = held_out_bounds(thin, lighter, seed)
+        loose, _ = closed_form_bound(thin, lighter, seed)
         tight = tight_bound(thin, lighter, loose, seed, _EFFORT)
         points.append(Measured(shots, result.accuracy, loose.mean, tight.mean))
     return sorted(points, key=lambda point: point.shots)

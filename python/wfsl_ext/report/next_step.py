@@ -1,13 +1,10 @@
 """What to do next, as it follows from a report's numbers."""
 
 import math
-from typing import TYPE_CHECKING
 
-from wfsl_ext.report.phrases import as_typed, counted, percent, quoted
-from wfsl_ext.report.prospects import Prospect, Status, falls_short_of_forecast, prospects
-
-if TYPE_CHECKING:
-    from wfsl_ext.report.summary import Report
+from wfsl_ext.report.figures import Figures, HeldOut
+from wfsl_ext.report.formatting import as_typed, counted, percent, quoted
+from wfsl_ext.report.targets import Status, Target, falls_short, judge_targets
 
 _MOST_STEPS = 2
 # Fewer faulty rows than this share are left to the notes.
@@ -19,35 +16,41 @@ _MERGE_RATIO = 1 / 3
 # Among many classes with fewer points than this, some pair looks alike by luck.
 _POINTS_TO_MERGE = 15
 _MET = (Status.CERTIFIED, Status.LIKELY_MET)
+_AGAIN = "and run the report again"
 
 
-def _fault(report: "Report") -> str | None:
-    """A flaw in the data, which has to go before the figures can guide anything."""
-    held, again = report.certificate, "and run the report again"
+def _held_out_fault(held: HeldOut) -> str | None:
     harmful = max(1, _HARMFUL_SHARE * held.rows_given)
-    if held.whole_file and not held.measures_whole_file:
+    if held.seen_rows == held.rows_given:
         return "Label some points that are not in the file, and hold out those instead."
-    if held.unknown_rows == held.rows_given > 0:
+    if held.unknown_rows == held.rows_given:
         return "Spell the labels alike in both files: none of the held-out labels is in the file."
     if held.seen_rows >= harmful:
-        return f"Remove the {counted(held.seen_rows, 'held-out row')} that the file has, {again}."
+        return f"Remove the {counted(held.seen_rows, 'held-out row')} that the file has, {_AGAIN}."
     if held.repeated_rows >= harmful:
-        return f"Remove the {counted(held.repeated_rows, 'repeated held-out row')}, {again}."
+        return f"Remove the {counted(held.repeated_rows, 'repeated held-out row')}, {_AGAIN}."
     if held.unknown_rows >= harmful:
         return (
             "Add the labels that the file lacks, or correct their spelling: they make "
             f"{percent(held.unknown_rows / held.rows_given)} of the held-out points wrong."
         )
+    return None
+
+
+def _fault(report: Figures) -> str | None:
+    """A flaw in the data, which has to go before the figures can guide anything."""
+    if report.certificate and (fault := _held_out_fault(report.certificate)):
+        return fault
     if math.isnan(report.forecast.accuracy):
         return "Label at least two different points of each class, and five if you can."
     if report.duplicate_rows >= _HARMFUL_SHARE * report.samples:
         rows = counted(report.duplicate_rows, "duplicate row")
-        return f"Remove the {rows}, since copies flatter the accuracy, {again}."
+        return f"Remove the {rows}, since copies flatter the accuracy, {_AGAIN}."
     return None
 
 
-def _at_chance(report: "Report") -> str | None:
-    floor = report.certificate.lower if report.certificate.whole_file else 0
+def _at_chance(report: Figures) -> str | None:
+    floor = report.certificate.lower if report.certificate else 0
     if max(report.forecast.interval[0], floor) > 1 / report.ways:
         return None
     if report.forecast.interval[1] > (1 + 1 / report.ways) / 2:
@@ -58,8 +61,8 @@ def _at_chance(report: "Report") -> str | None:
     )
 
 
-def _unlike_held_out(report: "Report") -> str | None:
-    if not falls_short_of_forecast(report):
+def _unlike_held_out(report: Figures) -> str | None:
+    if not falls_short(report, report.forecast.interval[0]):
         return None
     return (
         "Add labelled points from the same source as the held-out ones, which fare worse than the "
@@ -67,21 +70,21 @@ def _unlike_held_out(report: "Report") -> str | None:
     )
 
 
-def _untested(report: "Report") -> str | None:
+def _untested(report: Figures) -> str | None:
     held = report.certificate
-    if not (held.whole_file and held.classes_missing):
+    if not (held and held.classes_missing):
         return None
     classes = counted(held.classes_missing, "class", "es")
     return f"Hold out points of every class, since the certificate leaves out {classes}."
 
 
-def _outliers(report: "Report") -> str | None:
+def _outliers(report: Figures) -> str | None:
     if not report.forecast.heavy_tails:
         return None
     return "Look for outliers, or scale the embeddings to unit length: a few points lie far out."
 
 
-def _merge(report: "Report") -> str | None:
+def _merge(report: Figures) -> str | None:
     shares = {(pair.label, pair.mistaken_for): pair.share for pair in report.most_confused}
     right = {row.label: row.accuracy for row in report.per_class if row.samples >= _POINTS_TO_MERGE}
     for (label, other), share in shares.items():
@@ -99,7 +102,7 @@ def _merge(report: "Report") -> str | None:
     return None
 
 
-def _worthwhile_labels(report: "Report") -> str | None:
+def _worthwhile_labels(report: Figures) -> str | None:
     """The fewest points per class that are forecast to give half of what more labels can."""
     forecast, sizes = report.forecast, [row.samples for row in report.per_class]
     gain = max(_WORTHWHILE_GAIN, (forecast.ceiling - forecast.accuracy) / 2)
@@ -113,11 +116,11 @@ def _worthwhile_labels(report: "Report") -> str | None:
     return None
 
 
-def _on_tasks(report: "Report") -> str:
+def _on_tasks(report: Figures) -> str:
     return f" on {report.ways:,}-way tasks" if report.ways < report.classes else ""
 
 
-def _improve(report: "Report", goals: list[Prospect]) -> str | None:
+def _improve(report: Figures, goals: list[Target]) -> str | None:
     goal = next((goal for goal in goals if goal.status not in _MET and not goal.held_out), None)
     if goal is None:
         return None
@@ -144,7 +147,7 @@ def _improve(report: "Report", goals: list[Prospect]) -> str | None:
     return f"Label more points of each class: these cannot tell whether {target} is in reach."
 
 
-def _certify(report: "Report", goals: list[Prospect]) -> str | None:
+def _certify(report: Figures, goals: list[Target]) -> str | None:
     open_goals = [goal for goal in goals if goal.held_out]
     likely = [goal for goal in open_goals if goal.status is Status.LIKELY_MET]
     if open_goals:
@@ -152,16 +155,16 @@ def _certify(report: "Report", goals: list[Prospect]) -> str | None:
         verb = "should" if likely else "could"
         target = as_typed(goal.need.accuracy)
         return f"About {goal.held_out:,} new held-out points {verb} certify {target}."
-    if not report.certificate.whole_file:
+    if not report.certificate:
         return "Label some new points and hold them out, to certify the classifier."
     return None
 
 
-def next_step(report: "Report") -> str:
+def next_step(report: Figures) -> str:
     """One or two sentences, the most useful first."""
     if urgent := _fault(report) or _unlike_held_out(report) or _at_chance(report):
         return urgent
-    goals = [goal for goal in prospects(report) if report.target in (None, goal.need.accuracy)]
+    goals = [goal for goal in judge_targets(report) if report.target in (None, goal.need.accuracy)]
     improve = _improve(report, goals)
     cures = [_outliers(report), _merge(report), improve] if improve else []
     steps = [step for step in (_untested(report), *cures, _certify(report, goals)) if step]

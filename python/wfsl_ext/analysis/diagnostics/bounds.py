@@ -3,23 +3,23 @@
 import dataclasses
 import itertools
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
 from wfsl_ext import paper
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.pool import Pool
-from wfsl_ext.errors import NoSpreadWarning
+from wfsl_ext.analysis.diagnostics import plan as planning
+from wfsl_ext.analysis.diagnostics.folds import draw_folds, match_independent
+from wfsl_ext.analysis.diagnostics.plan import FOLDS, Plan
+from wfsl_ext.analysis.diagnostics.splits import Split, draw_splits
 from wfsl_ext.ops.bound import bound
+from wfsl_ext.ops.radii import Radii
 from wfsl_ext.ops.stability import USUAL_DRAWS, most_redraws, stability
+from wfsl_ext.reference.bound import LEAST_SPREAD
 from wfsl_ext.reference.redraws import MOST_REDRAWN_SHOTS
-from wfsl_ext.report import plan as planning
-from wfsl_ext.report.folds import draw_folds, match_independent
-from wfsl_ext.report.plan import FOLDS, Plan
-from wfsl_ext.report.splits import Split, draw_splits
 
 # Redrawing from so many points, rather than from all, costs the bound a fraction of a point.
 _POINTS_FOR_EACH_SHOT, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT = 25, 128, 4096
@@ -33,17 +33,18 @@ _LEAST_ROWS_FOR_FOLDS = 24
 _TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
 
 
-class HeldOutBounds(NamedTuple):
+class MeanBound(NamedTuple):
     mean: float  # Every class counts equally, as in an episode.
-    paper_values: NDArray[np.float64]
-    notes: list[str]
-
-
-class TightBound(NamedTuple):
-    mean: float
     queries: int
     tasks: int
     notes: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class PaperFormula:
+    median: float
+    probabilities: int  # How many values lay in [0, 1].
+    values: int
 
 
 class _Effort(NamedTuple):
@@ -52,25 +53,36 @@ class _Effort(NamedTuple):
     draws: int
 
 
-def held_out_bounds(pool: Pool, plan: Plan, seed: int) -> HeldOutBounds:
+def _without_spread(radii: Radii) -> list[int]:
+    """The classes that may be too narrow to measure. Any one makes a split's bounds 0."""
+    # The ops test the largest coordinate of the offsets, where `winf` is their largest length.
+    least = LEAST_SPREAD * torch.finfo(radii.winf.dtype).tiny
+    return np.flatnonzero(radii.winf.numpy() < 2 * least * radii.centers.shape[1] ** 0.5).tolist()
+
+
+def closed_form_bound(pool: Pool, plan: Plan, seed: int) -> tuple[MeanBound, PaperFormula]:
     task_means, paper_values, without_spread = [], [], set()
     for split in draw_splits(pool, plan, seed):
-        embeds, measured, targets = split.embeds(pool), split.radii(pool), split.targets
-        without_spread.update(split.classes[measured.winf.numpy() == 0].tolist())
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", NoSpreadWarning)  # The note names the classes.
-            values = bound(embeds, measured.centers, measured, shots=plan.shots, targets=targets)
-        task_means.append(split.mean(values))
-        printed = paper.bound(embeds.double(), measured.centers, measured, shots=plan.shots)
-        paper_values.append(printed.numpy())
+        embeds, radii = split.embeds(pool), split.radii(pool)
+        if narrow := _without_spread(radii):
+            without_spread.update(split.classes[narrow].tolist())
+            task_means.append(0.0)
+        else:
+            values = bound(embeds, radii.centers, radii, shots=plan.shots, targets=split.targets)
+            task_means.append(split.mean(values))
+        paper_values.append(paper.bound(embeds.double(), radii.centers, radii, shots=plan.shots))
     labels = pool.grouping.classes[sorted(without_spread)].tolist()
     note = (
         "The bound is 0 in tasks where a class had no spread (one point, or equal points): "
         f"{name_some(labels)}. More distinct points would give it a value."
     )
-    notes = [note] if labels else []
-    return HeldOutBounds(float(np.mean(task_means)), np.concatenate(paper_values), notes)
+    printed = np.sort(torch.cat(paper_values).numpy())
+    count, probabilities = len(printed), int(np.count_nonzero((printed >= 0) & (printed <= 1)))
+    return (
+        MeanBound(float(np.mean(task_means)), count, plan.bound_tasks, [note] if labels else []),
+        # An average of the two middle values could be NaN, since they may be infinite.
+        PaperFormula(float(printed[count // 2]), probabilities, count),
+    )
 
 
 def _evened_out(pool: Pool, plan: Plan, share: float) -> Plan:
@@ -115,17 +127,14 @@ def _folds_pay(pool: Pool, plan: Plan, effort: _Effort, points: int) -> bool:
     )
 
 
-def tight_bound(
-    pool: Pool, plan: Plan, loose: HeldOutBounds, seed: int, share: float = 1
-) -> TightBound:
+def tight_bound(pool: Pool, plan: Plan, loose: MeanBound, seed: int, share: float = 1) -> MeanBound:
     """On as many splits as a `share` of the usual work budget allows.
 
     Where `loose` is the higher, it is the result.
     """
-    closed_form = TightBound(loose.mean, len(loose.paper_values), plan.bound_tasks, [])
     if plan.shots > MOST_REDRAWN_SHOTS:
         note = f"The bound is the looser, closed-form one: shots are over {MOST_REDRAWN_SHOTS:,}."
-        return closed_form._replace(notes=[note])
+        return loose._replace(notes=[note])
 
     points = max(
         _POINTS_FOR_EACH_SHOT * plan.shots, _LEAST_POINTS_PER_CLASS, _POINTS_OF_A_SPLIT // plan.ways
@@ -141,30 +150,29 @@ def tight_bound(
     task_means, rows, values, is_exact = [], [], [], True
     for task, whole in enumerate(itertools.islice(splits, effort.tasks)):
         split = whole.at_most(effort.queries_per_class, points)
-        measured = split.radii(pool)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", NoSpreadWarning)  # The report names the classes.
-            found = stability(
+        radii, lower = split.radii(pool), torch.zeros(len(split.targets), dtype=torch.float64)
+        if not _without_spread(radii):
+            lower, _, _, exact = stability(
                 split.embeds(pool),
-                measured.centers,
-                measured,
+                radii.centers,
+                radii,
                 shots=plan.shots,
                 targets=split.targets,
                 draws=effort.draws,
                 seed=seed + task,
             )
-        task_means.append(split.mean(found.lower))
+            is_exact = is_exact and exact
+        task_means.append(split.mean(lower))
         rows.append(np.concatenate(split.query_rows))
-        values.append(found.lower.double().numpy())
-        is_exact = is_exact and found.exact
+        values.append(lower.double().numpy())
         if by_folds and match_independent(pool, rows, values, effort.tasks):
             break
 
     mean = float(np.mean(task_means))
     if mean < loose.mean:
-        return closed_form
+        return loose._replace(notes=[])
     note = (
         f"The bound's redraws are capped at {effort.draws:,} by the work budget, which lowers it."
     )
     is_capped = effort.draws < USUAL_DRAWS and not is_exact
-    return TightBound(mean, sum(map(len, rows)), len(rows), [note] if is_capped else [])
+    return MeanBound(mean, sum(map(len, rows)), len(rows), [note] if is_capped else [])

@@ -5,13 +5,14 @@ Accuracies are on the angle scale until they leave. See docs/forecasts.md.
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from wfsl_ext.analysis.evaluation.intervals import Interval
-from wfsl_ext.analysis.forecasting.gaussian_classes import GaussianClasses
+from wfsl_ext.analysis.forecasting.gaussian_model import GaussianClasses
 from wfsl_ext.analysis.forecasting.lead_model import HEAVY_TAILS, kernel_share, model_accuracy
-from wfsl_ext.analysis.forecasting.lead_sample import ClassStats, LeadSample
+from wfsl_ext.analysis.forecasting.leads import LeadSample, Pairs
 
 _TAIL = 0.025
 # Between these shares of the leads' variance, the prototypes' noise becomes too much to take out
@@ -32,16 +33,32 @@ def _to_share(angle: float) -> float:
 
 
 class LearningCurve:
-    """It keeps no reference to the points.
+    """It keeps no reference to the points. `errors` are the model's, at the measured shots."""
 
-    Pickles from earlier releases hold only what `__init__` sets, so the rest is derived on demand.
-    """
+    def __init__(self, sample: LeadSample, errors: dict[int, float]) -> None:
+        self._sample, self._sizes, self._errors = sample, sample.sizes, errors
+        self._angles = dict[int | None, float]()
+        self._chance = _to_angle(1 / sample.ways)
+        # The equal count that leaves as much noise in the prototypes as the present ones. It is
+        # rounded, so that equal classes give exactly their size.
+        self._present_shots = round(float(1 / np.mean(1 / sample.sizes)), 6)
 
-    def __init__(self, sample: LeadSample, classes: ClassStats, measured: dict[int, float]) -> None:
-        self._sample, self._angles = sample, dict[int | None, float]()
-        self._sizes = classes.sizes[classes.has_spread]
-        self._known_share = float(classes.has_spread.mean())
-        self._errors = {k: _to_angle(value) - self._modelled(k) for k, value in measured.items()}
+    @classmethod
+    def through(cls, sample: LeadSample, measured: dict[int, float]) -> "LearningCurve":
+        """The curve that meets the accuracy `measured` at each of some shot counts."""
+        curve = cls(sample, {})
+        curve._errors = {k: _to_angle(value) - curve._modelled(k) for k, value in measured.items()}
+        return curve
+
+    @classmethod
+    def from_plain(cls, sample: dict[str, Any], errors: dict[int, float]) -> "LearningCurve":
+        pairs: dict[str, Any] = {name: Pairs(**sample[name]) for name in ("pairs", "all_pairs")}
+        return cls(LeadSample(**sample | pairs), errors)
+
+    def as_plain(self) -> dict[str, Any]:
+        """The arguments of `from_plain`, for a pickle that names none of these classes."""
+        pairs = {name: getattr(self._sample, name)._asdict() for name in ("pairs", "all_pairs")}
+        return {"sample": self._sample._asdict() | pairs, "errors": self._errors}
 
     @property
     def heavy_tails(self) -> bool:
@@ -62,18 +79,8 @@ class LearningCurve:
             worst, best = self._start - doubt, max(self._start, self._chance) + doubt
             low = min(low, self._gaussian.grown(_to_share(worst), shots))
             high = max(high, self._hopeful_gaussian.grown(_to_share(best), shots))
-        known = self._known_share
+        known = self._sample.known_share
         return known * low, 1 - known * (1 - high)
-
-    @property
-    def _chance(self) -> float:
-        return _to_angle(1 / (self._sample.rivals + 1))
-
-    @cached_property
-    def _present_shots(self) -> float:
-        """The equal count that leaves as much noise in the prototypes as the present ones."""
-        # Rounded, so that equal classes give exactly their size.
-        return round(float(1 / np.mean(1 / self._sizes)), 6)
 
     @cached_property
     def _noisiness(self) -> float:

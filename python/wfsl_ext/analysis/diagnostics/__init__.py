@@ -1,0 +1,1 @@
+"""What a pool of labelled embeddings shows within a work budget: the statistics of a report."""
