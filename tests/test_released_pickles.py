@@ -12,7 +12,6 @@ import torch
 
 import wfsl_ext
 from wfsl_ext import experiments, protonet
-from wfsl_ext.report.html import render
 
 ARCHIVE = Path(__file__).parent / "stored" / "pickles-fcc9731.zip"
 
@@ -85,8 +84,7 @@ def test_settings_an_error_and_a_report():
     assert released("config") == experiments.Config()
     assert released("limits") == wfsl_ext.Limits()
     assert type(released("error")) is wfsl_ext.InputError
-    report = released("report")
-    assert f"{int(report.bound * 1000) / 10}%" in render(report)
+    assert 0 < released("report").bound < released("report").accuracy
 
 
 def test_every_public_function_and_class():

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from wfsl_ext import EvidenceWarning, PrototypeClassifier
-from wfsl_ext.report.html import render
 
 ARCHIVE = Path(__file__).parent / "stored" / "release-93dff5d.zip"
 
@@ -75,9 +74,10 @@ def test_measurements():
     assert len(released("episodes")[0]) == 4
 
 
-def test_reports():
-    pages = render(released("report")), render(released("report-with-held-out"))
-    assert all(map(str.__contains__, pages, ANSWERS["guarantees"]))
+def test_reports_keep_their_figures():
+    plain, held_out = released("report"), released("report-with-held-out")
+    assert plain.verdict.guarantee == ANSWERS["guarantees"][0]
+    assert held_out.verdict.guarantee == ANSWERS["guarantees"][1]
 
 
 def test_every_public_function_and_class():

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import embedding_files as files
-from wfsl_ext._core import duplicates
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext.guarantees.copies import first_copies, first_repeats
+from wfsl_ext.guarantees.copies import search as duplicates
 
 
 def duplicate_notes(pool):

@@ -4,34 +4,30 @@ Since 0.3 a pickle names only public classes, by their public names, and holds p
 the names that are listed here are all that there will ever be.
 """
 
-import pkgutil
+import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 _Fields = dict[str, Any]
 
 
-class PlainTuple(tuple[Any, ...]):
+class Former:
+    """Stands in for a private class. A named tuple opens as a tuple, and others as attributes."""
+
     def __new__(cls, *values: Any) -> Any:
-        return values
+        return values or SimpleNamespace()
 
 
-_TUPLE = f"{__name__}:PlainTuple"
-# The modules that pickles name. A name that one of them has lost is public, unless it is listed.
-_FORMER: dict[str, dict[str, str]] = {
-    "analysis.certificate": {"_Evidence": _TUPLE, "_Ramps": _TUPLE},
-    "analysis.classifier": {},
-    "analysis.evidence": {},
-    "analysis.margin_sample": {
-        "MarginSample": "wfsl_ext.analysis.forecasting.lead_sample:LeadSample",
-        "Pairs": "wfsl_ext.analysis.forecasting.lead_sample:Pairs",
-    },
-    "analysis.threshold": {},
-    "analysis.transport": {},
-    "ops.native": {},
-    "paper.paper_bound": {"bound": "wfsl_ext.paper:bound"},
+# The modules that are gone, and that pickles name.
+_FORMER = {
+    *(f"analysis.{name}" for name in ("certificate", "classifier", "evidence", "margin_sample")),
+    *(f"analysis.{name}" for name in ("threshold", "transport")),
+    *(f"analysis.forecasting.{n}" for n in ("gaussian_classes", "lead_sample", "learning_curve")),
+    *(f"report.{name}" for name in ("certified", "curves", "outlook", "summary", "verdict")),
+    "ops.native",
+    "paper.paper_bound",
 }
 
 
@@ -47,12 +43,12 @@ class _FormerNames:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        moved = _FORMER[module.__name__.removeprefix("wfsl_ext.")]
+        package = "wfsl_ext.paper" if ".paper." in module.__name__ else "wfsl_ext"
 
         def present(name: str) -> Any:
             if name.startswith("__"):
                 raise AttributeError(name)
-            return pkgutil.resolve_name(moved.get(name, f"wfsl_ext:{name}"))
+            return getattr(importlib.import_module(package), name, Former)
 
         vars(module)["__getattr__"] = present
 
@@ -68,6 +64,22 @@ def _learned(scale: float | None, reject_score: str) -> _Fields:
 
     found = {"scale": scale, "by_own_distance": reject_score == "own" or None}
     return {name: np.array(value) for name, value in found.items() if value is not None}
+
+
+def upgraded_curve(curve: Any) -> _Fields:
+    """The plain values of a pickled `Forecast`'s learning curve."""
+    if isinstance(curve, dict):
+        return curve
+    of_pairs = "gap variance noise_share rival_size rival_spread size spread overlap"
+    names = "pairs residuals weights all_pairs correlation classes scored ways reach tail_weight"
+    sample = dict(zip(names.split(), curve._sample, strict=False))
+    for name in ("pairs", "all_pairs"):
+        sample[name] = dict(zip(of_pairs.split(), sample[name], strict=True))
+    if sample.get("ways") is None:  # The first release kept a column for each of up to 32 rivals.
+        rivals = sample["residuals"].shape[1]
+        sample["ways"] = rivals + 1 if rivals < 32 else sample["classes"]
+    sample |= {"sizes": curve._sizes, "known_share": curve._known_share}
+    return {"sample": {"reach": 1.0, "tail_weight": 1.0} | sample, "errors": curve._errors}
 
 
 def upgraded_classifier(state: _Fields) -> _Fields:

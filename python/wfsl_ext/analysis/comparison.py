@@ -40,6 +40,8 @@ class Comparison:
         [0.89, 0.86]
     """
 
+    __module__ = "wfsl_ext"
+
     difference: float
     episode_interval: Interval
     class_interval: Interval | None

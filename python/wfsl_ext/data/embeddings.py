@@ -21,6 +21,8 @@ class GuessWarning(UserWarning):
     The message says what was guessed, and which argument or change to the file settles it.
     """
 
+    __module__ = "wfsl_ext"
+
 
 def load_embeddings(
     path: PathLike | Any,

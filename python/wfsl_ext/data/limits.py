@@ -33,6 +33,8 @@ class Limits:
         the embeddings have width 768, over the limit of 512; raise it with Limits(width=...)
     """
 
+    __module__ = "wfsl_ext"
+
     file_gb: float = 64
     unpacked_gb: float = 64
     classes: int = 100_000

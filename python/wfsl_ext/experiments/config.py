@@ -77,6 +77,8 @@ class Config(Settings):
         ['omniglot-conv4-1shot', 'omniglot-conv4-1-5shot']
     """
 
+    __module__ = "wfsl_ext.experiments"
+
     budget: Literal["quick", "paper"] = "quick"
     datasets: tuple[DatasetName, ...] = ()
     data: dict[DatasetName, Path] = Field(default_factory=dict)

@@ -140,7 +140,12 @@ class Results(BaseModel):
         {}
     """
 
+    __module__ = "wfsl_ext.experiments"
+
     outcomes: list[Outcome]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Results.model_validate, (self.model_dump(),)
 
     def save(self, path: PathLike) -> None:
         """Writes a JSON file, whole or not at all, that `load_results` can open."""

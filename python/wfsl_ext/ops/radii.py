@@ -89,6 +89,8 @@ class Radii:
         tensor([5., 0.])
     """
 
+    __module__ = "wfsl_ext"
+
     centers: Tensor = field(repr=False)
     w1: Tensor
     w2: Tensor
@@ -135,8 +137,11 @@ class Radii:
         """The same values, outside the autograd graph."""
         return replace(self, **{name: getattr(self, name).detach() for name in _LEAVES[:-2]})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unflatten, _flatten(self)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return _flatten(self)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        vars(self).update(vars(_unflatten(*state)))
 
     def _shots(self) -> int | Tensor:
         """`counts`, as one number where it is one."""

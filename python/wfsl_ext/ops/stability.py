@@ -54,6 +54,8 @@ class Stability(NamedTuple):
         (0.69, 0.69, True)
     """
 
+    __module__ = "wfsl_ext"
+
     lower: Tensor
     estimate: Tensor
     upper: Tensor

@@ -79,6 +79,8 @@ class Conv4(_ChannelsLast):
         torch.Size([2, 64])
     """
 
+    __module__ = "wfsl_ext.protonet"
+
     def __init__(self, channels: int = 3) -> None:
         super().__init__(*(_pooled_block(inputs, 64) for inputs in (channels, 64, 64, 64)))
 
@@ -95,6 +97,8 @@ class ResNet7(_ChannelsLast):
         >>> protonet.ResNet7(channels=3)(torch.rand(2, 3, 32, 32)).shape
         torch.Size([2, 128])
     """
+
+    __module__ = "wfsl_ext.protonet"
 
     def __init__(self, channels: int = 3) -> None:
         blocks = _Residual(64, 64), _Residual(64, 96), _Residual(96, 128)
@@ -114,6 +118,8 @@ class ResNet12(_ChannelsLast):
         >>> protonet.ResNet12(channels=3)(torch.rand(2, 3, 16, 16)).shape
         torch.Size([2, 640])
     """
+
+    __module__ = "wfsl_ext.protonet"
 
     def __init__(self, channels: int = 3) -> None:
         widths = itertools.pairwise((channels, 64, 160, 320, 640))

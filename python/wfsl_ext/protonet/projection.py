@@ -39,6 +39,8 @@ class Projection:
         (1, 2)
     """
 
+    __module__ = "wfsl_ext.protonet"
+
     mean: Tensor
     eigenvalues: Tensor
     directions: Tensor

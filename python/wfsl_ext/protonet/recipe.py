@@ -72,6 +72,8 @@ class Recipe(Settings):
         ((1, 5), 8, 0.0005)
     """
 
+    __module__ = "wfsl_ext.protonet"
+
     shots: Shots = (1, 1)
     ways: int = Field(default=60, ge=2)
     queries: PositiveInt = 5

@@ -107,6 +107,8 @@ class Run:
         (False, 'conv4')
     """
 
+    __module__ = "wfsl_ext.protonet"
+
     model: nn.Module
     record: Record
 

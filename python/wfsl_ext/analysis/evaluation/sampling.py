@@ -34,6 +34,8 @@ class Episodes(NamedTuple):
         ((7, 2, 1), (7, 4), [0, 0, 1, 1])
     """
 
+    __module__ = "wfsl_ext"
+
     support: Indices
     query: Indices
     targets: Indices
