@@ -20,6 +20,8 @@ import image_files
 from manual import PAGES, ROOT, blocks, commands, examples, is_command, spans, text_of
 from wfsl_ext.cli.main import app
 
+pytestmark = pytest.mark.slow
+
 SMALL_GRID = (
     "training_shots = [1]\ntest_shots = [1]\npca_shots = []\nbound_tasks = 1\nepisodes = 20"
 )

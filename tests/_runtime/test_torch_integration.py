@@ -15,6 +15,8 @@ from problems import CASES, OPS, declared_case, episode
 from wfsl_ext._runtime import registration
 from wfsl_ext._runtime.devices import Devices
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("case", CASES)
 def test_opcheck(case):

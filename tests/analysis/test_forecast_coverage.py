@@ -8,7 +8,9 @@ from test_forecasting import accuracy_of, flat
 
 from wfsl_ext import EvidenceWarning, forecast
 from wfsl_ext._core.pool import as_pool
-from wfsl_ext.analysis import forecasting
+from wfsl_ext.analysis.forecasting import forecasts as forecasting
+
+pytestmark = pytest.mark.slow
 
 CEILING = 2**16
 

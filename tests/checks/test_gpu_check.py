@@ -14,6 +14,8 @@ from gpu_check.stages import GPU_STAGES, OP_TESTS, Stages
 from gpu_check.steps import Step, Verdict
 from wfsl_ext import _native
 
+pytestmark = pytest.mark.slow
+
 VARIABLES = {
     "PYTHONPATH": os.pathsep.join([str(ROOT / "scripts"), os.environ.get("PYTHONPATH", "")]),
     "PYTEST_ADDOPTS": "",

@@ -6,6 +6,8 @@ import pytest
 from few_shot import Tasks, at_most, gaussian_pool
 from wfsl_ext import EvidenceWarning, InputError, PrototypeClassifier, forecast
 
+pytestmark = pytest.mark.slow
+
 POINTS = np.random.default_rng(0).normal(size=(24, 3))
 
 

@@ -63,7 +63,7 @@ def test_the_commands_say_what_the_classifier_says(ok, monkeypatch):
     assert found["threshold"]["share"] == own.threshold_.share > 0.5
     assert f"at least {int(found['lower'] * 1000) / 10}%" in ok("certify", "model", "new.npz")
 
-    rows = table(ok("predict", "ship", "new.npz", "--error", 0.2))
+    rows = table(ok("predict", "ship", "new.npz", "--set-error", 0.2))
     assert list(rows[0]) == ["label", "confidence", "set", "answered"]
     assert [row["label"] for row in rows] == own.predict(X).tolist()
     assert np.allclose([float(row["confidence"]) for row in rows], own.confidence(X), atol=1e-6)
@@ -131,7 +131,7 @@ def test_cells_stay_text_and_sets_stay_unambiguous(ok):
     ids = ["@x", "-1.5", "-1+2", " =x", "\tx", "+1", "x\r=1", "\x9b1m"]
     np.savez("odd.npz", **blobs(8, classes, noise=0.01), **{"=my_id": ids})
     ok("fit", "odd.npz", "--out", "odd")
-    ok("predict", "odd", "odd.npz", "--out", "odd.csv", "--error", 0.01)
+    ok("predict", "odd", "odd.npz", "--out", "odd.csv", "--set-error", 0.01)
     rows = table(Path("odd.csv").read_text("utf-8"))
     safe = ["'@x", "-1.5", "'-1+2", "' =x", "'\tx", "'+1", "x\n'=1", "\x9b1m"]
     assert [row["'=my_id"] for row in rows] == safe
@@ -259,7 +259,7 @@ def test_compare(ok):
         ("fit fit.npz --out x --encoder m", "needs no encoder"),
         ("fit fit.npz narrow.npz --out x", "have width 2"),
         ("predict model new.npz --out model --overwrite", "being read"),
-        ("predict model new.npz --error 0", "--error must be"),
+        ("predict model new.npz --set-error 0", "--set-error must be"),
         ("predict model narrow.npz", "have width 2, but those of model have width 8"),
         ("predict fit.npz new.npz", "not a saved classifier"),
         ("certify model new.npz --out x", "needs --error"),

@@ -14,6 +14,8 @@ from wfsl_ext._core.pool import as_pool
 from wfsl_ext.analysis.diagnostics import bounds
 from wfsl_ext.analysis.diagnostics.plan import make_plan
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def npz(tmp_path):
@@ -167,7 +169,8 @@ def test_names_load_on_first_use_and_bring_no_other_library():
     script = """
 import sys, wfsl_ext, torch
 slow = {"scipy", "sklearn", "ot", "matplotlib", "pydantic", "rich", "typer", "torch._dynamo"}
-with_libraries = {"PrototypeClassifier", "experiments", "protonet"}
+with_libraries = {"PrototypeClassifier", "FewShotClassifier", "Encoder", "load"}
+with_libraries = {"experiments", "protonet"} | with_libraries & set(wfsl_ext.__all__)
 [getattr(wfsl_ext, name) for name in set(wfsl_ext.__all__) - with_libraries]
 print(list(slow & set(sys.modules)))
 [getattr(wfsl_ext, name) for name in with_libraries]

@@ -13,6 +13,8 @@ import pytest
 import image_files
 from wfsl_ext import PrototypeClassifier
 
+pytestmark = pytest.mark.slow
+
 FILE_COMMANDS = [
     "fit rows.npz --out",
     "certify model new.npz --error 0.2 --out",

@@ -16,6 +16,8 @@ from wfsl_ext.data.images.pictures import Encoded, decode
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.progress import Progress
 
+pytestmark = pytest.mark.slow
+
 SPLITS = ("train", "val", "test")
 RED = np.full((32, 32, 3), (255, 0, 0), np.uint8)
 

@@ -26,6 +26,8 @@ from embedding_files import NAMES, NUMBERS, X, put, saved
 from wfsl_ext import InputError, Limits, load_embeddings
 from wfsl_ext.data.readers import hdf5_values, packed
 
+pytestmark = pytest.mark.slow
+
 LIMIT, CLAIM = 5 * 10**6, 6 * 10**7
 OVER = "Limits(unpacked_gb=...)"
 OLD = {"_use_new_zipfile_serialization": False}

@@ -15,7 +15,10 @@ from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, SPELLINGS
 from wfsl_ext import InputError, load_embeddings
 from wfsl_ext.data.readers.precision import narrowed
 
-pytestmark = pytest.mark.filterwarnings("ignore::wfsl_ext.data.embeddings.GuessWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::wfsl_ext.data.embeddings.GuessWarning"),
+]
 
 
 def seeded(examples):

@@ -9,6 +9,8 @@ from PIL import Image
 import image_files
 from wfsl_ext import Encoder, InputError, protonet
 
+pytestmark = pytest.mark.slow
+
 TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 TINY_EYES = TINY | {"image_size": 16, "patch_size": 8}
 

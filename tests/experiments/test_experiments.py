@@ -21,6 +21,8 @@ from wfsl_ext.experiments.tasks import Tasks
 from wfsl_ext.protonet.backbones import BACKBONES
 from wfsl_ext.protonet.trainer import Trainer
 
+pytestmark = pytest.mark.slow
+
 SMALL = """
 size = 16
 backbones = ["conv4"]

@@ -11,6 +11,8 @@ from wfsl_ext.experiments.page import to_markdown
 from wfsl_ext.experiments.publish import publish
 from wfsl_ext.experiments.results import SweepPoint
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parents[1]
 
 

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 from few_shot import AWKWARD, REAL, Tasks
 from wfsl_ext import PrototypeClassifier
 
+pytestmark = pytest.mark.slow
+
 LABELS = np.array([0, 1, 2] * 4 + [2, 2, 3])
 POINTS = np.random.default_rng(0).normal(size=(15, 4)) + 2 * np.eye(4)[LABELS]
 QUERIES = np.random.default_rng(1).normal(size=(40, 4)) * 2

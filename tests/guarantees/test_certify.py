@@ -15,6 +15,8 @@ from wfsl_ext import EvidenceWarning, InputError, certify
 from wfsl_ext._core.tail_bounds import clopper_pearson, hoeffding_bentkus
 from wfsl_ext.guarantees.shift import decision_margins
 
+pytestmark = pytest.mark.slow
+
 COSTS = ["manhattan", "euclidean"]
 LINE = np.array([[-1.0], [1.0]])
 POOLS = {"digits": 5, "banking77-minilm": 5, "cifarfs-dinov2": 5, "omniglot-conv4": 20}

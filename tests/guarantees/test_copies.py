@@ -12,7 +12,7 @@ from wfsl_ext._core.tail_bounds import clopper_pearson
 from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.guarantees.copies.texts import repeated_texts, text_digests
 
-pytestmark = pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")]
 
 KINDS = ["rejection", "pasted", "noisy", "edited", "edited shots", "true repeats"]
 EDITS = ["{}", "Re: {}", "{} Thanks!", "Hi, {} Sent from phone", "FWD {}"]

@@ -13,7 +13,7 @@ from wfsl_ext.guarantees.swap import sets as prediction_sets
 from wfsl_ext.guarantees.swap.class_points import ClassPoints
 from wfsl_ext.guarantees.swap.promises import ShotPromises
 
-pytestmark = pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")]
 
 SIZES = [[5, 5, 5, 5], [2, 3, 9, 30], [1, 4, 6, 7], [12], [3, 8], [2, 2, 2, 2, 2, 2], [3] * 70]
 SKEWED = [2, 2, 3, 3, 4, 5, 6, 8, 10, 10]

@@ -8,6 +8,8 @@ import wfsl_ext
 from problems import episode
 from wfsl_ext import heads, paper
 
+pytestmark = pytest.mark.slow
+
 
 def problem(device="cpu"):
     return episode((), 3, 3, 4, 3, torch.float64, device)

@@ -7,6 +7,8 @@ import torch
 import wfsl_ext
 from wfsl_ext.analysis.baselines import TaskMoments
 
+pytestmark = pytest.mark.slow
+
 # data, ways: true accuracy, bound with a Radii, pairwise, bound with a tensor
 EXPECTED = {
     ("digits", 5): (0.90, 0.60, 0.28, 0.06),

@@ -12,6 +12,8 @@ from problems import episode
 from test_stability import by_twin
 from wfsl_ext import InputError
 
+pytestmark = pytest.mark.slow
+
 both_methods = pytest.mark.parametrize("points", [4, 20], ids=["exact", "sampled"])
 
 

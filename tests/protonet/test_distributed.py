@@ -13,7 +13,10 @@ from wfsl_ext.protonet.backbones import build_backbone
 from wfsl_ext.protonet.episodes import draw_episode
 from wfsl_ext.protonet.run import read_record
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface"),
+]
 
 
 def torchrun(*arguments, program=("-m", "wfsl_ext")):

@@ -16,6 +16,8 @@ from wfsl_ext import InputError, protonet
 from wfsl_ext.protonet import trainer
 from wfsl_ext.protonet.episodes import draw_episode
 
+pytestmark = pytest.mark.slow
+
 CLASSES = {split: [f"{split}{i}" for i in range(5)] for split in ("train", "val", "test")}
 CPU = torch.device("cpu")
 

@@ -49,7 +49,7 @@ class Classifier(Estimator):
             label=self._label_of(given),
             confidence=confidence,
             nearest=nearest_of_class(rows.vectors, given, self._points(), self._shots.positions),
-            answered=self.threshold_ and self._answered(rows, given, confidence),
+            answered=self._answered(rows, given, confidence) if self.threshold_ else None,
             set=self.predict_set(rows, set_error) if self._has_sets() else None,
         )
 

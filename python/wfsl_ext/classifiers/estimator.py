@@ -220,7 +220,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._encoder = None if self.encoder is None else as_encoder(self.encoder)
         self.encoder_ = self._awaited = None
         rows = self._labelled(X, reset=True)
-        self.encoder_ = self._encoder and self._encoder.record()
+        self.encoder_ = self._encoder.record() if self._encoder else None
         labels, chosen = as_class_labels(y, len(rows)), as_mask("suggested", suggested, len(rows))
         return Rows(rows.vectors.clone(), rows.digests), labels, chosen
 
@@ -332,12 +332,10 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _rehearsal(self) -> tuple[Tensor, Tensor] | None:
         """Some shots' scores as if they were new, and their classes. None if no class has two."""
         points, classes = self._points().double(), torch.tensor(self._shots.positions)
+        folds = (map(torch.from_numpy, masks) for masks in self._shots.folds())
         found = [
-            (
-                self._scores(self._learn(points[~out], classes[~out]), points[tested]),
-                classes[tested],
-            )
-            for tested, out in self._shots.folds()
+            (self._scores(self._learn(points[~out], classes[~out]), points[rows]), classes[rows])
+            for rows, out in folds
         ]
         return (
             (torch.cat([s for s, _ in found]), torch.cat([c for _, c in found])) if found else None

@@ -148,8 +148,7 @@ def load(path: PathLike, *, encoder: PathLike | Encoder | None = None) -> Any:
     """
     fields, arrays = _read(path)
     name = str(fields.get("rule"))
-    if name in wfsl_ext.__all__:
-        getattr(wfsl_ext, name)
+    getattr(wfsl_ext, name, None)  # Our own rules load on first use.
     if (rule := _rules(Classifier).get(name)) is None:
         raise InputError(f"{path}: needs the rule {name!r}; import the module that defines it")
     try:

@@ -1,53 +1,22 @@
 """`wfsl certify`."""
 
 import dataclasses
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.spelling import data_named
 from wfsl_ext.cli.messages import counted, exact_percent, note, rounded_down, say, say_json
 from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, file_option, option
 from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
-from wfsl_ext.errors import InputError
+from wfsl_ext.errors import EvidenceWarning, InputError
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from wfsl_ext.classifiers.base import Classifier
     from wfsl_ext.cli.sources import Source
     from wfsl_ext.guarantees.certificate import Certificate
-
-
-def _held_out_labels(source: "Source", classifier: "Classifier") -> "NDArray[Any]":
-    """The labels in the classifier's own type."""
-    import numpy as np
-
-    from wfsl_ext.data.readers.labels import spelled_as
-
-    classes = classifier.classes_.tolist()
-    labels = spelled_as(source.labels, classifier.classes_).tolist()
-    known = set(classes)
-    strangers = [label for label in labels if label not in known]
-    names = list(dict.fromkeys(strangers))
-    if len(strangers) == len(labels) and classifier.reject is None:
-        raise InputError(
-            f"{source.path}: none of its labels ({name_some(names)}) is a class of the model "
-            f"({name_some(classes)})"
-        )
-    if strangers:
-        fate = "wrong" if classifier.reject is None else "right only if they are rejected"
-        note(
-            f"{source.path}: labels that fit never saw count as {fate}: {name_some(names)}, "
-            f"in {counted(len(strangers), 'row')}"
-        )
-    if not isinstance(classes[0], str):  # Among numbers, a word needs a number that is no class.
-        numbers = {name: int(max(classes)) + step for step, name in enumerate(names, 1)}
-        labels = [numbers.get(label, label) for label in labels]
-    return np.array(labels)
 
 
 def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list[str]:
@@ -92,6 +61,7 @@ def certify(
         raise InputError("--out saves a model with a threshold, so it needs --error, such as 0.05")
     check_output(out, overwrite, [model, file, reading.label_file], as_json)
 
+    from wfsl_ext.cli.labels import held_out_labels
     from wfsl_ext.cli.saved_model import ModelAndFile
     from wfsl_ext.guarantees.certificate import as_confidence
 
@@ -99,8 +69,9 @@ def certify(
     opened = ModelAndFile(model, file, reading, encoder)
     classifier, source = opened.classifier, opened.source
     source.require_random_sample()
-    labels = _held_out_labels(source, classifier)
+    labels = held_out_labels(source, classifier)
     rows = opened.rows(out)
+    warnings.simplefilter("ignore", EvidenceWarning)  # The results hold what was found.
     with data_named(X=file):
         certificate = classifier.certify(rows, labels, confidence=confidence)
         if error is not None:

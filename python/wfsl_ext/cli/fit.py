@@ -1,7 +1,7 @@
 """`wfsl fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,37 +10,6 @@ from wfsl_ext.cli.options import AsJson, Overwrite, check_share, file_option, op
 from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
 from wfsl_ext.errors import InputError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from wfsl_ext.cli.sources import Source
-
-
-def _joined_labels(sources: "list[Source]") -> "NDArray[Any]":
-    import numpy as np
-
-    from wfsl_ext.data.readers.labels import of_one_kind
-
-    labels = sources[0].labels
-    for source in sources[1:]:
-        labels = np.concatenate(of_one_kind(labels, source.labels))
-    if len(np.unique(labels)) < 2:
-        raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
-    if len(np.unique(labels)) == len(labels):
-        raise InputError(
-            f"{sources[0].path}: no label comes twice, and sets need two rows of some class"
-        )
-    # scikit-learn would take other floats for the targets of a regression.
-    are_plain = labels.dtype.kind != "f" or all(
-        abs(label) < 2**63 and label.is_integer() for label in np.unique(labels).tolist()
-    )
-    return labels if are_plain else labels.astype(str)
-
-
-def _unknown_label(text: str | None, labels: "NDArray[Any]") -> str | int | None:
-    is_number = text and labels.dtype.kind != "U" and text.removeprefix("-").isdecimal()
-    return int(text) if text and is_number else text
 
 
 @with_reading_options
@@ -75,6 +44,7 @@ def fit(
 
     import numpy as np
 
+    from wfsl_ext.cli.labels import joined_labels, typed_label
     from wfsl_ext.cli.sources import check_width, read_source
 
     is_encoded = encoder is not None
@@ -84,7 +54,7 @@ def fit(
         read_source(file, reading.for_another_file(), is_encoded, dimensions, first.holds).noted()
         for file in files[1:]
     ]
-    labels, found = _joined_labels(sources), first.encoder(encoder)
+    labels, found = joined_labels(sources), first.encoder(encoder)
     for source in sources:
         source.protect(found, out)
     parts = [source.rows(found) for source in sources]
@@ -97,7 +67,7 @@ def fit(
 
     suggested = np.concatenate([source.suggested for source in sources])
     classifier = PrototypeClassifier(
-        encoder=found, reject=reject, unknown_label=_unknown_label(unknown_label, labels)
+        encoder=found, reject=reject, unknown_label=typed_label(unknown_label, labels)
     ).fit(Rows.joined(parts), labels, suggested=suggested)
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)

@@ -63,7 +63,9 @@ def predict(
     model: Model,
     file: UnlabelledFile,
     out: CsvOut = None,
-    error: Annotated[float, option("A", "The share of sets that may miss the true class.")] = 0.1,
+    set_error: Annotated[
+        float, option("A", "The share of sets that may miss the true class.")
+    ] = 0.1,
     encoder: MovedEncoder = None,
     as_json: AsJson = False,
     overwrite: Overwrite = False,
@@ -71,7 +73,7 @@ def predict(
     reading: Reading,
 ) -> None:
     """Give each row a label, a confidence and a set of likely classes."""
-    check_share("--error", error)
+    check_share("--set-error", error := set_error)
     check_output(out, overwrite, [model, file], as_json, is_text=True)
     out = None if out == STDOUT else out
 

@@ -35,7 +35,7 @@ def _floor(right: int, seen: int, risk: float, ramps: _Ramps | None, samples: in
         return 0.0
     if ramps is None:
         return clopper_pearson(right * samples // seen, samples, risk)
-    losses, costs, extra_samples = ramps
+    losses, costs, extra_samples = (*ramps, np.zeros(1))[:3]  # Those pickled by 0.1 have two.
     counts = samples + np.floor(extra_samples * (samples / seen))
     return max(0.0, float(np.max(hoeffding_bentkus(losses, counts, risk / len(losses)) - costs)))
 
@@ -167,7 +167,7 @@ def certify_flags(
     evidence = hits, samples, 1 - confidence, ramps
 
     is_present = np.isin(np.arange(len(classes)), targets[counted])
-    missing = tuple(classes[position] for position in np.flatnonzero(~is_present))
+    missing = tuple(classes[position] for position in np.flatnonzero(~is_present).tolist())
     return Certificate(
         lower=_floor(*evidence, samples),
         observed=hits / samples if samples else math.nan,

@@ -54,12 +54,13 @@ class Stability(NamedTuple):
         (0.69, 0.69, True)
     """
 
-    __module__ = "wfsl_ext"
-
     lower: Tensor
     estimate: Tensor
     upper: Tensor
     exact: bool
+
+
+Stability.__module__ = "wfsl_ext"
 
 
 def _allocate(*arguments: Any) -> tuple[Tensor, ...]:

@@ -34,11 +34,12 @@ class Episodes(NamedTuple):
         ((7, 2, 1), (7, 4), [0, 0, 1, 1])
     """
 
-    __module__ = "wfsl_ext"
-
     support: Indices
     query: Indices
     targets: Indices
+
+
+Episodes.__module__ = "wfsl_ext"
 
 
 class Settings(NamedTuple):
