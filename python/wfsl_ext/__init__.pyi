@@ -13,6 +13,7 @@ from .analysis.forecasting import Forecast as Forecast
 from .analysis.forecasting import forecast as forecast
 from .analysis.nearest_mean import certify as certify
 from .classifiers.decisions import Decisions as Decisions
+from .classifiers.few_shot import FewShotClassifier as FewShotClassifier
 from .classifiers.prototype import PrototypeClassifier as PrototypeClassifier
 from .classifiers.saved_file import load as load
 from .data.embeddings import GuessWarning as GuessWarning
@@ -23,7 +24,9 @@ from .errors import EvidenceWarning as EvidenceWarning
 from .errors import FallbackWarning as FallbackWarning
 from .errors import InputError as InputError
 from .errors import NoSpreadWarning as NoSpreadWarning
+from .guarantees.audit import Audit as Audit
 from .guarantees.certificate import Certificate as Certificate
+from .guarantees.estimate import Estimate as Estimate
 from .guarantees.threshold import Threshold as Threshold
 from .ops.bound import bound as bound
 from .ops.distances import distances as distances

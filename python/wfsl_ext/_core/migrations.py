@@ -94,14 +94,15 @@ def upgraded_classifier(state: _Fields) -> _Fields:
     known = state.pop("_known", {"scale": state.pop("_known_scale", None), "reject_score": "own"})
     state["_learned"] = _learned(known.pop("scale"), known.pop("reject_score"))
     state["_shots"] = known | {name: state.pop(f"_{name}") for name in ("points", "positions")}
-    return dict.fromkeys(["threshold_", "encoder_", "_encoder", "_awaited"]) | state
+    return dict.fromkeys(["threshold_", "encoder_", "_encoder", "_awaited", "_held_out"]) | state
 
 
 def upgraded_classifier_file(record: _Fields, arrays: _Fields) -> tuple[_Fields, _Fields]:
     """Versions 1 to 3 name no rule."""
     if "rule" in record:
         return record, arrays
-    record = {"rule": "PrototypeClassifier", "threshold": None} | _FIRST_OPTIONS | record
+    record = {"threshold": None, "origins": None} | _FIRST_OPTIONS | record
+    record["rule"] = "PrototypeClassifier"
     names = "reject", "unknown_label", "reject_scope", "calibrate"
     record["options"] = {name: record.pop(name, None) for name in names}
     learned = _learned(record.pop("confidence_scale", None), record.pop("reject_score", "own"))

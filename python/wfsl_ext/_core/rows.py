@@ -10,6 +10,8 @@ _VALUES_AT_ONCE = 2**19
 
 def row_blocks(rows: int, values_per_row: int) -> Iterator[slice]:
     """Slices whose float64 copies stay small beside the data."""
+    if torch.compiler.is_compiling():  # An exported graph takes any number of rows at once.
+        return iter([slice(None)])
     step = max(1, _VALUES_AT_ONCE // max(1, values_per_row))
     return (slice(first, first + step) for first in range(0, rows, step))
 

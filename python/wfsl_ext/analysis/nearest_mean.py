@@ -16,7 +16,7 @@ from wfsl_ext.guarantees.certificate import (
     warn_of_doubts,
 )
 from wfsl_ext.guarantees.copies.evidence import Mask
-from wfsl_ext.guarantees.copies.held_out import find_repeats
+from wfsl_ext.guarantees.copies.held_out import Compared, find_repeats
 from wfsl_ext.guarantees.ranking import Ranking
 from wfsl_ext.guarantees.shift import as_shift
 from wfsl_ext.ops.distances import distances
@@ -33,7 +33,7 @@ def nearest_is_right(embeds: Tensor, protos: Tensor, targets: NDArray[np.intp]) 
     centers, right = in_units(protos, unit), np.empty(len(embeds), dtype=bool)
     for block in row_blocks(len(embeds), sum(protos.shape)):
         ranking = Ranking(closeness(in_units(embeds[block], unit), centers))
-        right[block] = (ranking.best == targets[block]) & ~ranking.tied
+        right[block] = (ranking.best.numpy() == targets[block]) & ~ranking.tied.numpy()
     return right
 
 
@@ -113,7 +113,8 @@ def certify(
     finite_magnitude("embeds", points)
     right, classes = nearest_is_right(points, centers, own.numpy()), np.arange(len(centers))
     # With one shot, a prototype is that shot.
-    repeats = find_repeats(centers, classes, points, own.numpy(), None, "embeds", "prototypes")
+    shots, rows = Compared(centers, classes), Compared(points, own.numpy())
+    repeats = find_repeats(shots, rows, "embeds", "prototypes")
     moved = moved.measured(points, centers, own)
     certificate = certify_flags(right, own.numpy(), classes.tolist(), repeats, confidence, moved)
     warn_of_doubts(certificate, repeats)

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from wfsl_ext._core.arguments import as_count, as_share
+from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import argument, data_name
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.classifiers.decisions import Decisions, nearest_of_class
@@ -18,20 +20,25 @@ from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.classifiers.suggestion import most_useful_first, sketches
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError, warn_of
+from wfsl_ext.guarantees.audit import Audit, has_shifted, verdict_on
 from wfsl_ext.guarantees.certificate import (
     Certificate,
     as_confidence,
     certify_flags,
     warn_of_doubts,
 )
+from wfsl_ext.guarantees.copies import first_repeats
 from wfsl_ext.guarantees.copies.evidence import Mask
-from wfsl_ext.guarantees.copies.held_out import Repeats, find_repeats
-from wfsl_ext.guarantees.copies.texts import joined_digests
+from wfsl_ext.guarantees.copies.held_out import Compared, Repeats, find_repeats
+from wfsl_ext.guarantees.cutoffs import CutoffSearch
+from wfsl_ext.guarantees.held_out import HeldOut, Values, confidence_curve, shortfalls
 from wfsl_ext.guarantees.ranking import Ranking
 from wfsl_ext.guarantees.shift import as_shift
 from wfsl_ext.guarantees.threshold import find_threshold
 
 Self = TypeVar("Self", bound="Classifier")
+
+MOST_CERTAIN = 1e30
 
 
 class Classifier(Estimator):
@@ -43,46 +50,57 @@ class Classifier(Estimator):
     def decide(self, X: Any, *, set_error: float = 0.1) -> Decisions:
         """The `Decisions` for these inputs, from one pass. `set_error` is as in `predict_set`."""
         set_error, rows = as_share(argument("set_error"), set_error), self._rows(X)
-        best, confidence = self._read(rows.vectors, attrgetter("best"), self._confidence)
-        given = self._given(rows.vectors, best)
+        readers = [attrgetter("given"), self._confidence]
+        if self._held_out:
+            readers.append(lambda ranking: self._p_values(ranking) > set_error)
+            self._warn_of_weak_sets(set_error)
+        given, confidence, *sets = self._read(rows.vectors, *readers)
+        if not sets and self._is_nearest_mean and self.counts_.max() > 1:
+            sets = [self.predict_set(rows, set_error)]
+        wanted = np.where(given < 0, len(self.classes_), given)
         return Decisions(
             label=self._label_of(given),
             confidence=confidence,
-            nearest=nearest_of_class(rows.vectors, given, self._points(), self._shots.positions),
+            nearest=nearest_of_class(rows.vectors, wanted, self._points(), self._shots.positions),
             answered=self._answered(rows, given, confidence) if self.threshold_ else None,
-            set=self.predict_set(rows, set_error) if self._has_sets() else None,
+            set=sets[0] if sets else None,
         )
 
     def confidence(self, X: Any) -> NDArray[np.float64]:
         """`[Q]`, the calibrated chance that each query's best class is right.
 
-        It is an estimate, for queries that belong to one of the classes. It does not need
-        `calibrate`. `fit_threshold` turns it into a promise.
+        It is an estimate. After `fit_threshold` it comes from the held-out points, with their
+        strangers. Until then it comes from the shots, and is for queries of some class.
         """
         return self._read(self._rows(X).vectors, self._confidence)[0]
 
     def rejects(self, X: Any) -> Mask:
-        """`[Q]`, True for a query that belongs to none of the classes. It needs `reject`."""
+        """`[Q]`, True for a query of none of the classes, which gets `unknown_label_`."""
         queries = self._rows(X).vectors
         if self.unknown_label_ is None:
             raise InputError("rejects needs a classifier that was fitted with reject set")
-        return self._promises.rejects(queries)
+        return self._read(queries, attrgetter("given"))[0] < 0
 
     def p_values(self, X: Any) -> NDArray[np.float64]:
         """`[Q, N]`, a conformal p-value for each class. `predict_set` has the promise."""
         queries = self._rows(X).vectors
-        self._promises.warn_of_weak_sets(self.classes_, None)
+        self._warn_of_weak_sets(None)
+        if self._held_out:
+            return self._read(queries, self._p_values)[0]
         return self._promises.p_values(queries)
 
     def predict_set(self, X: Any, error: float = 0.1) -> NDArray[np.bool_]:
         """`[Q, N]`, True for the classes whose p-value is above `error`.
 
-        The set misses the true class with probability at most `error`. That is over the draw of
-        the fitted points and of the query, whose class comes in the fitted proportions. One class,
-        or one fit, may fare much worse. A set may be empty, and rejection plays no part.
+        For a query of a known class, the set misses it with probability at most `error`. One class
+        may fare much worse, and rejection plays no part. After `fit_threshold`, that is over the
+        draw of the held-out points and of a query like them. Until then only `PrototypeClassifier`
+        has sets, for queries that are drawn as its shots were, and in the same proportions.
         """
         error, queries = as_share(argument("error"), error), self._rows(X).vectors
-        self._promises.warn_of_weak_sets(self.classes_, error)
+        self._warn_of_weak_sets(error)
+        if self._held_out:
+            return self._read(queries, lambda ranking: self._p_values(ranking) > error)[0]
         return self._promises.sets(queries, error)
 
     def certify(
@@ -119,55 +137,96 @@ class Classifier(Estimator):
                 "pass with_rejection=False to certify the nearest class"
             )
         rows, classes = self._labelled(X), self.classes_.tolist()
-        if len(classes) < 2:
+        if not self._shots.positions.any():
             raise InputError("a certificate needs two classes or more")
         targets = self._targets(y, len(rows), strangers=with_rejection)
-        best, tied = self._read(rows.vectors, attrgetter("best"), attrgetter("tied"))
-        given = self._given(rows.vectors, best) if with_rejection else best
+        choice = attrgetter("given" if with_rejection else "best")
+        given, tied = self._read(rows.vectors, choice, attrgetter("tied"))
         right = np.where(targets < len(classes), (given == targets) & ~tied, given < 0)
         known = torch.from_numpy(targets.clip(max=len(classes) - 1))
         moved = moved.measured(rows.vectors, torch.tensor(self.prototypes_), known)
-        repeats = self._repeats(rows, targets)
+        repeats = self._repeats(rows, targets, self._unlabelled())
         certificate = certify_flags(right, targets, classes, repeats, confidence, moved)
         warn_of_doubts(certificate, repeats)
         return certificate
 
     def fit_threshold(
-        self: Self, X: Any, y: Any, *, error: float = 0.05, confidence: float = 0.95
+        self: Self, X: Any, y: Any, *, error: float | None = 0.05, confidence: float = 0.95
     ) -> Self:
         """Finds where to answer so that few answers are wrong, and keeps that in `threshold_`.
 
-        If these points cannot show it for any cutoff, it answers nothing, and warns. Fit it once:
-        trying several settings on the same points, and keeping the best, spends the confidence.
-        A row that repeats a fitted row or an earlier one earns no credit, as in `certify`.
+        From now on the sets, the confidences and `audit` rest on these points too. If they cannot
+        show the promise for any cutoff, it answers nothing, and warns. Fit it once: trying several
+        settings on the same points, and keeping the best, spends the confidence. A row that repeats
+        a fitted row or an earlier one earns no credit, as in `certify`.
 
         Args:
             X: `Q` held-out inputs that are a random sample of the real queries.
             y: their `Q` true labels. One that `fit` never saw is wrong if it is answered.
-            error: the largest share of the answers that may be wrong.
+            error: the largest share of the answers that may be wrong. None finds no threshold.
             confidence: the chance that the promise is true. At least 0.75.
 
         Returns:
             The classifier.
         """
-        error, confidence = as_share(argument("error"), error), as_confidence(confidence)
-        rows = self._labelled(X)
-        targets = self._targets(y, len(rows))
-        best, confidences = self._read(rows.vectors, attrgetter("best"), self._confidence)
-        given, repeats = self._given(rows.vectors, best), self._repeats(rows, targets)
+        error = None if error is None else as_share(argument("error"), error)
+        confidence, rows = as_confidence(confidence), self._labelled(X)
+        targets, classes = self._targets(y, len(rows)), len(self.classes_)
+        own = iter(targets.clip(max=classes - 1).tolist())
+
+        def own_shortfall(ranking: Ranking) -> Values:
+            found = shortfalls(self._known_scores(ranking))
+            return found[np.arange(len(found)), np.fromiter(own, np.intp, len(found))]
+
+        readers = attrgetter("best"), attrgetter("given"), self._certainty, own_shortfall
+        best, given, certainty, missed = self._read(rows.vectors, *readers)
+        repeats = self._repeats(rows, targets, self._unlabelled())
         warn_of(*repeats.notes)
-        flags = given >= 0, given == targets, repeats.doubtful
-        threshold = find_threshold(confidences, *flags, error, confidence)
-        if not threshold.answered:
+        new, is_known = ~repeats.doubtful, targets < classes
+        kept = HeldOut(
+            confidence_curve(certainty[new], (best == targets.clip(max=classes))[new]),
+            np.sort(missed[is_known & new]),
+            np.sort(missed[is_known & ~new]),
+            np.sort(np.where(given < 0, 0, certainty)[new]),
+        )
+        search = CutoffSearch(certainty, given >= 0, given == targets, repeats, 1 - confidence)
+        threshold = None if error is None else find_threshold(search, kept, error, confidence)
+        if threshold and not threshold.answered:
             warn_of(str(threshold))
-        self.threshold_ = threshold
+        self._held_out, self.threshold_ = kept, threshold
         return self
 
     def answers(self, X: Any) -> Mask:
         """`[Q]`, True where the confidence is above the threshold and the query is not rejected."""
         rows = self._rows(X)
-        best, confidence = self._read(rows.vectors, attrgetter("best"), self._confidence)
-        return self._answered(rows, self._given(rows.vectors, best), confidence)
+        if self.threshold_ is None:
+            raise InputError("answers needs a threshold; call fit_threshold on held-out points")
+        given, confidence = self._read(rows.vectors, attrgetter("given"), self._confidence)
+        return self._answered(rows, given, confidence)
+
+    def audit(self, X: Any, y: Any = None) -> Audit:
+        """An `Audit`: whether new inputs have shifted and, with their labels, keep the promise.
+
+        They must be a random sample of the present queries. It needs `fit_threshold`.
+        """
+        rows = self._rows(X) if y is None else self._labelled(X)
+        if not (self._held_out or self.threshold_):
+            raise InputError("audit needs a promise; call fit_threshold on held-out points")
+        readers = attrgetter("best"), attrgetter("given"), self._certainty, self._confidence
+        best, given, certainty, confidence = self._read(rows.vectors, *readers)
+        answered, shifted = self._answered(rows, given, confidence), None
+        if self._held_out:
+            first = first_repeats(as_pool(rows.vectors, best), rows.digests)
+            distinct = (first == np.arange(len(rows))) & ~rows.blank
+            new = np.where(given < 0, 0, certainty)[distinct]
+            shifted = has_shifted(self._held_out.certainties, new)
+        if y is None:
+            return Audit(len(rows), int(answered.sum()), None, shifted, "unclear")
+        targets = self._targets(y, len(rows))
+        right = (given == targets)[answered]
+        doubtful = self._repeats(rows, targets, self._unlabelled()).doubtful[answered]
+        verdict = verdict_on(self.threshold_, right, doubtful) if self.threshold_ else "unclear"
+        return Audit(len(rows), len(right), int((~right).sum()), shifted, verdict)
 
     def suggest(self, X: Any, count: int) -> NDArray[np.intp]:
         """`[count]`, the positions of the rows of `X` to label next, the most useful first.
@@ -209,25 +268,47 @@ class Classifier(Estimator):
 
         return load(path, encoder=encoder)
 
-    def _confidence(self, ranking: Ranking) -> NDArray[np.float64]:
-        return self._logits(ranking, self.confidence_scale_).exp_().sum(1).reciprocal_().numpy()
+    def _certainty(self, ranking: Ranking) -> Tensor:
+        """What a threshold ranks the inputs by."""
+        return self._logits(ranking.gap, self.confidence_scale_).clamp(max=MOST_CERTAIN)
 
-    def _answered(
-        self, rows: Rows, given: NDArray[np.intp], confidence: NDArray[np.float64]
-    ) -> Mask:
-        if self.threshold_ is None:
-            raise InputError("answers needs a threshold; call fit_threshold on held-out points")
-        return (confidence > self.threshold_.cutoff) & (given >= 0) & ~rows.blank
+    def _confidence(self, ranking: Ranking) -> Tensor:
+        if self._held_out:
+            return self._held_out.confidence(self._certainty(ranking))
+        leads = ranking.scores - ranking.top[:, None]
+        return self._logits(leads, self.confidence_scale_).exp_().sum(1).reciprocal_()
 
-    def _has_sets(self) -> bool:
-        return self._is_nearest_mean and self.counts_.max() > 1
+    def _answered(self, rows: Rows, given: NDArray[np.intp], confidence: Values) -> Mask:
+        cutoff = self.threshold_.cutoff if self.threshold_ else 0
+        return (confidence > cutoff) & (given >= 0) & ~rows.blank
+
+    def _p_values(self, ranking: Ranking) -> Values:
+        assert self._held_out
+        return self._held_out.p_values(self._known_scores(ranking))
+
+    def _warn_of_weak_sets(self, error: float | None) -> None:
+        if self._held_out is None and not self._is_nearest_mean:
+            raise InputError("this rule's sets need held-out points; call fit_threshold on some")
+        if self._held_out is None:
+            self._promises.warn_of_weak_sets(self.classes_, error)
+        elif error is not None and error < self._held_out.least_p:
+            warn_of(
+                f"With {len(self._held_out.shortfalls):,} distinct held-out points of its classes, "
+                f"every class is in every set at an error of {error:g}. Label more points, or "
+                "allow more errors."
+            )
 
     def _targets(self, y: Any, rows: int, strangers: bool = True) -> NDArray[np.intp]:
         labels = as_class_labels(y, rows, self.unknown_label_)
         return class_positions(labels, self.classes_, strangers, self.unknown_label_)
 
-    def _repeats(self, rows: Rows, targets: NDArray[np.intp]) -> Repeats:
-        shots = self._shots
-        digests = joined_digests((shots.digests, len(shots.points)), (rows.digests, len(rows)))
-        fitted = self._points(), shots.positions
-        return find_repeats(*fitted, rows.vectors, targets, digests, data_name("X"))
+    def _unlabelled(self) -> Compared | None:
+        """The unlabelled rows that the rule has learned from."""
+        return None
+
+    def _repeats(
+        self, rows: Rows, targets: NDArray[np.intp], others: Compared | None = None
+    ) -> Repeats:
+        shots = Compared(self._points(), self._shots.positions, self._shots.digests)
+        held_out = Compared(rows.vectors, targets, rows.digests)
+        return find_repeats(shots, held_out, data_name("X"), unlabelled=others)

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ from wfsl_ext._core.rows import row_blocks, spaced
 from wfsl_ext._core.spelling import argument, data_name
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.classifiers.inputs import (
+    apart_from,
     as_class_labels,
     as_points,
     class_positions,
@@ -37,7 +39,8 @@ from wfsl_ext.classifiers.suggestion import arrivals
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError, warn_of
 from wfsl_ext.guarantees.calibration import confidence_scale, one_shot_scale
-from wfsl_ext.guarantees.copies.texts import joined_digests
+from wfsl_ext.guarantees.copies.evidence import Mask
+from wfsl_ext.guarantees.held_out import HeldOut
 from wfsl_ext.guarantees.ranking import Ranking
 from wfsl_ext.guarantees.shots import Shots
 from wfsl_ext.guarantees.swap.promises import ShotPromises
@@ -60,6 +63,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     encoder_: dict[str, str] | None
     _encoder: Encoder | None
     _awaited: NDArray[Any] | None  # Sketches of the rows that `suggest` chose, until they come.
+    _held_out: HeldOut | None
+    _learns_strangers = False  # Whether rows with the unknown label form a class after the last.
     _unit = 1.0  # A rule whose scores could overflow gives them in squares of this length.
 
     def __init__(
@@ -83,7 +88,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, learned: Learned, queries: Tensor) -> Tensor:
         """A rule's second method: `[Q, N]` finite scores. The class with the highest is chosen.
 
-        The `[Q, D]` queries are a copy in float64. A row's scores must depend on no other row.
+        The `[Q, D]` queries are in float64, and must stay as they are. A row's scores must depend
+        on no other row.
         """
         raise NotImplementedError
 
@@ -95,6 +101,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         with self._all_or_nothing():
             self._adopt(*self._first_shots(X, y, suggested))
+            self._refit(self.classes_)
         return self
 
     def partial_fit(
@@ -114,29 +121,31 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, suggested=suggested)
         added, points, shots = self._labelled(X), self._points(), self._shots
-        labels = joined(self._labels(), as_class_labels(y, len(added)))
+        labels, strangers = self._class_labels(y, len(added), self._options["unknown_label"])
+        labels, former = joined(self._labels(), labels), self.classes_
+        strangers = np.concatenate([shots.positions == len(former), strangers])
         chosen = as_mask("suggested", suggested, len(added))
         with self._all_or_nothing():
             if self._awaited is not None:
-                rows = arrivals(self._awaited, added.vectors, points)
-                chosen[rows[rows < len(added)]] = True
-                self._awaited = self._awaited[rows == len(added)]
+                come = arrivals(self._awaited, added.vectors, points)
+                chosen[come[come < len(added)]] = True
+                self._awaited = self._awaited[come == len(added)]
             chosen = np.concatenate([as_mask("suggested", shots.suggested, len(points)), chosen])
-            digests = joined_digests((shots.digests, len(points)), (added.digests, len(added)))
-            self._adopt(Rows(torch.cat([points, added.vectors]), digests), labels, chosen)
+            rows = Rows.joined([Rows(points, shots.digests, shots.origins), added])
+            self._adopt(rows, labels, strangers, chosen)
+            self._refit(former)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """`[Q]`, each input's best class, or `unknown_label_` if it is rejected."""
-        queries = self._rows(X).vectors
-        return self._label_of(self._given(queries, *self._read(queries, attrgetter("best"))))
+        return self._label_of(*self._read(self._rows(X).vectors, attrgetter("given")))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """`[Q, N]`, the rule's scores, which rank well even where the chances saturate.
 
         With two classes it is `[Q]`, the second column less the first, as in scikit-learn.
         """
-        (scores,) = self._read(self._rows(X).vectors, attrgetter("scores"))
+        (scores,) = self._read(self._rows(X).vectors, self._known_scores)
         scores = scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
         with np.errstate(over="ignore"):
             return scores * self._unit * self._unit
@@ -145,7 +154,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`[Q, N]`, the logarithm of `predict_proba`."""
         queries = self._rows(X).vectors
         scale = self.confidence_scale_ if self._options.get("calibrate", True) else 1
-        return self._read(queries, lambda r: self._logits(r, scale).log_softmax(1).numpy())[0]
+        return self._read(queries, lambda r: self._log_chances(r, scale))[0]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """`[Q, N]`, each class's estimated chance, from the scores and `confidence_scale_`."""
@@ -158,7 +167,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = as_class_labels(y, len(queries), self.unknown_label_)
         if sample_weight is not None:
             sample_weight = on_host(as_array("sample_weight", sample_weight))
-        given = self._given(queries, *self._read(queries, attrgetter("best")))
+        (given,) = self._read(queries, attrgetter("given"))
         if self.unknown_label_ is None:
             return float(accuracy_score(labels, self.classes_[given], sample_weight=sample_weight))
         targets = class_positions(labels, self.classes_, True, self.unknown_label_)
@@ -197,12 +206,14 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         state = dict(super().__getstate__())
         if state.pop("_promises", None):
             state["_shots"] = self._shots.arrays()
+            state["_held_out"] = self._held_out and vars(self._held_out)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state := upgraded_classifier(state))
         if "_shots" in state:
             self._shots = Shots(**state["_shots"])
+            self._held_out = state["_held_out"] and HeldOut(**state["_held_out"])
             self._prepare()
 
     @contextlib.contextmanager
@@ -214,40 +225,59 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
-    def _first_shots(self, X: Any, y: Any, suggested: Any) -> tuple[Rows, NDArray[Any], Any]:
+    def _class_labels(self, y: Any, rows: int, unknown_label: Any) -> tuple[NDArray[Any], Mask]:
+        """The labels that are classes, and a mask of the other rows."""
+        unknown_label = unknown_label if self._learns_strangers else None
+        return apart_from(as_class_labels(y, rows, unknown_label), unknown_label)
+
+    def _first_shots(self, X: Any, y: Any, suggested: Any) -> tuple[Rows, NDArray[Any], Mask, Mask]:
         """Forgets the earlier fit's inputs, and checks these."""
         if self.encoder is None or self.encoder != getattr(self, "_options", {}).get("encoder"):
             self._encoder = None if self.encoder is None else as_encoder(self.encoder)
         self.encoder_ = self._awaited = None
         rows = self._labelled(X, reset=True)
         self.encoder_ = self._encoder.record() if self._encoder else None
-        labels, chosen = as_class_labels(y, len(rows)), as_mask("suggested", suggested, len(rows))
-        return Rows(rows.vectors.clone(), rows.digests), labels, chosen
+        labels, strangers = self._class_labels(y, len(rows), self.unknown_label)
+        if strangers.all():
+            raise InputError(f"every row has the unknown label, {self.unknown_label!r}")
+        chosen = as_mask("suggested", suggested, len(rows))
+        return replace(rows, vectors=rows.vectors.clone()), labels, strangers, chosen
 
     def _checked_options(self) -> dict[str, Any]:
         """Those of the fit, which `set_params` does not change afterwards."""
         share = None if self.reject is None else as_share(argument("reject"), self.reject)
         return self.get_params(deep=False) | {"reject": share}
 
-    def _adopt(self, rows: Rows, labels: NDArray[Any], suggested: Any) -> None:
-        if getattr(self, "threshold_", None) is not None:
+    def _adopt(self, rows: Rows, labels: NDArray[Any], strangers: Mask, suggested: Mask) -> None:
+        if getattr(self, "threshold_", None) or getattr(self, "_held_out", None):
             warn_of(
-                "The threshold was for the former prototypes, so it is dropped. Fit one again, on "
-                "held-out points."
+                "The threshold, sets and confidences from held-out points were for the former fit, "
+                "so they are dropped. Call fit_threshold again."
             )
         with warnings.catch_warnings():
             # Nearly as many classes as points is normal here, and no sign of a regression.
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
-        classes, positions = np.unique(labels, return_inverse=True)
-        self._set_shots(classes, Shots(rows.vectors.numpy(), positions, suggested, rows.digests))
-        self._set_learned(self._learn(rows.vectors.double(), torch.from_numpy(positions)))
+        classes, own = np.unique(labels, return_inverse=True)
+        positions = np.full(len(rows), len(classes))
+        positions[~strangers] = own
+        shots = Shots(
+            rows.vectors.numpy(), positions, suggested, rows.digests, origins=rows.origins
+        )
+        self._set_shots(classes, shots)
+
+    def _refit(self, former_classes: NDArray[Any]) -> None:
+        """Learns from the present shots. What was learned before is for the `former_classes`."""
+        self._set_learned(self._learn(self._points().double(), torch.tensor(self._shots.positions)))
 
     def _set_shots(self, classes: NDArray[Any], shots: Shots) -> None:
-        self._options, self._shots, self.threshold_ = self._checked_options(), shots, None
-        self.classes_, self.counts_ = classes, np.bincount(shots.positions)
-        self.prototypes_ = prototypes(self._points().double(), shots.positions).numpy()
-        self.unknown_label_ = None if self.reject is None else self._unknown_label()
+        self._options, self._shots, self.classes_ = self._checked_options(), shots, classes
+        self.threshold_ = self._held_out = self.unknown_label_ = None
+        self.counts_ = np.bincount(shots.positions)[: len(classes)]
+        means = prototypes(self._points().double(), shots.positions)
+        self.prototypes_ = means[: len(classes)].numpy()
+        if self.reject is not None or (self._learns_strangers and self.unknown_label is not None):
+            self.unknown_label_ = self._unknown_label()
 
     def _set_learned(self, learned: Learned) -> None:
         self._learned = learned
@@ -272,8 +302,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return as_floats(X=self._shots.points)[0]
 
     def _labels(self) -> NDArray[Any]:
-        """The label of each fitted point."""
-        return self.classes_[self._shots.positions]
+        """The label of each fitted point that has a class."""
+        return self.classes_[self._shots.positions[self._shots.positions < len(self.classes_)]]
 
     def _fitted_encoder(self) -> Encoder:
         with _ONE_ENCODER:
@@ -286,14 +316,14 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         return self._encoder
 
-    def _rows(self, X: Any, reset: bool = False) -> Rows:
+    def _rows(self, X: Any, reset: bool = False, name: str = "X") -> Rows:
         """Embedded and checked, with the vectors in a tensor."""
         if not reset:
             check_is_fitted(self)
-        if not isinstance(X, Rows) and (inputs := raw_inputs(X)):
-            X = Rows.embedded(inputs, self._fitted_encoder(), data_name("X"))
+        if not isinstance(X, Rows) and (inputs := raw_inputs(X, name)):
+            X = Rows.embedded(inputs, self._fitted_encoder(), data_name(name))
         rows = X if isinstance(X, Rows) else Rows(X)
-        return Rows(as_points(self, rows.vectors, reset), rows.digests)
+        return replace(rows, vectors=as_points(self, rows.vectors, reset, name))
 
     def _labelled(self, X: Any, reset: bool = False) -> Rows:
         rows = self._rows(X, reset)
@@ -301,22 +331,35 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"row {blank.argmax()} of {data_name('X')} is an empty text")
         return rows
 
+    def _mapped(self, queries: Tensor) -> Tensor:
+        """The queries as the rule's scores and the test of rejection take them."""
+        return queries
+
+    def _values_per_query(self) -> int:
+        return sum(self.prototypes_.shape)
+
+    def _rank(self, queries: Tensor) -> Ranking:
+        points = self._mapped(queries.double())
+
+        def refused(best: Tensor) -> Tensor:
+            return (best == len(self.classes_)) | self._promises.rejects(points)
+
+        may_refuse = self.unknown_label_ is not None
+        return Ranking(self._scores(self._learned, points), refused if may_refuse else None)
+
     def _read(self, queries: Tensor, *readers: Callable[[Ranking], Any]) -> list[NDArray[Any]]:
         """What each reader finds in the queries' scores, of which only a block is ever held."""
         found: list[NDArray[Any]] = []
-        for block in row_blocks(len(queries), sum(self.prototypes_.shape)):
-            scores = self._scores(self._learned, queries[block].to(torch.float64, copy=True))
-            ranking = Ranking(scores)
-            parts = [read(ranking) for read in readers]
+        for block in row_blocks(len(queries), self._values_per_query()):
+            ranking = self._rank(queries[block])
+            parts = [np.asarray(read(ranking)) for read in readers]
             found = found or [np.empty((len(queries), *p.shape[1:]), p.dtype) for p in parts]
             for whole, part in zip(found, parts, strict=True):
                 whole[block] = part
         return found
 
-    def _given(self, queries: Tensor, best: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Turns the position of each query's `best` class into -1 where it is rejected."""
-        best[self._promises.rejects(queries)] = -1
-        return best
+    def _known_scores(self, ranking: Ranking) -> Tensor:
+        return ranking.scores[:, : len(self.classes_)]
 
     def _label_of(self, given: NDArray[np.intp]) -> NDArray[Any]:
         if self.unknown_label_ is None:
@@ -325,9 +368,14 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         common = np.array(labels)  # Its type must change none of them.
         return (common if common.tolist() == labels else np.array(labels, dtype=object))[given]
 
-    def _logits(self, ranking: Ranking, scale: float) -> Tensor:
+    def _logits(self, leads: Tensor, scale: float) -> Tensor:
+        """Changes differences of scores, in place, to the logarithms of their odds."""
         ratio = self._unit / scale
-        return torch.from_numpy(ranking.scores - ranking.top[:, None]).mul_(ratio).mul_(ratio)
+        return leads.mul_(ratio).mul_(ratio)
+
+    def _log_chances(self, ranking: Ranking, scale: float) -> Tensor:
+        leads = self._known_scores(ranking) - ranking.top[:, None]
+        return self._logits(leads, scale).log_softmax(1)
 
     def _rehearsal(self) -> tuple[Tensor, Tensor] | None:
         """Some shots' scores as if they were new, and their classes. None if no class has two."""

@@ -18,10 +18,10 @@ from wfsl_ext.errors import InputError
 _ENCODED = str, os.PathLike, Image.Image
 
 
-def raw_inputs(X: Any) -> list[Any] | None:
+def raw_inputs(X: Any, name: str) -> list[Any] | None:
     """The texts or pictures in a list, an array or a column, or None if it holds neither."""
     if isinstance(X, _ENCODED):
-        raise InputError(f"X must be a list of inputs, so put this one in a list: {X!r:.60}")
+        raise InputError(f"{name} must be a list of inputs, so put this one in a list: {X!r:.60}")
     if not isinstance(X, (list, tuple)):
         shape = tuple(getattr(X, "shape", ()))
         if isinstance(X, Tensor) or not shape or shape[1:] not in ((), (1,)):
@@ -65,8 +65,19 @@ def require_same_kind(labels: list[Any], classes: NDArray[Any]) -> None:
         raise InputError(f"the classes are {kind}, but y has the labels {name_some(others)}")
 
 
+def apart_from(labels: NDArray[Any], unknown_label: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The labels that name a class, and a mask of the rows that have the `unknown_label`."""
+    is_unknown = np.zeros(len(labels), dtype=bool)
+    if unknown_label is not None:
+        is_unknown = labels.astype(object) == unknown_label
+    known = labels[~is_unknown]
+    return as_labels(known, "y") if is_unknown.any() and len(known) else known, is_unknown
+
+
 def joined(fitted: NDArray[Any], added: NDArray[Any]) -> NDArray[Any]:
     """Both arrays of labels, in a type that changes none of them."""
+    if not len(added):
+        return fitted
     require_same_kind(list(dict.fromkeys(added.tolist())), fitted)
     if fitted.dtype.kind == added.dtype.kind:
         return np.concatenate([fitted, added])

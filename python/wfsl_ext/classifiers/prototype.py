@@ -16,11 +16,12 @@ from wfsl_ext._core.storage import PathLike
 from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.forecasting import Forecast, forecast_shots
 from wfsl_ext.analysis.nearest_mean import closeness
-from wfsl_ext.classifiers.base import Classifier
+from wfsl_ext.classifiers.base import MOST_CERTAIN, Classifier
 from wfsl_ext.classifiers.estimator import Learned
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError, warn_of
 from wfsl_ext.guarantees.copies.held_out import count_rows
+from wfsl_ext.guarantees.ranking import Ranking
 from wfsl_ext.guarantees.swap.class_points import ClassPoints
 from wfsl_ext.guarantees.swap.promises import ShotPromises
 from wfsl_ext.ops.bound import bound
@@ -151,7 +152,13 @@ class PrototypeClassifier(Classifier):
 
     def _scores(self, learned: Learned, queries: Tensor) -> Tensor:
         centers = in_units(torch.tensor(self.prototypes_), self._unit)
-        return closeness(queries.div_(self._unit), centers)
+        return closeness(queries / self._unit, centers)
+
+    def _certainty(self, ranking: Ranking) -> Tensor:
+        """`-log(1 - p)`, for the chance `p` that the shots alone give. It does not saturate."""
+        rivals = self._logits(ranking.rivals - ranking.top[:, None], self.confidence_scale_)
+        against = rivals.clamp(min=-MOST_CERTAIN).logsumexp(1)
+        return (1 + against.exp()).log() - against
 
     def _checked_options(self) -> dict[str, Any]:
         if not (isinstance(self.reject_scope, str) and self.reject_scope in ("class", "overall")):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.guarantees.copies.evidence import Mask
@@ -17,6 +19,7 @@ class Rows:
 
     vectors: Any  # [M, D]
     digests: Digests | None = None
+    origins: NDArray[np.str_] | None = None  # [M] Where the user can find each, or nothing.
 
     @classmethod
     def embedded(cls, inputs: Sequence[Any], encoder: Encoder, source: str) -> "Rows":
@@ -29,13 +32,16 @@ class Rows:
         if len(parts) == 1:
             return parts[0]
         digests = joined_digests(*((part.digests, len(part)) for part in parts))
-        return cls(np.concatenate([part.vectors for part in parts]), digests)
+        origins = np.concatenate([[""] * len(p) if p.origins is None else p.origins for p in parts])
+        vectors = [part.vectors for part in parts]
+        joined = torch.cat(vectors) if torch.is_tensor(vectors[0]) else np.concatenate(vectors)
+        return cls(joined, digests, origins if any(origins) else None)
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def __getitem__(self, rows: Any) -> "Rows":
-        return Rows(self.vectors[rows], None if self.digests is None else self.digests[rows])
+        return Rows(*(None if values is None else values[rows] for values in vars(self).values()))
 
     @property
     def blank(self) -> Mask:

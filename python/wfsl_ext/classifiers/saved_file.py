@@ -19,12 +19,13 @@ from wfsl_ext.classifiers.inputs import as_points
 from wfsl_ext.classifiers.suggestion import SKETCH_WIDTH
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError
+from wfsl_ext.guarantees.held_out import HeldOut
 from wfsl_ext.guarantees.shots import Shots
 from wfsl_ext.guarantees.threshold import Threshold
 
 FORMAT = Format("wfsl-classifier", 4)
 
-_RECORD_KEY, _LEARNED = "wfsl_ext", "learned."
+_RECORD_KEY, _LEARNED, _HELD_OUT = "wfsl_ext", "learned.", "held_out."
 # The checksum takes these first, and then the others by name.
 _ORDER = "points", "positions", "originals", "suggested", "digests", "awaited"
 _Arrays = dict[str, NDArray[Any]]
@@ -40,8 +41,9 @@ class _Record(BaseModel):
     classes: list[_Plain]
     label_type: Literal["str", "object"] | _NumberType
     feature_names: list[str] | None
-    threshold: dict[str, int | float] | None
+    threshold: dict[str, int | float | None] | None
     encoder: dict[str, str] | None
+    origins: list[str] | None
 
 
 def _checksum(record: dict[str, Any], arrays: _Arrays) -> int:
@@ -65,6 +67,7 @@ def save(model: Classifier, path: PathLike) -> None:
     _ = model.confidence_scale_  # So that it is stored, as the copies then are.
     options = {name: _plain(value) for name, value in model._options.items()}
     names, classes = getattr(model, "feature_names_in_", None), model.classes_
+    arrays = model._shots.arrays()
     fields = {
         "rule": type(model).__name__,
         "options": options | {"encoder": options["encoder"] and (model.encoder_ or {}).get("name")},
@@ -73,6 +76,7 @@ def save(model: Classifier, path: PathLike) -> None:
         "feature_names": None if names is None else names.tolist(),
         "threshold": model.threshold_ and asdict(model.threshold_),
         "encoder": model.encoder_,
+        "origins": arrays.pop("origins").tolist() if "origins" in arrays else None,
     }
     try:
         record = _Record.model_validate(fields).model_dump()
@@ -81,7 +85,9 @@ def save(model: Classifier, path: PathLike) -> None:
             "only labels and options that are numbers or text, and an encoder_ that is a dict of "
             f"text, can be saved ({_first_fault(error)})"
         ) from None
-    arrays = model._shots.arrays() | {_LEARNED + name: a for name, a in model._learned.items()}
+    held_out = vars(model._held_out) if model._held_out else {}
+    for prefix, group in (_LEARNED, model._learned), (_HELD_OUT, held_out):
+        arrays |= {prefix + name: array for name, array in group.items()}
     arrays |= {} if model._awaited is None else {"awaited": model._awaited}
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = FORMAT.dumps({**record, "crc32": _checksum(record, arrays)})
@@ -114,7 +120,15 @@ def _rules(base: type[Classifier]) -> dict[str, type[Classifier]]:
 def _restored(rule: type[Classifier], record: _Record, arrays: _Arrays) -> Classifier:
     model = rule(**record.options)  # type: ignore[arg-type]
     model._awaited, model._encoder = arrays.pop("awaited", None), None
-    learned = {n.removeprefix(_LEARNED): arrays.pop(n) for n in [*arrays] if n.startswith(_LEARNED)}
+    learned, held_out = (
+        {
+            name.removeprefix(prefix): arrays.pop(name)
+            for name in [*arrays]
+            if name.startswith(prefix)
+        }
+        for prefix in (_LEARNED, _HELD_OUT)
+    )
+    arrays |= {} if record.origins is None else {"origins": np.array(record.origins)}
     shots, model.encoder_ = Shots(**arrays), record.encoder
     rows = len(as_points(model, shots.points, reset=True))
     if any(len(array) != rows for array in arrays.values()):
@@ -123,7 +137,11 @@ def _restored(rule: type[Classifier], record: _Record, arrays: _Arrays) -> Class
         raise ValueError("the array 'awaited' has the wrong shape")
     model._set_shots(np.array(record.classes, dtype=record.label_type), shots)
     model._set_learned(learned)
-    if model.predict_proba(shots.points[:1]).shape != (1, len(record.classes)):
+    model._held_out = HeldOut(**held_out) if held_out else None
+    model.confidence(shots.points[:1])
+    if len(record.classes) != len(model.counts_) or (
+        shots.positions.max() >= len(record.classes) + model._learns_strangers
+    ):
         raise ValueError("its classes do not fit its points")
     if record.feature_names is not None:
         model.feature_names_in_ = np.array(record.feature_names, dtype=object)

@@ -26,6 +26,7 @@ class Shots:
     digests: Digests | None = None  # [M, 15] Of their texts.
     # [M] The first point that each repeats. Stored promises rest on it, so it is found only once.
     originals: NDArray[np.int64] | None = None
+    origins: NDArray[np.str_] | None = None  # [M] Where the user can find each one, if known.
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         named = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -39,6 +40,18 @@ class Shots:
     @cached_property
     def kinds(self) -> RowKinds:
         return row_kinds(self.positions, self.find_originals(), self.suggested)
+
+    def some(self, rows: Mask, moved: NDArray[Any]) -> "Shots":
+        """These rows, at the places that `moved` gives. They keep their copies."""
+        _, first, groups = np.unique(self.find_originals()[rows], True, True)
+        suggested = None if self.suggested is None else self.suggested[rows]
+        return Shots(moved[rows], self.positions[rows], suggested, originals=first[groups])
+
+    @property
+    def testable(self) -> float:
+        """The share of the fair points whose class has another."""
+        fair = self.positions[self.kinds.counted & self.kinds.fair]
+        return float(np.mean(np.bincount(self.positions[self.kinds.distinct])[fair] > 1))
 
     def folds(self) -> Iterator[tuple[Mask, Mask]]:
         """The points to test, and those to leave out meanwhile: they and their copies.

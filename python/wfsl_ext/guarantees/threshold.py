@@ -1,19 +1,12 @@
 """The confidence above which a classifier's answers can be promised to be seldom wrong."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
-from wfsl_ext._core.tail_bounds import clopper_pearson
-from wfsl_ext.guarantees.copies.evidence import Mask
-
-_CANDIDATES = 8
-_MOST_NAMED = 10**12
-# An input that ties with the cutoff may be a common one, such as "hello", so it must stay
-# unanswered. Embedded in another batch or on another device, its odds differ slightly.
-_ODDS_MARGIN, _ROUNDING = 1e-3, 1e-10
+from wfsl_ext.guarantees.cutoffs import CutoffSearch
+from wfsl_ext.guarantees.held_out import HeldOut
 
 
 @dataclass(frozen=True)
@@ -29,6 +22,9 @@ class Threshold:
         samples: the number of held-out points that were counted.
         answered: how many of them it answers.
         wrong: how many of those answers are wrong.
+        least_error: if it answers nothing, an error that these points could promise, or None.
+        samples_needed: if it answers nothing, about how many points would promise `error`, or
+            None if no number would.
 
     Example:
         >>> import numpy as np
@@ -48,6 +44,8 @@ class Threshold:
     samples: int
     answered: int
     wrong: int
+    least_error: float | None = field(default=None, compare=False)
+    samples_needed: int | None = field(default=None, compare=False)
 
     @property
     def share(self) -> float:
@@ -62,13 +60,11 @@ class Threshold:
                 f"It answers {self.share:.0%} of inputs, and {promise} those answers are wrong, "
                 f"{confidence}."
             )
-        risk = (1 - self.confidence) / _CANDIDATES
-        needed = math.ceil(min(math.log(risk) / math.log1p(-self.error), _MOST_NAMED))
-        remedy = (
-            f"That takes at least {needed:,} answers with no mistake among them."
-            if self.samples < needed
-            else "Label more points, or allow more errors."
-        )
+        remedy = "That needs a better classifier, with more shots or another encoder."
+        if self.samples_needed:
+            remedy = f"That needs about {self.samples_needed - self.samples:,} more like these."
+        if self.least_error:
+            remedy += f" These could promise an error of {self.least_error:.0%}."
         return (
             f"It answers nothing: {self.samples:,} held-out points cannot show, {confidence}, that "
             f"{promise} its answers are wrong. {remedy}"
@@ -76,27 +72,13 @@ class Threshold:
 
 
 def find_threshold(
-    confidences: NDArray[np.float64],
-    accepted: Mask,
-    right: Mask,
-    doubtful: Mask,
-    error: float,
-    confidence: float,
+    search: CutoffSearch, kept: HeldOut, error: float, confidence: float
 ) -> Threshold:
-    """The lowest of eight cutoffs that passes a Clopper-Pearson test at an eighth of the risk.
-
-    Each cutoff lies just above one of the confidences, and depends on no other. Whichever it is,
-    the points above it are independent draws from those that it would answer. A `doubtful` row,
-    which may be a copy of a shot, counts only if it is wrong.
-    """
-    counted = ~(doubtful & right)
-    ascending = np.sort(confidences[accepted])
-    left_out = np.arange(1, _CANDIDATES) * len(ascending) // _CANDIDATES
-    samples, risk = int(counted.sum()), (1 - confidence) / _CANDIDATES
-    steps = ascending[left_out[left_out > 0] - 1]
-    for cutoff in [0.0, *(steps + _ODDS_MARGIN * steps * (1 - steps) + _ROUNDING).tolist()]:
-        answered = counted & accepted & (confidences > cutoff)
-        answers, hits = int(answered.sum()), int((answered & right).sum())
-        if clopper_pearson(hits, answers, risk) >= 1 - error:
-            return Threshold(cutoff, error, confidence, samples, answers, answers - hits)
-    return Threshold(1.0, error, confidence, samples, 0, 0)
+    """The confidence rises with the certainty, so it only gives the cutoff another name."""
+    samples = int(search.counted.sum())
+    if (cutoff := search.lowest(error)) is None:
+        remedies = search.least_error(error), search.rows_needed(error)
+        return Threshold(1.0, error, confidence, samples, 0, 0, *remedies)
+    wrong, answered = (int(count[0]) for count in search.tally(np.array([cutoff]), search.counted))
+    level = kept.confidence(torch.tensor(cutoff, dtype=torch.float64)) if cutoff > 0 else 0
+    return Threshold(float(level), error, confidence, samples, answered, wrong)

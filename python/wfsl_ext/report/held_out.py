@@ -16,7 +16,7 @@ from wfsl_ext.analysis.nearest_mean import nearest_is_right
 from wfsl_ext.errors import InputError
 from wfsl_ext.guarantees.certificate import Certificate, certify_flags
 from wfsl_ext.guarantees.copies.evidence import Mask
-from wfsl_ext.guarantees.copies.held_out import find_repeats
+from wfsl_ext.guarantees.copies.held_out import Compared, find_repeats
 from wfsl_ext.guarantees.copies.texts import Digests
 from wfsl_ext.report.figures import HeldOut
 
@@ -82,7 +82,9 @@ def certify_whole_file(
     strangers = positions == len(labels)
     rows = held_out.embeddings
     right = nearest_is_right(rows, _class_means(pool), positions)
-    repeats = find_repeats(pool.embeddings, pool.positions(), rows, positions, digests, "X")
+    own, others = (None, None) if digests is None else np.split(digests, [len(pool.embeddings)])
+    shots = Compared(pool.embeddings, pool.positions(), own)
+    repeats = find_repeats(shots, Compared(rows, positions, others), "X")
     seen, repeated = repeats.of_a_shot, repeats.of_an_earlier_row
     certificate = certify_flags(right, positions, labels, repeats._replace(notes=[]))
     counted = ~strangers & ~((seen | repeated) & right)

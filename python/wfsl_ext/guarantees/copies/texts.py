@@ -52,6 +52,11 @@ def text_digests(texts: Sequence[str]) -> Digests:
     return np.frombuffer(joined, "<u8").reshape(-1, DIGESTS_OF_A_TEXT)
 
 
+def from_own_digests(own: NDArray[np.uint64] | None) -> Digests | None:
+    """For texts of which only the first digest was kept. Their longer copies are still found."""
+    return None if own is None else np.pad(own[:, None], ((0, 0), (0, DIGESTS_OF_A_TEXT - 1)))
+
+
 def joined_digests(*parts: tuple[Digests | None, int]) -> Digests | None:
     """Each part is some rows' digests, if they have any, and the number of those rows."""
     if all(digests is None for digests, _ in parts):

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -97,11 +98,11 @@ class ShotPromises:
                 sets[block] |= test.above(test.shots.in_frame(queries[block]), error).numpy()
         return sets
 
-    def rejects(self, queries: Tensor) -> Mask:
-        rejected = np.full(len(queries), self.can_reject)
+    def rejects(self, queries: Tensor) -> Tensor:
+        rejected = torch.full(queries.shape[:1], self.can_reject)
         for test in self._rejections:
-            for block in row_blocks(len(queries), test.values_per_query):
-                rejected[block] &= test.rejects(test.shots.in_frame(queries[block])).numpy()
+            blocks = row_blocks(queries.shape[0], test.values_per_query)
+            rejected &= torch.cat([test.rejects(test.shots.in_frame(queries[b])) for b in blocks])
         return rejected
 
     def _points_in_words(self) -> str:

@@ -51,6 +51,8 @@ class SwapRejection:
         to_own = torch.where(size > 1, (1 - size**-2) * to_rest, math.inf)
         scores = _lesser(to_own, nearest_without_each(distances(queries, shots.means)), shots)
         refused = (scores > self._accepts).all(1)
+        if torch.compiler.is_compiling():  # A graph cannot choose rows by their values.
+            return refused & (self._outranking(queries, to_rest, scores) < self._witnesses).all(1)
         in_doubt = refused.nonzero()[:, 0]
         for rows in (in_doubt[block] for block in row_blocks(len(in_doubt), 2 * shots.total)):
             outranking = self._outranking(queries[rows], to_rest[rows], scores[rows])
