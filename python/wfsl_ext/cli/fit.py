@@ -69,6 +69,7 @@ def fit(
     classifier = PrototypeClassifier(
         encoder=found, reject=reject, unknown_label=typed_label(unknown_label, labels)
     ).fit(Rows.joined(parts), labels, suggested=suggested)
+    classifier.encoder_ = (classifier.encoder_ or {}) | first.remembered() or None
     if dimensions:
         classifier.feature_names_in_ = np.array(dimensions, dtype=object)
     with writing(out, overwrite) as draft:

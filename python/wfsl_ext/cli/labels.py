@@ -1,5 +1,9 @@
 """Brings the labels of several files, and a model's classes, to one spelling."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +11,8 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.listing import name_some
 from wfsl_ext.cli.messages import counted, note
-from wfsl_ext.cli.sources import Source
+from wfsl_ext.cli.sources import Source, named, two_labels
+from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import of_one_kind, spelled_as
 from wfsl_ext.errors import InputError
 
@@ -15,10 +20,45 @@ if TYPE_CHECKING:
     from wfsl_ext.classifiers.base import Classifier
 
 
+@contextmanager
+def _noting(path: object, source: Source) -> Iterator[Choices]:
+    """How the user asked for labels to be read. What is guessed with it is told."""
+    yield (choices := source.reading.choices())
+    for guess in choices.guesses:
+        note(f"{path}: {guess}")
+
+
+def _by_name(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
+    """Numbers as the names that another file gives them, unless they are those names."""
+    return labels if set(map(str, np.unique(labels))) <= set(names or ()) else named(labels, names)
+
+
+def comparable_labels(sources: list[Source]) -> list[NDArray[Any]]:
+    """Each file's labels, spelled alike. Class numbers stay numbers where the files agree."""
+    lists = [names for source in sources if (names := source.inputs.class_names)]
+    parts = [source.labels for source in sources]
+    by_name = [
+        source.named_labels() if source.inputs.class_names else _by_name(source.labels, lists[0])
+        for source in (sources if lists else ())
+    ]
+    if not all(
+        np.array_equal(named(part, lists[0]), names) and part.dtype.kind != "U"
+        for part, names in zip(parts, by_name, strict=False)
+    ):
+        parts = by_name
+    labels = parts[0]
+    for source, part in zip(sources[1:], parts[1:], strict=True):
+        with _noting(source.path, source) as choices:
+            labels = np.concatenate(of_one_kind(labels, part, choices))
+    return np.split(labels, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+
+
 def joined_labels(sources: list[Source]) -> NDArray[Any]:
-    labels = sources[0].labels
-    for source in sources[1:]:
-        labels = np.concatenate(of_one_kind(labels, source.labels))
+    labels = np.concatenate(comparable_labels(sources))
+    if len(sources) > 1 and all(source.holds == "texts" for source in sources):
+        for remark in two_labels([text for s in sources for text in s.inputs.items], labels):
+            if not any(guess.endswith(remark) for s in sources for guess in s.guesses):
+                note(remark)
     if len(np.unique(labels)) < 2:
         raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
     if len(np.unique(labels)) == len(labels):
@@ -37,10 +77,42 @@ def typed_label(text: str | None, labels: NDArray[Any]) -> str | int | None:
     return int(text) if text and is_number else text
 
 
+def names_as_fitted(
+    labels: NDArray[Any], path: Path, fitted: NDArray[Any], source: Source
+) -> NDArray[Any]:
+    """The labels of the names table at `path`, spelled as those that were read from `source`."""
+    with _noting(path, source) as choices:
+        return _as_classes(labels, None, np.unique(fitted), source.inputs.class_names, choices)
+
+
+def _as_classes(
+    labels: NDArray[Any],
+    own_names: list[str] | None,
+    classes: NDArray[Any],
+    names: list[str] | None,
+    choices: Choices,
+) -> NDArray[Any]:
+    """Class numbers on either side are matched by their names, where they have any."""
+    titles = named(classes, names)
+    if own_names:
+        by_name = spelled_as(named(labels, own_names), titles, choices)
+        # Against bare numbers, names help only if they are those numbers.
+        if titles.dtype.kind == "U" or set(by_name.tolist()) <= set(titles.tolist()):
+            labels = by_name
+    else:
+        labels = spelled_as(_by_name(labels, names), titles, choices)
+    numbers = dict(zip(titles.tolist(), classes.tolist(), strict=True))
+    found = [numbers.get(label, label) for label in labels.tolist()]
+    return np.array(found, dtype=object if len(set(map(type, found))) > 1 else None)
+
+
 def held_out_labels(source: Source, classifier: "Classifier") -> NDArray[Any]:
     """The labels in the classifier's own type."""
     classes = classifier.classes_.tolist()
-    labels = spelled_as(source.labels, classifier.classes_).tolist()
+    titles = json.loads((classifier.encoder_ or {}).get("class_names", "null"))
+    with _noting(source.path, source) as choices:
+        own = source.inputs.class_names
+        labels = _as_classes(source.labels, own, classifier.classes_, titles, choices).tolist()
     known = set(classes)
     strangers = [label for label in labels if label not in known]
     names = list(dict.fromkeys(strangers))

@@ -20,6 +20,7 @@ from wfsl_ext.cli.report import report
 from wfsl_ext.cli.reproduce import reproduce
 from wfsl_ext.cli.suggest import suggest
 from wfsl_ext.cli.train import train
+from wfsl_ext.data.limits import is_out_of_memory
 from wfsl_ext.errors import InputError
 
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
@@ -69,6 +70,11 @@ def main() -> None:
         is_output = error.filename is None and error.errno in _WRITE_ERRORS
         if not isinstance(error, BrokenPipeError):  # A reader such as `head` has had enough.
             tell(f"the output cannot be written: {error.strerror}" if is_output else str(error))
+        sys.exit(1)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        tell("there is not enough memory for this; use fewer rows, or allow the command more")
         sys.exit(1)
     finally:
         FLAG_SPELLING.reset(before)

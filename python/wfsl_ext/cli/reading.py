@@ -12,7 +12,7 @@ import typer
 
 from wfsl_ext.cli import images
 from wfsl_ext.cli.options import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth, option
-from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.limits import FileLimits, Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange
 from wfsl_ext.errors import InputError
 
@@ -64,12 +64,19 @@ class Reading:
     keys_as_classes: Annotated[
         bool | None, typer.Option("--keys-as-classes", help="Read each key of the file as a class.")
     ] = None
+    prompt: Annotated[str | None, option("TEXT", "What the encoder reads before each text.")] = None
     device: images.Device = None
     max_file_gb: MaxFileGb = Limits.file_gb
     max_unpacked_gb: MaxUnpackedGb = Limits.unpacked_gb
     max_width: MaxWidth = Limits.width
+    max_ratio: Annotated[
+        float, option("N", "Refuse a file that unpacks to more times its size.")
+    ] = Limits.ratio
 
     def choices(self) -> Choices:
+        limits = Limits(
+            self.max_file_gb, self.max_unpacked_gb, width=self.max_width, ratio=self.max_ratio
+        )
         return Choices(
             labelled=False,
             text_column=self.text_column,
@@ -84,7 +91,7 @@ class Reading:
             encoding=self.encoding,
             sheet=self.sheet,
             keys_as_classes=self.keys_as_classes or None,
-            limits=Limits(self.max_file_gb, self.max_unpacked_gb, width=self.max_width),
+            limits=FileLimits.of(limits),
         )
 
 
@@ -97,9 +104,21 @@ class LabelledReading(Reading):
     class_range: Annotated[
         str | None, option("START:STOP", "Keep these classes: 80:100 is the last 20 of 100.")
     ] = None
+    merge_labels: Annotated[
+        bool | None,
+        typer.Option(
+            "--merge-labels/--no-merge-labels",
+            help="Whether labels that differ only in case, spacing or a final period are one class.",
+        ),
+    ] = None
+    class_folders: Annotated[
+        str | None, option("top|deepest", "Which of nested folders of pictures are the classes.")
+    ] = None
     max_classes: MaxClasses = Limits.classes
 
     def choices(self) -> Choices:
+        if self.class_folders not in (None, "top", "deepest"):
+            raise InputError(f"--class-folders must be top or deepest, got {self.class_folders!r}")
         unlabelled = super().choices()
         return dataclasses.replace(
             unlabelled,
@@ -107,6 +126,8 @@ class LabelledReading(Reading):
             labels_key=self.labels_key,
             label_file=self.label_file,
             class_range=_class_range(self.class_range),
+            merge_labels=self.merge_labels,
+            class_folders=self.class_folders,
             limits=dataclasses.replace(unlabelled.limits, classes=self.max_classes),
         )
 

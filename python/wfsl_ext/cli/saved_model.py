@@ -1,20 +1,17 @@
 """Opens a saved classifier, and reads a file in the way that the classifier needs."""
 
-import mimetypes
+import dataclasses
 from pathlib import Path
 
 from wfsl_ext.classifiers.base import Classifier
 from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.classifiers.saved_file import load
 from wfsl_ext.cli.messages import note
-from wfsl_ext.cli.reading import Reading
-from wfsl_ext.cli.sources import check_width, holds_tables, read_source
-from wfsl_ext.data.readers.texts import holds_arrays
+from wfsl_ext.cli.reading import LabelledReading, Reading
+from wfsl_ext.cli.sources import check_width, is_for_pictures, read_source
+from wfsl_ext.data.readers.labels import has_twins
+from wfsl_ext.encoders.found_model import Takes
 from wfsl_ext.errors import InputError
-
-
-def _is_named_as_a_picture(file: Path) -> bool:
-    return (mimetypes.guess_type(file.name)[0] or "").startswith("image/")
 
 
 class ModelAndFile:
@@ -25,20 +22,24 @@ class ModelAndFile:
         record = self.classifier.encoder_ or {}
         self._model, self._encoder = model, encoder or record.get("name")
 
-        takes, is_encoded = record.get("takes"), self._encoder is not None
-        if takes == "pictures" and file.is_file() and _is_named_as_a_picture(file):
-            raise InputError(f"{file}: is one picture; give the folder that holds it")
-        is_pictures = file.is_dir() and not holds_tables(file)
-        if is_encoded and encoder is None and not is_pictures:
-            is_encoded = not (
-                reading.embedding_columns or holds_arrays(str(file), reading.choices())
-            )
-            if not is_encoded:
-                note(f"{file} is read as embeddings that {self._encoder} made")
-        if is_encoded and file.exists() and takes == ("texts" if is_pictures else "pictures"):
-            wanted = "a table of texts" if takes == "texts" else "a folder of pictures"
-            raise InputError(f"{file}: {model} was fitted on {takes}, so it needs {wanted}")
-        self.source = read_source(file, reading, is_encoded, self.dimensions).noted()
+        if record.get("takes") == "texts" and is_for_pictures(file):
+            raise InputError(f"{file}: {model} was fitted on texts, so it needs a table of texts")
+        if isinstance(reading, LabelledReading) and has_twins(self.classifier.classes_):
+            reading = dataclasses.replace(reading, merge_labels=False)
+        is_own = encoder is None and self._encoder is not None
+        is_encoded = self._encoder is not None and not (is_own and reading.embedding_columns)
+        after: Takes | None = "pictures" if record.get("takes") == "pictures" else None
+        self.source = read_source(
+            file,
+            reading,
+            is_encoded,
+            self.dimensions,
+            after,
+            remembered=record,
+            may_be_embedded=is_own,
+        ).noted()
+        if is_own and self.source.holds is None:
+            note(f"{file} is read as embeddings that {self._encoder} made")
 
     def rows(self, out: Path | None) -> Rows:
         record = self.classifier.encoder_ or {}

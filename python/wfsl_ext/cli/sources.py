@@ -5,6 +5,8 @@ Reading is quick and embedding is slow, so a command reads and checks all that i
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +15,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.cli import suggested_table
 from wfsl_ext.cli.messages import note
+from wfsl_ext.cli.names_table import names_in
+from wfsl_ext.cli.options import given
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
-from wfsl_ext.cli.suggested_table import own_dimensions, read_listed_pictures, read_unguarded_texts
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.labelled import read_embeddings
-from wfsl_ext.data.readers.names import is_text, shard_names
-from wfsl_ext.data.readers.texts import column_names
+from wfsl_ext.data.readers.formats import Content, naming_guesses, opened, shards_in
+from wfsl_ext.data.readers.inputs import Inputs, Roles
+from wfsl_ext.data.readers.labelled import embeddings_in, with_label_file
+from wfsl_ext.data.readers.labels import merged
+from wfsl_ext.data.readers.names import TABLE_SUFFIXES, is_picture, is_text, quote, quote_all
+from wfsl_ext.data.readers.texts import text_table
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
@@ -30,17 +36,9 @@ if TYPE_CHECKING:  # These bring torch, which a refused file should not wait for
     from wfsl_ext.encoders.encoder import Encoder
     from wfsl_ext.encoders.found_model import Takes
 
-_TABLE_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".feather",
-    ".arrow",
-    ".xlsx",
-}
+_NEEDED_TABLE = (
+    "The table that is needed has a row for each text, like text,label above Hi,greeting"
+)
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,22 @@ class Source:
 
     def named_labels(self, other: Source | None = None) -> NDArray[Any]:
         """Class numbers as the names that this file gives them, or else that the other does."""
-        names = self.inputs.class_names or (other and other.inputs.class_names) or []
-        is_named = self.labels.dtype.kind in "iu" and len(set(names)) == len(names)
-        if not (is_named and 0 <= self.labels.min() <= self.labels.max() < len(names)):
-            return self.labels
-        return np.array(names)[self.labels]
+        return named(self.labels, self.inputs.class_names or (other and other.inputs.class_names))
+
+    @property
+    def row_numbers(self) -> NDArray[np.intp]:
+        """Where each row is among the file's rows of data, counting from 0."""
+        return self.inputs.row_numbers
+
+    def remembered(self) -> dict[str, str]:
+        """What a model must keep of how this file was read, to read later ones alike."""
+        roles, names = self.inputs.roles or Roles(), self.inputs.class_names
+        return given(
+            text_column=roles.text,
+            label_column=roles.label,
+            other_columns=json.dumps(roles.others) if roles.others else None,
+            class_names=json.dumps(names) if names else None,
+        )
 
     @property
     def noun(self) -> str:
@@ -97,7 +106,8 @@ class Source:
         from wfsl_ext.encoders.encoder import Encoder
 
         device, level, shown = self.reading.device, self.reading.white_level, Progress(shown=True)
-        encoder = Encoder(name, device=device, white_level=level, cache=True, progress=shown)
+        own = given(prompt=self.reading.prompt)
+        encoder = Encoder(name, device=device, white_level=level, cache=True, progress=shown, **own)
         encoder = encoder.matching(record or {})
         self._require_kind(encoder)
         return encoder
@@ -110,7 +120,7 @@ class Source:
     def protect(self, encoder: Encoder | None, out: Path | None, flag: str = "--out") -> None:
         """The pictures, the shards and the encoder's files are inputs too."""
         refuse_replacing(out, flag, self.inputs.items if self.holds == "pictures" else ())
-        refuse_replacing(out, flag, self.path.iterdir() if holds_tables(self.path) else ())
+        refuse_replacing(out, flag, [self.path / name for name in _table_names(self.path)])
         refuse_replacing(out, flag, encoder.model().files if encoder else ())
 
     def rows(self, encoder: Encoder | None) -> Rows:
@@ -122,12 +132,59 @@ class Source:
         return Rows.embedded(self.inputs.items, encoder, str(self.path))
 
 
-def holds_tables(path: Path) -> bool:
-    """Whether it is a folder of shards, which only their names can tell from one of pictures."""
-    names = shard_names(os.listdir(path)) if path.is_dir() and os.access(path, os.R_OK) else []
-    return bool(names) and all(
-        _TABLE_SUFFIXES.intersection(Path(n.lower()).suffixes) for n in names
-    )
+def named(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
+    """Class numbers as their names, if each has one of its own."""
+    if names and labels.dtype.kind in "iu" and len(set(names)) == len(names):
+        return np.array(names)[labels] if 0 <= labels.min() <= labels.max() < len(names) else labels
+    return labels
+
+
+def _table_names(path: Path) -> list[str]:
+    """Those of a folder of shards, which only their names can tell from one of pictures."""
+    names = list(shards_in(str(path))) if path.is_dir() and os.access(path, os.R_OK) else []
+    are_tables = all(TABLE_SUFFIXES.intersection(Path(name.lower()).suffixes) for name in names)
+    return names if are_tables else []
+
+
+def is_for_pictures(path: Path) -> bool:
+    return path.is_dir() and not _table_names(path)
+
+
+def _read_pictures(folder: Path, choices: Choices) -> Inputs[list[Path]]:
+    from wfsl_ext.data.images.picture_inputs import list_pictures
+
+    if not _has_pictures(folder) and (text := next(folder.rglob("*.txt"), None)):
+        raise InputError(f"{folder}: holds files of text, such as {text}. {_NEEDED_TABLE}")
+    return list_pictures(folder, replace(choices, merge_labels=None, fitted=None))
+
+
+def _has_pictures(folder: Path) -> bool:
+    return any(is_picture(path.name) for path in folder.rglob("*"))
+
+
+def _read_embeddings(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
+    if not callable(content):
+        return embeddings_in(content, choices)
+    try:
+        return embeddings_in(lambda w: suggested_table.with_own_dimensions(content(w)), choices)
+    except InputError as error:
+        names = []
+        with contextlib.suppress(InputError):
+            names = content("texts").names
+        hint = " (to embed its texts, pass --encoder)" if any(map(is_text, names)) else ""
+        raise InputError(f"{error}{hint}") from None
+
+
+def _read_file(
+    path: Path, choices: Choices, holds: Takes | None, may_be_embedded: bool
+) -> tuple[Inputs[Any], Takes | None]:
+    with opened(str(path), choices) as content:
+        if holds is None or (may_be_embedded and not callable(content)):
+            return _read_embeddings(content, choices), None
+        table = text_table(str(path), content)
+        if holds == "pictures":
+            return suggested_table.listed_pictures(table, path.parent), holds
+        return suggested_table.unguarded_texts(table), holds
 
 
 def read_source(
@@ -136,40 +193,62 @@ def read_source(
     is_encoded: bool,
     dimensions: list[str] | None = None,
     after: Takes | None = None,
+    *,
+    remembered: dict[str, str] | None = None,
+    may_be_embedded: bool = False,
 ) -> Source:
     """`dimensions` names the columns that a table of embeddings is expected to have.
 
-    `after` is what the file before it held.
+    `after` is what the file before it held, and `remembered` is how that file was read. If it
+    `may_be_embedded`, a file of arrays needs no encoder.
     """
-    choices = replace(reading.choices(), dimensions=dimensions)
+    record = remembered or {}
+    others = json.loads(record.get("other_columns", "[]"))
+    fitted = Roles(record.get("text_column"), record.get("label_column"), others)
+    choices = replace(reading.choices(), dimensions=dimensions, fitted=fitted)
     inputs: Inputs[Any]
-    holds: Takes | None
-    if is_encoded and path.is_dir() and not holds_tables(path):
-        from wfsl_ext.data.images.picture_inputs import list_pictures
-
-        inputs, holds = list_pictures(path, choices), "pictures"
-    elif after == "pictures":
-        inputs, holds = read_listed_pictures(path, choices), "pictures"
-    elif is_encoded:
-        inputs, holds = read_unguarded_texts(path, choices), "texts"
+    holds: Takes | None = (after or "texts") if is_encoded else None
+    if is_encoded and is_picture(path.name) and path.is_file():
+        raise InputError(f"{path}: is one picture; give the folder that holds it")
+    if is_encoded and is_for_pictures(path):
+        inputs, holds = _read_pictures(path, choices), "pictures"
+    elif is_for_pictures(path) and _has_pictures(path):
+        raise InputError(f"{path}: a folder of pictures needs --encoder")
     else:
-        inputs, holds = _read_embeddings(path, choices), None
+        choices.refuse("class_folders", because=f"{path} is not a folder of pictures")
+        inputs, holds = _read_file(path, with_label_file(choices), holds, may_be_embedded)
     if reading.white_level is not None and holds != "pictures":
         raise InputError(f"--white-level does not apply: {path} is not a folder of pictures")
+    if reading.prompt is not None and holds != "texts":
+        raise InputError(f"--prompt does not apply: {path} is not read as texts")
+    if holds and inputs.labels is not None:
+        with naming_guesses(str(path), choices):
+            inputs = replace(inputs, labels=(labels := merged(inputs.labels, choices)))
+            choices.limits.check_classes(len(np.unique(labels)))
+            choices.guesses.extend(two_labels(inputs.items, labels) if holds == "texts" else ())
     return Source(path, inputs, holds, choices.guesses, reading)
 
 
-def _read_embeddings(path: Path, choices: Choices) -> Inputs[NDArray[Any]]:
-    if choices.dimensions is None:
-        choices = replace(choices, dimensions=own_dimensions(path, choices))
-    try:
-        return read_embeddings(str(path), choices)
-    except InputError as error:
-        if path.is_dir() and not holds_tables(path):
-            raise InputError(f"{error} (a folder of pictures needs --encoder)") from None
-        if any(map(is_text, column_names(str(path), choices))):
-            raise InputError(f"{error} (to embed its texts, pass --encoder)") from None
-        raise
+def two_labels(texts: list[str], labels: NDArray[Any]) -> list[str]:
+    """A note on the texts that have several labels, if any has."""
+    found: dict[str, tuple[str, dict[Any, None]]] = {}
+    for text, label in zip(texts, labels.tolist(), strict=True):
+        found.setdefault(" ".join(text.lower().split()), (text, {}))[1][label] = None
+    torn = [(text, own) for text, own in found.values() if len(own) > 1]
+    more = f", and {len(torn) - 1:,} more have several too" if len(torn) > 1 else ""
+    return [f"the text {quote(t)} has the labels {quote_all(own)}{more}" for t, own in torn[:1]]
+
+
+def read_names(path: Path, reading: Reading) -> tuple[NDArray[Any], list[str]]:
+    """Each label, and its description. Options about columns and lines belong to the other file."""
+    choices = Choices(encoding=reading.encoding, limits=reading.choices().limits)
+    with opened(str(path), choices) as content:
+        if not callable(content):
+            raise InputError("holds no table of labels and their descriptions")
+        labels, texts = names_in(content("names"))
+    for guess in choices.guesses:
+        note(guess)
+    return labels, texts
 
 
 def check_width(path: Path, rows: Rows, expected: int, owner: object) -> None:

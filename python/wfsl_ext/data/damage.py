@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wfsl_ext.data.limits import is_out_of_memory
 from wfsl_ext.errors import InputError
 
 WEB_PAGE = "the file is a web page, not data: the download failed; delete it and fetch it again"
+
+
+class NoRows(InputError):
+    """The fault of a file, but not of one part of a table."""
 
 
 def is_web_page(head: bytes) -> bool:
@@ -33,9 +38,9 @@ def library_errors() -> Iterator[None]:
     """Goes around another library's parser: none of them says what a damaged file may raise."""
     try:
         yield
-    except (InputError, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
         raise InputError(damaged(error)) from None
 
 

@@ -1,14 +1,12 @@
 """Reads labelled embeddings from a file."""
 
-import importlib.util
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.storage import PathLike
-from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.data.limits import DEFAULT_LIMITS, FileLimits, Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange, Column, Columns
 from wfsl_ext.errors import warn_caller
 
@@ -41,6 +39,7 @@ def load_embeddings(
     encoding: str | None = None,
     sheet: str | None = None,
     keys_as_classes: bool = False,
+    merge_labels: bool | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Labelled:
     r"""Reads labelled embeddings from a file, and lets the file run no code.
@@ -67,6 +66,8 @@ def load_embeddings(
         encoding: its encoding.
         sheet: the sheet to read, in a workbook that has several.
         keys_as_classes: read each key as a class, even if the keys look like `train_x`.
+        merge_labels: whether labels that differ only in case, spacing or a final period are one
+            class. By default they are, unless that is in doubt.
         limits: the largest sizes to accept.
 
     Returns:
@@ -103,7 +104,8 @@ def load_embeddings(
         encoding=encoding,
         sheet=sheet,
         keys_as_classes=keys_as_classes or None,
-        limits=limits,
+        merge_labels=merge_labels,
+        limits=FileLimits.of(limits),
     )
     found = read_embeddings(path, choices)
     for guess in choices.guesses:
@@ -114,13 +116,6 @@ def load_embeddings(
 
 def load_digits() -> Labelled:
     """The 1,797 handwritten digits that scikit-learn bundles, as 64 raw pixels each."""
-    # Importing scikit-learn takes longer than the whole report on them.
-    package = importlib.util.find_spec("sklearn")
-    for folder in (package and package.submodule_search_locations) or ():
-        if (path := Path(folder, "datasets", "data", "digits.csv.gz")).is_file():
-            table = np.loadtxt(path, delimiter=",")
-            return table[:, :-1].astype(np.float32), table[:, -1].astype(np.int64)
-
     from sklearn import datasets
 
     pixels, labels = datasets.load_digits(return_X_y=True)

@@ -1,13 +1,20 @@
 """How much a file may ask for before it is refused."""
 
+import math
 import os
+import re
+import resource
 from dataclasses import dataclass, fields
 
 from wfsl_ext._core.spelling import limit
 from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.errors import InputError
 
+LONGEST_CELL, LONGEST_LABEL = 10_000_000, 1_000  # In characters.
+
 _GB = 1e9
+_SMALL_BYTES = 2.5e8  # So little may come from a file of any size.
+_NO_MEMORY = re.compile("allocate memory|out of memory|bad_alloc|map segment|start new thread")
 
 
 @dataclass(frozen=True)
@@ -19,9 +26,11 @@ class Limits:
 
     Attributes:
         file_gb: the size of a file, in units of 10^9 bytes.
-        unpacked_gb: the size of what it holds, once unpacked or decoded.
+        unpacked_gb: the size of what it holds, once unpacked or decoded. Left at its default, it is
+            at most half of the memory that the process may use, for what is read into memory.
         classes: the number of distinct labels.
         width: the length of an embedding.
+        ratio: how many times its own size a file may unpack to, once that is over 0.25 GB.
 
     Example:
         >>> import wfsl_ext
@@ -39,9 +48,10 @@ class Limits:
     unpacked_gb: float = 64
     classes: int = 100_000
     width: int = 1_000_000
+    ratio: float = 1_000
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(Limits):
             value = getattr(self, field.name)
             if not (isinstance(value, (int, float)) and value > 0):
                 raise InputError(f"{limit(field.name)} must be above 0, got {value!r}")
@@ -83,8 +93,45 @@ class Limits:
         )
 
 
+@dataclass(frozen=True)
+class FileLimits(Limits):
+    """The limits on what one file of `size` bytes may take in memory."""
+
+    size: float = math.inf
+
+    @classmethod
+    def of(cls, limits: Limits, size: float = math.inf) -> "FileLimits":
+        values = {field.name: getattr(limits, field.name) for field in fields(Limits)}
+        if limits.unpacked_gb == Limits.unpacked_gb:
+            values["unpacked_gb"] = min(limits.unpacked_gb, round(memory_bytes() / 2 / _GB, 2))
+        return cls(**values, size=size)
+
+    def check_unpacked(self, nbytes: int, what: str) -> None:
+        super().check_unpacked(nbytes, what)
+        if nbytes > unpacked_bytes(self):
+            times = f"{nbytes / max(self.size, 1):,.0f} times its size on disk"
+            raise self._refusal(f"{what} would take {nbytes / _GB:.4g} GB, {times}", "ratio")
+
+
 def unpacked_bytes(limits: Limits) -> float:
-    return limits.unpacked_gb * _GB
+    by_ratio = limits.ratio * getattr(limits, "size", math.inf)
+    return min(limits.unpacked_gb * _GB, max(by_ratio, _SMALL_BYTES))
+
+
+def memory_bytes() -> float:
+    """The least of the machine's memory, a container's limit, and `ulimit -v`."""
+    import proclimits
+
+    budget, cap = proclimits.get_memory_budget(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    sizes = proclimits.get_machine_memory_bytes(), budget and budget.limit, cap
+    return min((size for size in sizes if size and size > 0), default=math.inf)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch, the loader of libraries and threads report it as errors of other kinds."""
+    if isinstance(error, (RuntimeError, ImportError, OSError)) and _NO_MEMORY.search(str(error)):
+        return True
+    return isinstance(error, MemoryError)
 
 
 DEFAULT_LIMITS = Limits()

@@ -9,9 +9,9 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from wfsl_ext._core.storage import PathLike
+from wfsl_ext._core.storage import PathLike, file_errors
 from wfsl_ext.data.damage import WEB_PAGE, is_web_page, library_errors, naming
-from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits, unpacked_bytes
+from wfsl_ext.data.limits import DEFAULT_LIMITS, FileLimits, Limits, unpacked_bytes
 from wfsl_ext.data.pickled_numpy import NUMPY_STAND_INS, Unfinished, finished
 from wfsl_ext.errors import InputError
 
@@ -201,11 +201,11 @@ def read_pickle(
     becomes a plain one. Arrays may be read-only, since they are not copied.
     """
     with naming(name):
-        return unpickle(file, limits, size)
+        return unpickle(file, FileLimits.of(limits, size), size)
 
 
 def load_pickle(path: PathLike, limits: Limits = DEFAULT_LIMITS) -> Any:
     """As `read_pickle`, from a path."""
     limits.check_file(path)
-    with naming(path), open(path, "rb") as file:
-        return unpickle(file, limits, os.fstat(file.fileno()).st_size)
+    with file_errors(path), open(path, "rb") as file:
+        return read_pickle(file, path, limits, os.fstat(file.fileno()).st_size)

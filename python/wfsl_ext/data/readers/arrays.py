@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Beside, Inputs
-from wfsl_ext.data.readers.labels import check_class_count, from_array
+from wfsl_ext.data.readers.labels import from_array
 from wfsl_ext.data.readers.names import (
     EMBEDDING_KEYS,
     LABEL_KEYS,
@@ -69,15 +69,6 @@ def _without_padding(array: NDArray[Any], keyed: Keyed, choices: Choices) -> NDA
     return array[: int(count[0])]
 
 
-def _own_labels(content: Keyed, choices: Choices) -> NDArray[Any] | None:
-    if choices.label_file or not choices.labelled:
-        return None
-    if len(content) == 1:
-        choices.refuse("labels_key", "label_column", because="the file holds one array")
-        return None
-    return read_labels(content, choices)
-
-
 def read_arrays(content: Keyed, choices: Choices) -> Inputs[NDArray[Any]]:
     """`[points, width]` or `[classes, points, width]`, and any labels that the file has."""
     choices.refuse("embedding_columns", "ignore_columns", because="the file is not a table")
@@ -94,10 +85,14 @@ def read_arrays(content: Keyed, choices: Choices) -> Inputs[NDArray[Any]]:
             f"width], with none of them 0, got shape {list(stored.shape)}"
         )
     choices.limits.check_width(shape[-1])
-    labels = _own_labels(content, choices)
+    labels = choices.apart and choices.apart.labels
+    if choices.labelled and labels is None and len(content) == 1:
+        choices.refuse("labels_key", "label_column", because="the file holds one array")
+    elif choices.labelled and labels is None:
+        labels = read_labels(content, choices)
     if labels is not None:
-        check_class_count(labels, choices)
-    elif len(shape) == 3 and not (choices.class_range or choices.label_file):
+        choices.limits.check_classes(len(np.unique(labels)[slice(*choices.class_range or [None])]))
+    elif len(shape) == 3 and not choices.class_range:
         choices.limits.check_classes(shape[0])
     choices.limits.check_unpacked(math.prod(shape[:-1]) * _LABEL_BYTES, "the labels")
     array = stored.read("the embeddings", choices.limits)
@@ -116,7 +111,9 @@ def _row_names(content: Keyed, rows: int, choices: Choices) -> Beside:
     for key in filter(tells_rows_apart, content):
         try:
             if (stored := content[key]()).shape == (rows,):
-                names = from_array(stored.read(key, choices.limits), choices.limits)
+                names = stored.read(key, choices.limits)
+                if not all(isinstance(name, str) for name in names):  # Texts may be long.
+                    names = from_array(names, choices.limits)
                 beside.append((key, names.tolist()))
         except InputError as error:
             choices.guesses.append(f"{quote(key)} is left out of the answers: {error}")

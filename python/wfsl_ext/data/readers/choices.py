@@ -3,10 +3,12 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
+from wfsl_ext.data.readers.inputs import Inputs, Roles
 from wfsl_ext.errors import InputError
 
 Column = str | int
@@ -33,8 +35,12 @@ class Choices:
     encoding: str | None = None
     sheet: str | None = None
     text_column: Column | None = None
+    merge_labels: bool | None = None
+    class_folders: str | None = None
     labelled: bool = True  # False for rows to predict on, whose labels are not read.
     dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.
+    fitted: Roles | None = None  # The columns of the table that it was fitted on.
+    apart: Inputs[Any] | None = None  # The labels of `label_file`, once they are read.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
 

@@ -6,20 +6,22 @@ import re
 import stat
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import keyword
-from wfsl_ext.data.damage import WEB_PAGE, damaged, is_web_page, library_errors, naming
+from wfsl_ext.data.damage import WEB_PAGE, NoRows, damaged, is_web_page, library_errors, naming
+from wfsl_ext.data.limits import FileLimits
 from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers import matlab_files, packed
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Wanted
-from wfsl_ext.data.readers.names import shard_names
+from wfsl_ext.data.readers.names import is_picture, shard_names
 from wfsl_ext.data.readers.numpy_files import open_npy, open_npz
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed
+from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ _REFUSED = [
     (rb".{257}ustar[\0 ]", "the file is a tar archive; unpack it first"),
     (rb"\xd0\xcf\x11\xe0", "the file is an old or encrypted spreadsheet; save it as CSV or xlsx"),
     (rb"version https://git-lfs", "the file is a Git LFS pointer, not data; run git lfs pull"),
-    (rb"(%b|\xff\xfe\0\0)?\Z" % _MARK, f"the file is empty: {_FORMATS}"),
+    (rb"(\xef\xbb\xbf)?__label__[^\s,;]+ ", "holds fastText's lines, not a table"),
 ]
 
 
@@ -76,6 +78,8 @@ def _as_utf8(data: bytes, choices: Choices) -> bytes:
 def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
     if is_web_page(head):
         raise InputError(WEB_PAGE)
+    if re.fullmatch(rb"(%b|\xff\xfe\0\0)?" % _MARK, head):
+        raise NoRows(f"the file is empty: {_FORMATS}")
     for pattern, message in _REFUSED:
         if re.match(pattern, head, re.DOTALL):
             raise InputError(message)
@@ -100,20 +104,17 @@ def _open_shards(names: list[str], opener: Callable[..., Content], choices: Choi
 
     def tables(wanted: Wanted) -> Iterator[tuple[str, "Table"]]:
         for name in names:
-            with _naming(name, choices), ExitStack() as stack:
+            with naming_guesses(name, choices), ExitStack() as stack, suppress(NoRows):
                 if not callable(content := opener(name, stack)):
                     raise InputError("is not a table, and only tables are joined; give one file")
-                table = content(wanted)
-            yield name, table
+                yield name, content(wanted)
 
     if not names:
         raise InputError("holds no file of data")
-    return lambda wanted: joined(tables(wanted))
+    return lambda wanted: joined(tables(wanted), choices)
 
 
-def _open_zip(
-    file: IO[bytes], path: str | None, choices: Choices, stack: ExitStack, depth: int
-) -> Content:
+def _open_zip(file: IO[bytes], choices: Choices, stack: ExitStack, depth: int) -> Content:
     with library_errors():
         archive = zipfile.ZipFile(file)
     members = archive.namelist()
@@ -125,18 +126,18 @@ def _open_zip(
     if any(name.endswith("/data.pkl") for name in members):
         from wfsl_ext.data.readers.torch_files import open_torch
 
-        return open_torch(path, file, archive, choices)
+        return open_torch(file, archive, choices)
     if any(name.endswith(".npy") for name in members):
         return open_npz(archive, choices)
     packed.check_zip(archive, choices.limits)
     if _WORKBOOK.issubset(members):
         from wfsl_ext.data.readers.tables import csv_files, xlsx_files
 
-        xlsx_files.check_workbook(archive, choices.limits)
-        return lambda wanted: csv_files.read_grid(xlsx_files.read_sheet(file, choices), wanted)
+        return partial(csv_files.read_grid, xlsx_files.read_sheet(file, archive, choices))
     if depth or {"mimetype", *_WORKBOOK}.intersection(members):
         raise InputError("an archive or a document that is not read; unpack it, or save it as CSV")
-    names = shard_names(members)
+    if any(map(is_picture, names := shard_names(members))):
+        raise InputError("is a zip archive of pictures; unpack it, and give the folder")
     return member(names[0], stack) if len(names) == 1 else _open_shards(names, member, choices)
 
 
@@ -145,6 +146,18 @@ def _open_file(
 ) -> Content:
     """`path` is None for bytes in memory, and `depth` counts the archives around them."""
     size = file.seek(0, os.SEEK_END)
+    limits = FileLimits.of(choices.limits, size)
+    content = _open_format(file, size, path, replace(choices, limits=limits), stack, depth)
+
+    def bounded(array: Callable[[], Stored]) -> Stored:
+        return (stored := array())._replace(fetch=partial(stored.read, "an array", limits))
+
+    return content if callable(content) else {k: partial(bounded, a) for k, a in content.items()}
+
+
+def _open_format(
+    file: IO[bytes], size: int, path: str | None, choices: Choices, stack: ExitStack, depth: int
+) -> Content:
     file.seek(0)
     head = file.read(_HEAD_BYTES)
     file.seek(0)
@@ -154,7 +167,7 @@ def _open_file(
 
         return open_safetensors(path or file.read(), choices)
     if head.startswith((b"PK\3\4", b"PK\5\6")):
-        return _open_zip(file, path, choices, stack, depth)
+        return _open_zip(file, choices, stack, depth)
     if head.startswith(b"\x93NUMPY"):
         return open_npy(file, size, choices)
     if head.startswith((b"PAR1\x15", b"ARROW1\0\0", b"\xff\xff\xff\xff")):
@@ -164,8 +177,8 @@ def _open_file(
     if any(head.startswith(_HDF5, offset) for offset in (0, 512, 1024, 2048)):
         from wfsl_ext.data.readers.hdf5_files import open_hdf5
 
-        keyed, is_matlab = open_hdf5(file, choices, stack), head.startswith(b"MATLAB")
-        return matlab_files.with_points_in_rows(keyed, choices, True) if is_matlab else keyed
+        keyed = open_hdf5(file, is_matlab := head.startswith(b"MATLAB"), choices, stack)
+        return matlab_files.with_points_in_rows(keyed, choices) if is_matlab else keyed
     if head.startswith(b"MATLAB 5.0 MAT-file"):
         return matlab_files.open_matlab(file, choices)
     if _OLD_TORCH.match(head):
@@ -175,6 +188,7 @@ def _open_file(
     if _PICKLE.match(head):
         return open_object(unpickle(file, choices.limits, size), choices)
     if (data := packed.unpacked(file, head, choices.limits)) is None:
+        choices.limits.check_unpacked(size, "the text")
         return _open_text(file, head, choices)
     if depth > 1:  # Such a file can hold itself.
         raise InputError("the file is compressed again and again; unpack it first")
@@ -189,8 +203,15 @@ def _open_path(path: str, choices: Choices, stack: ExitStack) -> Content:
     return _open_file(stack.enter_context(open(path, "rb")), path, choices, stack)
 
 
+def shards_in(folder: str, below: str = "") -> Iterator[str]:
+    """The names in it, and in the folders such as `label=cat` that partition a table."""
+    for name in shard_names(os.listdir(os.path.join(folder, below))):
+        is_partition = "=" in name and os.path.isdir(os.path.join(folder, below, name))
+        yield from shards_in(folder, f"{below}{name}/") if is_partition else [below + name]
+
+
 @contextmanager
-def _naming(name: str, choices: Choices) -> Iterator[None]:
+def naming_guesses(name: str, choices: Choices) -> Iterator[None]:
     """Errors and guesses inside the block get the file's name."""
     earlier = len(choices.guesses)
     with naming(name):
@@ -207,13 +228,13 @@ def opened(source: Any, choices: Choices) -> Iterator[Content]:
     def shard(name: str, stack: ExitStack) -> Content:
         return _open_path(os.path.join(path, name), choices, stack)
 
-    with _naming(path, choices), ExitStack() as stack:
+    with naming_guesses(path, choices), ExitStack() as stack:
         if is_frame:
             from wfsl_ext.data.readers.tables.arrow_files import read_frame
 
             yield lambda _: read_frame(source, choices)
         elif os.path.isdir(path):
-            yield _open_shards(shard_names(os.listdir(path)), shard, choices)
+            yield _open_shards(list(shards_in(path)), shard, choices)
         elif path == "-" and not os.path.exists(path):
             file = io.BytesIO(packed.standard_input(choices.limits))
             yield _open_file(file, None, choices, stack)

@@ -1,4 +1,4 @@
-"""HDF5."""
+"""HDF5, which MATLAB also writes from version 7.3."""
 
 import contextlib
 import io
@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any
 
 import h5py
+import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged, library_errors
+from wfsl_ext.data.limits import LONGEST_LABEL
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.hdf5_values import read_dataset
@@ -101,12 +103,33 @@ def _stored(file: Any, key: str | bytes, choices: Choices) -> Stored:
         return Stored(dataset.shape, dataset.dtype.itemsize, fetch)
 
 
-def open_hdf5(raw: Any, choices: Choices, stack: contextlib.ExitStack) -> Keyed:
+def _variable(file: Any, key: Any, choices: Choices) -> Stored:
+    """As MATLAB shows it. It stores the axes in reverse, text as numbers, and cells as links."""
+
+    def cell(link: Any) -> Any:
+        if file[link].dtype.hasobject or file[link].size > LONGEST_LABEL:
+            raise InputError(f"{quote(key)} has a cell that is no label")
+        is_empty = file[link].attrs.get("MATLAB_empty")
+        return None if is_empty else _variable(file, link, choices).fetch()
+
+    def texts() -> NDArray[Any]:
+        rows = stored.read(quote(key), choices.limits).astype("<u2")
+        return np.array([row.tobytes().decode("utf-16-le").rstrip() for row in rows])
+
+    with library_errors():
+        dataset, kind = file[key], file[key].attrs.get("MATLAB_class")
+        if kind == b"cell" and h5py.check_ref_dtype(dataset.dtype):
+            return Stored(dataset.shape[::-1], 8, lambda: np.frompyfunc(cell, 1, 1)(dataset[()].T))
+    stored = _stored(file, key, choices).turned()
+    return Stored(stored.shape[:1], 4, texts) if kind == b"char" else stored
+
+
+def open_hdf5(raw: Any, is_matlab: bool, choices: Choices, stack: contextlib.ExitStack) -> Keyed:
     keyed: Keyed = {}
 
     def add(key: str | bytes, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
-            keyed[str(key)] = partial(_stored, file, key, choices)
+        if isinstance(item, h5py.Dataset) and not str(key).startswith("#refs#/"):
+            keyed[str(key)] = partial(_variable if is_matlab else _stored, file, key, choices)
 
     with library_errors():
         source = stack.enter_context(_CheckedFile(raw))

@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Items = TypeVar("Items")
 Beside = list[tuple[str, list[Any]]]  # Named columns. Two may share a name.
-Wanted = Literal["embeddings", "labels", "texts", "lines"]  # Lines are the texts of a .txt file.
+# Lines are the texts of a .txt file, and names are one label and its description in each row.
+Wanted = Literal["embeddings", "labels", "texts", "lines", "names"]
+
+
+class Roles(NamedTuple):
+    """The names of a table's columns."""
+
+    text: str | None = None
+    label: str | None = None
+    others: Sequence[str] = ()  # Those that hold sentences, and are not the text.
 
 
 @dataclass(frozen=True)
@@ -23,18 +32,27 @@ class Inputs(Generic[Items]):
     dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
     class_names: list[str] | None = None  # What the labels 0, 1, ... of a `ClassLabel` stand for.
     suggested: NDArray[Any] | None = None  # A mask of the rows that `wfsl suggest` chose.
+    roles: Roles | None = None
+    kept: NDArray[np.bool_] | None = None  # A mask of the file's rows, if some were left out.
 
-    def rows(self, kept: NDArray[np.bool_]) -> "Inputs[Any]":
+    @property
+    def row_numbers(self) -> NDArray[np.intp]:
+        items: Any = self.items
+        return np.arange(len(items)) if self.kept is None else np.flatnonzero(self.kept)
+
+    def rows(self, wanted: NDArray[np.bool_]) -> "Inputs[Any]":
         """Those of the labelled rows that a mask keeps."""
-        if kept.all():
+        if wanted.all():
             return self
         items: Any = self.items
-        items = list(compress(items, kept)) if isinstance(items, list) else items[kept]
+        kept = np.zeros_like(wanted if self.kept is None else self.kept)
+        kept[self.row_numbers] = wanted
         return replace(
             self,
-            items=items,
-            labels=None if self.labels is None else self.labels[kept],
-            suggested=None if self.suggested is None else self.suggested[kept],
+            items=list(compress(items, wanted)) if isinstance(items, list) else items[wanted],
+            labels=None if self.labels is None else self.labels[wanted],
+            suggested=None if self.suggested is None else self.suggested[wanted],
+            kept=kept,
         )
 
     def beside_rows(self, rows: Sequence[int]) -> list[list[Any]]:

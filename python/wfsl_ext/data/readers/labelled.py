@@ -1,4 +1,4 @@
-"""Joins a file's embeddings with their labels, if it needs any, and checks them."""
+"""Joins a file's rows with their labels, if it needs any, and checks them."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext.data.readers.arrays import read_arrays, read_labels
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.formats import opened
+from wfsl_ext.data.readers.formats import Content, opened
 from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.labels import check_class_count
+from wfsl_ext.data.readers.labels import is_heading, merged
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.errors import InputError
 
@@ -19,20 +19,16 @@ from wfsl_ext.errors import InputError
 _JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet", 448)}
 
 
-def read_label_file(choices: Choices) -> Inputs[None] | None:
+def with_label_file(choices: Choices) -> Choices:
     if not choices.label_file:
-        return None
-    own = replace(choices, skip_lines=0, keys_as_classes=None)
+        return choices
+    own = replace(choices, skip_lines=0, keys_as_classes=None, fitted=None, label_file=None)
     with opened(choices.label_file, own) as content:
-        if callable(content):
-            from wfsl_ext.data.readers.tables.roles import read_label_table
+        if not callable(content):
+            return replace(choices, apart=Inputs(None, read_labels(content, choices)))
+        from wfsl_ext.data.readers.tables.roles import read_label_table
 
-            found = read_label_table(content("labels"))
-        else:
-            found = Inputs(None, read_labels(content, choices))
-        assert found.labels is not None
-        check_class_count(found.labels, choices)
-        return found
+        return replace(choices, apart=read_label_table(content("labels")))
 
 
 def _by_point(blocks: NDArray[Any], labels: NDArray[Any] | None, choices: Choices) -> NDArray[Any]:
@@ -56,11 +52,16 @@ def _by_point(blocks: NDArray[Any], labels: NDArray[Any] | None, choices: Choice
     return labels.repeat(points)
 
 
-def with_labels(found: Inputs[Any], given: Inputs[Any], choices: Choices) -> Inputs[Any]:
-    """The rows that were `found`, with the labels that are `given`."""
-    count, labels = len(found.items), given.labels
-    if labels is None:
+def with_labels(found: Inputs[Any], choices: Choices) -> Inputs[Any]:
+    """The rows that were `found`, with their own labels or those of the label file."""
+    if (apart := choices.apart) and apart.kept is not None and len(apart.kept) == len(found.items):
+        found = replace(found, labels=None).rows(apart.kept)
+    count, given = len(found.items), apart or found
+    if (labels := given.labels if found.labels is None else found.labels) is None:
         raise InputError(f"holds embeddings and no labels; give them with {keyword('label_file')}")
+    if labels.shape == (count + 1,) and labels.dtype.kind == "U" and is_heading(labels.tolist()):
+        choices.guesses.append(f"the first label, {quote(labels[0].item())}, is read as a header")
+        labels = labels[1:]
     if labels.shape not in ((count,), (count, 1)):
         what = "texts" if isinstance(found.items, list) else "rows of embeddings"
         got = f"{len(labels):,}" if labels.ndim == 1 else f"labels of shape {list(labels.shape)}"
@@ -72,19 +73,8 @@ def with_labels(found: Inputs[Any], given: Inputs[Any], choices: Choices) -> Inp
     return replace(found, labels=labels, class_names=given.class_names)
 
 
-def wanted_rows(found: Inputs[Any], choices: Choices) -> NDArray[np.bool_]:
-    """A mask of those that have a label, and whose class is in the range."""
-    assert found.labels is not None
-    # In a `ClassLabel` column, which has names, -1 marks a row with no label.
-    kept = np.ones(len(found.labels), bool) if found.class_names is None else found.labels != -1
-    if not kept.any():
-        raise InputError("no row has a label: all are -1, which marks a row as unlabelled")
-    if left_out := len(kept) - int(kept.sum()):
-        choices.guesses.append(
-            f"{left_out:,} of the {len(kept):,} rows are left out, since their label is -1, which "
-            "marks a row as unlabelled"
-        )
-    classes, positions = np.unique(found.labels[kept], return_inverse=True)
+def _in_class_range(labels: NDArray[Any], choices: Choices) -> NDArray[np.bool_]:
+    classes, positions = np.unique(labels, return_inverse=True)
     start, stop = choices.class_range or (None, None)
     start, stop = start or 0, len(classes) if stop is None else stop
     if not 0 <= start < stop <= len(classes):
@@ -93,8 +83,7 @@ def wanted_rows(found: Inputs[Any], choices: Choices) -> NDArray[np.bool_]:
             f"0:{len(classes)}"
         )
     choices.limits.check_classes(stop - start)
-    kept[kept.copy()] = (start <= positions) & (positions < stop)
-    return kept
+    return (start <= positions) & (positions < stop)
 
 
 def _check_finite(found: Inputs[NDArray[Any]], kept: NDArray[np.bool_]) -> None:
@@ -113,32 +102,35 @@ def _check_finite(found: Inputs[NDArray[Any]], kept: NDArray[np.bool_]) -> None:
         )
 
 
-def read_embeddings(source: Any, choices: Choices) -> Inputs[NDArray[Any]]:
+def embeddings_in(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
     choices.refuse("text_column", because="the file is read as embeddings, with no encoder")
-    apart = read_label_file(choices)
-    with opened(source, choices) as content:
-        if callable(content):
-            from wfsl_ext.data.readers.tables.roles import read_embedding_table
+    if callable(content):
+        from wfsl_ext.data.readers.tables.roles import read_embedding_table
 
-            found = read_embedding_table(content("embeddings"))
-        else:
-            found = read_arrays(content, choices)
-        given: Inputs[Any] = apart or found
-        shape = found.items.shape
-        if 0 in shape:
-            raise InputError(f"the embeddings are empty, of shape {list(shape)}")
-        if len(shape) == 3 and choices.labelled:
-            given = replace(given, labels=_by_point(found.items, given.labels, choices))
-        elif len(shape) == 3:
-            choices.guesses.append(
-                f"the shape {list(shape)} is read as [classes, points, width], so each point of "
-                "each class is one row"
-            )
-        found = replace(found, items=found.items.reshape(-1, shape[-1]))
-        kept = np.ones(len(found.items), bool)
-        if choices.labelled:
-            found = with_labels(found, given, choices)
-            kept = wanted_rows(found, choices)
-        _check_finite(found, kept)
-        found = found.rows(kept)
-        return replace(found, items=np.require(found.items, requirements="W"))
+        found = read_embedding_table(content("embeddings"))
+    else:
+        found = read_arrays(content, choices)
+    if 0 in (shape := found.items.shape):
+        raise InputError(f"the embeddings are empty, of shape {list(shape)}")
+    if len(shape) == 3 and choices.labelled:
+        found = replace(found, labels=_by_point(found.items, found.labels, choices))
+    elif len(shape) == 3:
+        choices.guesses.append(
+            f"the shape {list(shape)} is read as [classes, points, width], so each point of each "
+            "class is one row"
+        )
+    found = replace(found, items=found.items.reshape(-1, shape[-1]))
+    kept = np.ones(len(found.items), bool)
+    if choices.labelled:
+        found = with_labels(found, choices)
+        assert found.labels is not None
+        found = replace(found, labels=(labels := merged(found.labels, choices)))
+        kept = _in_class_range(labels, choices)
+    _check_finite(found, kept)
+    found = found.rows(kept)
+    return replace(found, items=np.require(found.items, requirements="W"))
+
+
+def read_embeddings(source: Any, choices: Choices) -> Inputs[NDArray[Any]]:
+    with opened(source, choices := with_label_file(choices)) as content:
+        return embeddings_in(content, choices)

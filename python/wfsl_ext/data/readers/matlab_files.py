@@ -1,4 +1,4 @@
-"""MATLAB's files: versions 5 to 7 through SciPy, and 7.3 as HDF5."""
+"""MATLAB's files: versions 5 to 7 through SciPy."""
 
 import math
 import struct
@@ -81,7 +81,7 @@ def open_matlab(file: IO[bytes], choices: Choices) -> Keyed:
         data = file.read()
         variables = enumerate(io.whosmat(BytesIO(data)))
     keyed: Keyed = {v[0]: partial(_variable, data, i, v, choices.limits) for i, v in variables}
-    return with_points_in_rows(keyed, choices, is_hdf5=False)
+    return with_points_in_rows(keyed, choices)
 
 
 def _flat(stored: Stored) -> NDArray[Any]:
@@ -93,22 +93,17 @@ def _flat(stored: Stored) -> NDArray[Any]:
     return values.astype(np.int64) if is_whole else values
 
 
-def with_points_in_rows(keyed: Keyed, choices: Choices, is_hdf5: bool) -> Keyed:
+def with_points_in_rows(keyed: Keyed, choices: Choices) -> Keyed:
     """MATLAB's users keep points in rows or in columns, and the number of labels tells which."""
     labels = [choices.labels_key] if choices.labels_key in keyed else usual_keys(keyed, LABEL_KEYS)
-    shape = keyed[labels[0]]().shape if len(labels) == 1 and not choices.label_file else ()
-    count = math.prod(shape) if shape else None
+    given: Any = choices.apart.labels if choices.apart else len(labels) == 1 and keyed[labels[0]]()
+    count = math.prod(getattr(given, "shape", [-1]))
 
     def turned(key: str) -> Stored:
         stored = keyed[key]()
         if key in labels and max(stored.shape, default=0) == count:
-            return Stored((math.prod(shape),), stored.itemsize, partial(_flat, stored))
-        # HDF5 holds each matrix transposed.
-        is_turned = is_hdf5 and not choices.label_file and shape != (count, 1)
-        if len(stored.shape) == 2 and stored.shape.count(count or -1) == 1:
-            is_turned = stored.shape[1] == count
-        if len(stored.shape) != 2 or not is_turned:
-            return stored
-        return Stored(stored.shape[::-1], stored.itemsize, lambda: stored.fetch().T)
+            return Stored((count,), stored.itemsize, partial(_flat, stored))
+        is_turned = len(stored.shape) == 2 and stored.shape[0] != stored.shape[1] == count
+        return stored.turned() if is_turned else stored
 
     return {key: partial(turned, key) for key in keyed}

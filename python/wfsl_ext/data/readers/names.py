@@ -1,5 +1,6 @@
 """The names that people give to keys and columns, and how messages quote them."""
 
+import mimetypes
 import re
 from collections.abc import Iterable
 
@@ -15,6 +16,7 @@ LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets"), ("gnd",)
 # The column in which `wfsl suggest` marks its rows. A spreadsheet would translate "true".
 SUGGESTED, MARKED = "suggested", "yes"
 SPLITS = {"train", "val", "valid", "validation", "dev", "test", "base", "novel", "support", "query"}
+TABLE_SUFFIXES = {*".csv .tsv .json .jsonl .ndjson .parquet .feather .arrow .xlsx".split()}
 
 _SPLIT = f"({'|'.join(SPLITS)}|training|testing|eval)(_?set)?"
 _ARRAY = "(x|y|z|data|inputs?|emb(ed(ding)?)?s?|feat(ure)?s?|fts|vec(tor)?s?|labels?|targets?)"
@@ -50,6 +52,14 @@ def is_label(name: str) -> bool:
 
 def is_text(name: str) -> bool:
     return bool(_TEXT.fullmatch(plain(name))) and not is_label(name)
+
+
+def is_description(name: str) -> bool:
+    return is_text(name) or bool(re.fullmatch(r"(.*_)?(desc(ription)?|definition)s?", plain(name)))
+
+
+def is_picture(name: str) -> bool:
+    return (mimetypes.guess_type(name)[0] or "").startswith("image/")
 
 
 def tells_rows_apart(key: str) -> bool:

@@ -36,11 +36,10 @@ def open_npy(file: IO[bytes], size: int, choices: Choices, key: str = UNNAMED) -
             if key == UNNAMED and not shape:
                 return open_object(content.item(), choices)
             return {key: partial(stored_object, content, name, choices.limits)}
+    if (needed := math.prod(shape) * dtype.itemsize) > present:
+        raise InputError(damaged(f"{name} has {present:,} of its {needed:,} bytes"))
 
     def fetch() -> NDArray[Any]:
-        needed = math.prod(shape) * dtype.itemsize
-        if needed > present:
-            raise InputError(damaged(f"{name} has {present:,} of its {needed:,} bytes"))
         if needed < present:
             raise InputError(
                 f"{name} is followed by {present - needed:,} more bytes: the file is damaged, or "

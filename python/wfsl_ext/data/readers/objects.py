@@ -82,7 +82,9 @@ def _values(
             raise InputError(
                 f"{where} has shape {list(_shape(row))}, but row 0 has {list(shape[1:])}"
             )
-        rows.append(_numbers(_values(row, shape[1:], where, check), where))
+        values = _values(row, shape[1:], where, check)
+        is_label = shape[1:] == (1,) and _is_sequence(row) and isinstance(row[0], str)
+        rows.append(values if is_label else _numbers(values, where))
     return np.stack(rows)
 
 
@@ -143,7 +145,7 @@ def by_class(keyed: Keyed, choices: Choices) -> Keyed:
                 f"{arrays[first].shape[1]}"
             )
     sizes = [array.shape[0] for array in arrays.values()]
-    names = from_objects(list(arrays), choices.limits)
+    names = from_objects(list(arrays), choices.limits, "key {}".format)
     embeddings = Stored(
         (sum(sizes), arrays[first].shape[1]),
         max(array.itemsize for array in arrays.values()),

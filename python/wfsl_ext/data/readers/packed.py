@@ -1,7 +1,6 @@
 """Takes a stream into memory within the limits: a compressed file, a zip member, standard input."""
 
 import bz2
-import functools
 import gzip
 import io
 import lzma
@@ -13,7 +12,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from wfsl_ext.data.damage import library_errors
-from wfsl_ext.data.limits import Limits
+from wfsl_ext.data.limits import FileLimits, Limits
 from wfsl_ext.errors import InputError
 
 PIECE_BYTES = 2**20
@@ -23,7 +22,7 @@ _IS_ENCRYPTED = 1
 def _zstandard(file: IO[bytes]) -> Any:
     import pyarrow as pa
 
-    return pa.CompressedInputStream(pa.BufferReader(file.read()), "zstd")
+    return pa.CompressedInputStream(file, "zstd")
 
 
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -46,9 +45,13 @@ def _bounded(stream: IO[bytes], check: Callable[[int, str], None], what: str) ->
 
 def unpacked(file: IO[bytes], head: bytes, limits: Limits) -> bytes | None:
     """None if the file is not compressed."""
+
+    def check(nbytes: int, what: str) -> None:  # By the part read so far, so a bomb stops at once.
+        FileLimits.of(limits, file.tell()).check_unpacked(nbytes, what)
+
     for mark, opener in _OPENERS.items():
         if re.match(mark, head):
-            return _bounded(opener(file), limits.check_unpacked, "the file")
+            return _bounded(opener(file), check, "the file")
     return None
 
 
@@ -76,12 +79,7 @@ def member(archive: zipfile.ZipFile, name: str | zipfile.ZipInfo, limits: Limits
         return _bounded(file, limits.check_unpacked, "the archive")
 
 
-@functools.lru_cache(maxsize=1)  # A command may look at its input twice.
-def _drained(stream: IO[bytes], limits: Limits) -> bytes:
-    return _bounded(stream, limits.check_size, "standard input")
-
-
 def standard_input(limits: Limits) -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("stands for standard input, but nothing is piped into it")
-    return _drained(sys.stdin.buffer, limits)
+    return _bounded(sys.stdin.buffer, limits.check_size, "standard input")

@@ -20,6 +20,9 @@ class Stored(NamedTuple):
         with library_errors():
             return self.fetch()
 
+    def turned(self) -> "Stored":
+        return Stored(self.shape[::-1], self.itemsize, lambda: self.fetch().T)
+
 
 # Each key's array is looked at only when it is asked for, so an unused one cannot be at fault.
 Keyed = dict[str, Callable[[], Stored]]

@@ -1,13 +1,10 @@
 """Files from `torch.save`."""
 
 import io
-import math
 import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Callable
-from functools import cache, partial
 from typing import IO, Any
 
 import torch
@@ -18,7 +15,7 @@ from wfsl_ext.data.pickles import STAND_INS, refusal_of
 from wfsl_ext.data.readers import packed
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import Keyed
 from wfsl_ext.data.readers.torch_survey import Survey
 from wfsl_ext.errors import InputError
 
@@ -51,17 +48,14 @@ def _check_archive(archive: zipfile.ZipFile, limits: Limits) -> None:
             limits.check_unpacked(sum(survey.storages.values()), "the tensors")
 
 
-def _load(file: IO[bytes] | str) -> Any:
-    """The file's content on the CPU, mapped if a path is given. NumPy's arrays are `Unfinished`."""
-    if not isinstance(file, str):
-        file.seek(0)
+def _load(file: IO[bytes]) -> Any:
+    """The file's content on the CPU. NumPy's arrays are `Unfinished`."""
+    file.seek(0)
     allowed: list[Any] = [(stand_in, name) for name, stand_in in STAND_INS.items()]
     with library_errors(), torch.serialization.safe_globals(allowed), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return torch.load(
-                file, map_location="cpu", weights_only=True, mmap=isinstance(file, str)
-            )
+            return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             # torch's own message advises turning the protection off.
             if name := re.search(r"GLOBAL (\S+)", str(error)):
@@ -85,30 +79,7 @@ def open_old_torch(file: IO[bytes], size: int, choices: Choices) -> Keyed:
     return open_object(_load(file), choices)
 
 
-def _unmapped(mapped: Keyed, loaded: Callable[[], Keyed], key: str, size: int) -> Stored:
-    """The result must outlive the file, and copying a large array would hold it twice."""
-    stored = mapped[key]()
-    if 4 * math.prod(stored.shape) * stored.itemsize < size:
-        return stored._replace(fetch=lambda: stored.fetch().copy())
-    return stored._replace(fetch=lambda: loaded()[key]().fetch())
-
-
-def open_torch(
-    path: str | None, file: IO[bytes], archive: zipfile.ZipFile, choices: Choices
-) -> Keyed:
-    """Maps the tensors where it can, so that shapes and labels are known before the rest loads."""
+def open_torch(file: IO[bytes], archive: zipfile.ZipFile, choices: Choices) -> Keyed:
     with library_errors():
         _check_archive(archive, choices.limits)
-    loaded = cache(lambda: open_object(_load(file), choices))
-    members = archive.infolist()
-    size = sum(member.file_size for member in members)
-    pickled = sum(member.file_size for member in members if member.filename.endswith(".pkl"))
-    # Mapping does not unpack, and saves nothing on what the pickle itself holds.
-    if not path or any(member.compress_type for member in members) or 50 * pickled > size:
-        return loaded()
-    try:
-        content = _load(path)
-    except InputError:  # Not every file system can map. A real fault is raised again.
-        return loaded()
-    mapped = open_object(content, choices)
-    return {key: partial(_unmapped, mapped, loaded, key, size) for key in mapped}
+    return open_object(_load(file), choices)

@@ -15,6 +15,7 @@ from wfsl_ext.data.readers.tables.cells import DATA, Kind, column_kind
 from wfsl_ext.data.readers.tables.table import SAMPLE_ROWS, Table, cells_of, is_number
 from wfsl_ext.errors import InputError
 
+_TEXT_TYPES = "string", "large_string"
 _FRAME_MARKS = [0x184D2204, 0xFD2FB528]  # How the packed data of LZ4 and of Zstandard begin.
 
 
@@ -65,7 +66,8 @@ def from_arrow(arrow: Any, choices: Choices, is_typed: bool = True) -> Table:
     with contextlib.suppress(LookupError, ValueError, TypeError, AttributeError):  # Not theirs.
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
         for column, feature in enumerate(map(features.get, names)):
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+            feature = isinstance(feature, dict) and feature.get("feature", feature)  # In a list.
+            if feature and feature.get("_type") == "ClassLabel":
                 table.class_names[column] = list(map(str, feature.get("names") or ()))
     return table
 
@@ -101,12 +103,11 @@ def read_parquet(source: IO[bytes], choices: Choices) -> Table:
             zip(distinct_names(schema.names), map(_stored_type, schema.types), strict=True)
         )
         # Such as the pictures themselves, which can have no role and may be most of the file.
-        bulky = {n for n, t in types.items() if pa.types.is_nested(t) and _kind(t) != Kind.LIST}
+        nested = {n: t for n, t in types.items() if pa.types.is_nested(t) and _kind(t) != Kind.LIST}
+        bulky = {n for n, t in nested.items() if getattr(t, "value_type", None) not in _TEXT_TYPES}
         names = [name for name in types if name not in bulky]
         # As dictionaries, so that one long label is not unpacked once for each row.
-        texts = [
-            n for n in names if types[n] in ("string", "large_string", "binary", "large_binary")
-        ]
+        texts = [n for n in names if types[n] in (*_TEXT_TYPES, "binary", "large_binary")]
         options = {"pre_buffer": False, "buffer_size": 2**20, "page_checksum_verification": True}
         file = pq.ParquetFile(source, metadata=metadata, read_dictionary=texts, **options)
         _check_parquet(file, names, choices)

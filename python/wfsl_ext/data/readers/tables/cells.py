@@ -1,5 +1,7 @@
 """What the text of a cell means."""
 
+import ast
+import contextlib
 import enum
 import re
 from collections import Counter
@@ -33,6 +35,11 @@ _GROUPED = {
 }
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _ONE_NUMBER = (DECIMAL_COMMA, *_GROUPED.values())
+_LONG_CELL = 1000  # Longer than any number. Such a cell is judged by its start.
+_LONG_LIST = re.compile(r"(\w*[\[({]+\s*)?(np\.|[-+\d.,;eE\s]{200})")
+# As Python, NumPy and JSON write a list, which may be the only value of an object.
+_LISTED = re.compile(r"""(\{["']\w+["']: ?)?\[(.*)\](?(1)\})""", re.DOTALL)
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+""")
 FLAGS = {"false": 0.0, "true": 1.0}
 
 
@@ -62,7 +69,17 @@ def list_items(cell: str) -> list[str] | None:
     return [item for part in cell.strip().rstrip(",").split(",") for item in part.split() or [""]]
 
 
+def listed_labels(cell: Any) -> list[Any] | None:
+    """The items of a list, or of a text that spells a list of texts or numbers."""
+    if isinstance(cell, str) and len(cell) <= _LONG_CELL and (match := _LISTED.fullmatch(cell)):
+        with contextlib.suppress(SyntaxError, ValueError, TypeError):
+            return list(map(ast.literal_eval, _ITEM.findall(match[2])))
+    return cell if isinstance(cell, list) else None
+
+
 def kind_of(cell: str) -> Kind:
+    if len(cell) > _LONG_CELL:
+        return Kind.LIST if _LONG_LIST.match(cell) else Kind.TEXT
     if _FRACTION.fullmatch(cell):  # Most cells are, and the tests below are slow.
         return Kind.NUMBER
     if not cell or cell.casefold() in MISSING_MARKS:

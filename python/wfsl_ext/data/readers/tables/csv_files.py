@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from wfsl_ext._core.spelling import keyword
+from wfsl_ext.data.damage import NoRows
 from wfsl_ext.data.limits import unpacked_bytes
 from wfsl_ext.data.readers.inputs import Wanted
 from wfsl_ext.data.readers.names import is_identifier, is_label, quote
@@ -77,7 +78,7 @@ def _read_tidied(grid: Grid, layout: Layout) -> list[Any]:
         grid.choices.limits.check_unpacked(_CELL_BYTES * count * len(row.cells), "the table")
         longest = max(longest, writer.writerow(row.cells))
     if not longest:
-        raise InputError(_NO_ROWS)
+        raise NoRows(_NO_ROWS)
     types = [pa.string()] * len(layout.names)
     return _read_csv(text.detach().getvalue(), types, longest, newlines_in_values=True)
 
@@ -112,6 +113,9 @@ def _read_in_place(grid: Grid, layout: Layout, decimal: str | None) -> list[Any]
     for column in (i for i, dtype in enumerate(types) if dtype == pa.string()):
         cells = pc.replace_substring_regex(columns[column], "\r\n?", "\n")
         columns[column] = pc.utf8_trim_whitespace(cells)
+        spanning = cells.filter(pc.match_substring(cells, "\n"))
+        if pc.any(pc.match_substring(spanning, delimiter)).as_py():
+            return None  # A stray quote may have swallowed rows.
     # These begin a blank row, a padded one, a repeated header, or a file joined to this one.
     starts = ["", header.cells[0] if header else ""]
     is_odd = any(cell in starts or cell[0] == "\ufeff" for cell in columns[0].unique().to_pylist())
@@ -129,10 +133,10 @@ def _layout(grid: Grid, wanted: Wanted) -> Layout:
     elif wanted == "labels":
         layout = label_layout(grid, choices)
     else:
-        layout = text_layout(grid, choices, is_txt=wanted == "lines")
+        layout = text_layout(grid, choices, wanted)
     if not layout.sample:
         sum(1 for _ in grid.rows(layout.delimiter))  # Raises what the sample passed over.
-        raise InputError(_NO_ROWS if layout.header else "the file is empty")
+        raise NoRows(_NO_ROWS if layout.header else "the file is empty")
     if _CELL_BYTES * len(grid.utf8) > unpacked_bytes(limits) and layout.delimiter != " ":
         limits.check_unpacked(_CELL_BYTES * grid.utf8.count(layout.delimiter.encode()), "the table")
     width = (layout.kinds or []).count(Kind.NUMBER)
@@ -201,5 +205,7 @@ def read_grid(grid: Grid, wanted: Wanted) -> Table:
     table.decimal = decimal
     if grid.ends_mid_line and layout.kinds:
         _check_ending(table, layout)
+    if line := grid.stray_quotes.get(layout.delimiter):
+        grid.choices.guesses.append(f"a lone quote is read as text, first on line {line}")
     table.indexes = _index_columns(table, layout)
     return table

@@ -17,20 +17,23 @@ from wfsl_ext.data.readers.objects import open_object
 from wfsl_ext.data.readers.stored import Keyed
 from wfsl_ext.data.readers.tables.arrow_files import distinct_names, from_arrow
 from wfsl_ext.data.readers.tables.csv_files import read_grid
-from wfsl_ext.data.readers.tables.grids import Sheet
+from wfsl_ext.data.readers.tables.grids import Sheet, mended
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
 _ITEM_BYTES, _CONTAINER_BYTES = 32, 80  # As for a pickle.
 _NOT_SPACE = re.compile(r"\S")
+_QUOTED_NUMBER = re.compile(r'"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)"')
 
 
 def _parsed(utf8: bytes) -> Any:
     """The one value in the file, or the list of those on its lines."""
-    text, decode, values, end = utf8.decode(), json.JSONDecoder().raw_decode, [], 0
+    # Python writes a missing value as NaN.
+    decoder = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+    text, values, end = utf8.decode(), [], 0
     try:
         while start := _NOT_SPACE.search(text, end):
-            value, end = decode(text, start.start())
+            value, end = decoder.raw_decode(text, start.start())
             values.append(value)
     except json.JSONDecodeError as error:
         raise InputError(
@@ -69,13 +72,18 @@ def _records(content: Any, choices: Choices) -> list[dict[Any, Any]] | None:
     return wrapped[0] if len(wrapped) == 1 else None
 
 
+def _spelled(cell: Any) -> str:
+    if not isinstance(cell, (list, dict)):
+        return str(cell)
+    return _QUOTED_NUMBER.sub(r"\1", json.dumps(cell, ensure_ascii=False))
+
+
 def _column(cells: list[Any]) -> Any:
     """Cells of several types, and lists of text, are spelled out and read as CSV's cells are."""
-    with contextlib.suppress(pa.ArrowException, OverflowError):
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
         if (column := pa.array(cells)).type != pa.list_(pa.string()):
             return column
-    cells = [f"[{', '.join(map(str, c))}]" if isinstance(c, list) else c for c in cells]
-    return pa.array([None if cell is None else str(cell) for cell in cells])
+    return pa.array([None if cell is None else mended(_spelled(cell)) for cell in cells])
 
 
 def open_json(utf8: bytes, choices: Choices) -> Keyed | Callable[[Wanted], Table]:

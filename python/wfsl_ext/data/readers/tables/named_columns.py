@@ -17,6 +17,9 @@ def find_column(names: Sequence[str], wanted: Column, option: str) -> int:
     matches = [i for i, name in enumerate(names) if name == text] or [
         i for i, name in enumerate(names) if plain(name) == plain(text)
     ]
+    may_count = option in ("text_column", "label_column") and not any(map(str.isdecimal, names))
+    if may_count and text.isdecimal() and 0 < int(text) <= len(names):
+        return int(text) - 1
     if len(matches) != 1:
         raise InputError(
             f"{argument(option)} names {quote(text)}, but {len(matches) or 'none'} of the "

@@ -5,21 +5,36 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterable
+from urllib.parse import unquote
 
 import pyarrow as pa
 
+from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import SPLITS, quote, quote_all
 from wfsl_ext.data.readers.tables.cells import Kind
 from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
-def joined(shards: Iterable[tuple[str, Table]]) -> Table:
-    names, tables, parts, nbytes = [], [], [], 0
-    for name, table in shards:
+
+def _partitioned(table: Table, name: str) -> Table:
+    """With a column for each folder such as `label=cat`, unless the file has it too."""
+    arrow, kinds = table.as_written() if table.as_written else table.arrow, list(table.kinds)
+    for key, value in re.findall("([^/=]+)=([^/]*)/", name):
+        if key not in table.names:
+            cell = pa.scalar(None if value == _NO_VALUE else unquote(value), pa.string())
+            arrow = arrow.append_column(key, pa.repeat(cell, len(arrow)))
+            kinds.append(Kind.TEXT)
+    return dataclasses.replace(table, arrow=arrow, kinds=kinds, as_written=None)
+
+
+def joined(shards: Iterable[tuple[str, Table]], choices: Choices) -> Table:
+    names, tables, nbytes = [], [], 0
+    for name, shard in shards:
         names.append(name)
-        tables.append(table)
-        first, part = tables[0], table.as_written() if table.as_written else table.arrow
+        tables.append(table := _partitioned(shard, name))
+        first = tables[0]
         if differing := set(table.names) ^ set(first.names):
             raise InputError(
                 f"only one of {quote_all([names[0], name])} has the columns "
@@ -27,19 +42,22 @@ def joined(shards: Iterable[tuple[str, Table]]) -> Table:
             )
         if list(table.class_names.values()) != list(first.class_names.values()):
             raise InputError(f"{quote(name)} numbers its classes otherwise than {quote(names[0])}")
-        parts.append(part)
-        nbytes += part.nbytes
-        first.choices.limits.check_unpacked(nbytes, "the tables")
+        choices.limits.check_unpacked(nbytes := nbytes + table.arrow.nbytes, "the tables")
+    if not tables:
+        raise InputError("none of its tables has a row")
     try:
-        arrow = pa.concat_tables(parts, promote_options="permissive")
+        arrow = pa.concat_tables([table.arrow for table in tables], promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"its tables cannot be joined: {quote(str(error))}") from None
+    for column in range(len(shard.names), len(first.names)):  # pyarrow, too, finds their type.
+        if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(x)) for x in arrow[column].unique()):
+            arrow = arrow.set_column(column, first.names[column], arrow[column].cast(pa.int64()))
     if len(splits := SPLITS & set(re.findall("[a-z]+", " ".join(names).casefold()))) > 1:
-        first.choices.guesses.append(
+        choices.guesses.append(
             f"the splits {quote_all(sorted(splits))} are read as one table; to read only one, give "
             "its file or move the others"
         )
-    starts = [0, *itertools.accumulate(map(len, parts))]
+    starts = [0, *itertools.accumulate(len(table.arrow) for table in tables)]
 
     def place(row: int) -> str:
         shard = bisect.bisect_right(starts, row) - 1
@@ -49,4 +67,4 @@ def joined(shards: Iterable[tuple[str, Table]]) -> Table:
         n: k for t in tables[::-1] for n, k in zip(t.names, t.kinds, strict=True) if k != Kind.EMPTY
     }
     kinds = [known.get(name, Kind.EMPTY) for name in first.names]
-    return dataclasses.replace(first, arrow=arrow, kinds=kinds, place=place, as_written=None)
+    return dataclasses.replace(first, arrow=arrow, kinds=kinds, place=place, choices=choices)

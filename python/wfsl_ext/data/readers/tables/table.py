@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wfsl_ext.data.damage import NoRows
+from wfsl_ext.data.limits import LONGEST_CELL
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.labels import from_array, from_cells, from_objects
+from wfsl_ext.data.readers.labels import from_cells, from_objects
 from wfsl_ext.data.readers.names import quote, quote_all
 from wfsl_ext.data.readers.precision import fits_float32, narrowed
 from wfsl_ext.data.readers.tables.cells import (
@@ -23,6 +26,7 @@ from wfsl_ext.data.readers.tables.cells import (
     fault_of,
     kind_of,
     list_items,
+    listed_labels,
     number,
 )
 from wfsl_ext.errors import InputError
@@ -47,6 +51,13 @@ def cells_of(column: Any) -> list[Any]:
     return cells
 
 
+def check_length(cell: Any, place: Callable[[], str]) -> None:
+    if isinstance(cell, str) and len(cell) > LONGEST_CELL:
+        raise InputError(
+            f"{place()} has a cell of {len(cell):,} characters, over the limit of {LONGEST_CELL:,}"
+        )
+
+
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """On as many threads as pyarrow parses with."""
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
@@ -69,7 +80,7 @@ class Table:
 
     def __post_init__(self) -> None:
         if not len(self.arrow):
-            raise InputError("the table has no rows")
+            raise NoRows("the table has no rows")
 
     @cached_property
     def names(self) -> list[str]:
@@ -92,32 +103,47 @@ class Table:
         return not (pa.types.is_nested(dtype) or dtype in ("null", "binary", "large_binary"))
 
     def cells(self, column: int) -> list[Any]:
-        is_parsed = is_number(self.arrow[column].type)
-        return cells_of(
-            (self.as_written() if self.as_written and is_parsed else self.arrow)[column]
-        )
+        written = self.as_written if is_number(self.arrow[column].type) else None
+        return cells_of((written() if written else self.arrow)[column])
 
-    def labels(self, column: int, is_alone: bool = False) -> NDArray[Any]:
-        cells, limits = self.cells(column), self.choices.limits
+    def label_cells(self, column: int) -> list[Any]:
+        """None for no label, and a list for several."""
+        cells = self.cells(column)
+        lists = list(map(listed_labels, cells))
+        # Pairs of numbers alone may be the names of classes, such as the bin [0, 10].
+        if any(x is not None and (len(x) != 2 or isinstance(x[0], str)) for x in lists):
+            pairs = zip(cells, lists, strict=True)
+            cells = [c if x is None else x[0] if len(x) == 1 else x or None for c, x in pairs]
+        if not self.is_typed:
+            cells = [c if isinstance(c, (list, type(None))) else str(c).strip() for c in cells]
+        return [None if cell == "" else cell for cell in cells]
+
+    def labels(self, column: int, cells: list[Any], kept: NDArray[np.bool_]) -> NDArray[Any]:
+        """From the rows of `label_cells` that are kept."""
+        rows, cells = np.flatnonzero(kept).tolist(), list(compress(cells, kept))
+        for row, cell in zip(rows, cells, strict=True):
+            if cell is None or isinstance(cell, list):
+                cause = (
+                    f"has the labels {quote_all(cell)}, and needs one" if cell else "has no label"
+                )
+                raise self.fault(row, column if len(self.names) > 1 else None, cause)
         if self.is_typed:
-            self._check_filled(column)
-            return from_array(from_objects(cells, limits), limits)
-        cells = ["" if cell is None else str(cell).strip() for cell in cells]
-        if "" in cells:
-            raise self.fault(cells.index(""), None if is_alone else column, "has no label")
-        return from_cells(cells, self.place, self.choices)
+            return from_objects(cells, self.choices.limits, lambda i: self.place(rows[i]))
+        return from_cells(cells, lambda i: self.place(rows[i]), self.choices)
 
-    def texts(self, column: int) -> list[str]:
+    def texts(self, column: int, kept: NDArray[np.bool_]) -> list[str]:
+        """Of all rows. Only those that are kept must have one."""
         cells = self.cells(column)
         if not all(cell is None or isinstance(cell, str) for cell in cells):
             raise InputError(f"column {self.quoted([column])} does not hold text")
         texts = [(cell or "").strip() for cell in cells]
-        if "" in texts:
-            if self.choices.labelled or not any(texts):
-                raise self.fault(texts.index(""), column, "has no text")
+        check_length(longest := max(texts, key=len), lambda: self.place(texts.index(longest)))
+        if empty := [row for row in np.flatnonzero(kept).tolist() if not texts[row]]:
+            if self.choices.labelled or not longest:
+                raise self.fault(empty[0], column, "has no text")
             self.choices.guesses.append(
-                f"{texts.count(''):,} of the texts are empty, first at "
-                f"{self.place(texts.index(''))}, so their answers mean nothing"
+                f"{len(empty):,} of the texts are empty, first at {self.place(empty[0])}, so "
+                "their answers mean nothing"
             )
         return texts
 
@@ -198,7 +224,8 @@ class Table:
         lists = self.arrow[column][start : start + _ROWS_AT_ONCE]
         if pa.types.is_nested(lists.type):
             return lists
-        cells = cells_of(lists)
+        for row, cell in enumerate(cells := cells_of(lists), start):
+            check_length(cell, partial(self.place, row))
         items = [list_items(str(cell).strip()) or None for cell in cells]
         if None in items:
             cause = f"has {quote(cells[items.index(None)])}, which is not a list of numbers"

@@ -4,7 +4,16 @@ import contextlib
 
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, plain, quote
+from wfsl_ext.data.readers.inputs import Wanted
+from wfsl_ext.data.readers.labels import is_heading
+from wfsl_ext.data.readers.names import (
+    is_description,
+    is_identifier,
+    is_label,
+    is_text,
+    plain,
+    quote,
+)
 from wfsl_ext.data.readers.tables.grids import (
     DELIMITERS,
     ONE_COLUMN,
@@ -49,21 +58,47 @@ def _is_header(index: int, sample: list[Row], named: list[str]) -> bool:
     return len(known) > 1 or (_mostly_split_alike(rows) and not _looks_like_data(rows[0], sample))
 
 
-def text_layout(grid: Grid, choices: Choices, is_txt: bool) -> Layout:
+def _heads_names(index: int, sample: list[Row], named: list[str]) -> bool:
+    """In a table of names no label comes again, so only the header's own words can show it."""
+    cells = sample[index].cells if index < len(sample) else []
+    return sum(is_label(c) or is_description(c) or plain(c) == "name" for c in cells) > 1
+
+
+def _has_own_header(grid: Grid, delimiter: str, first: Row, label: str) -> bool:
+    """Whether the first row heads the labels, which are in any column if `label` is empty."""
+    columns = (i for i in range(len(first.cells)) if label in ("", str(i + 1)))
+    cells = ([str(row.cells[i : i + 1]) for row in grid.rows(delimiter)] for i in columns)
+    if found := any(map(is_heading, cells)):
+        grid.choices.guesses.append(
+            f"line {first.line} is read as a header, since its label never comes again; "
+            f"{keyword('header', True)} or {keyword('header', False)} settles it"
+        )
+    return found
+
+
+def text_layout(grid: Grid, choices: Choices, wanted: Wanted) -> Layout:
     named = [str(name) for name in (choices.text_column, choices.label_column) if name is not None]
     is_numbered, has_header = bool(named) and all(map(str.isdecimal, named)), choices.header
+    is_txt, is_header = wanted == "lines", _heads_names if wanted == "names" else _is_header
+    has_labels = choices.labelled and not choices.label_file
+    # Sentences hold commas, so a list of them can split alike by chance.
+    is_list = is_txt and not (has_labels or choices.delimiter or choices.text_column)
+    named += filter(None, (choices.fitted.text, choices.fitted.label) if choices.fitted else ())
     samples = {mark: grid.sample(mark) for mark in choices.delimiter or DELIMITERS.strip(" ")}
     for index in range(1 if has_header or is_numbered else _MOST_TITLE_ROWS):
         for delimiter, rows in samples.items():
-            if has_header is not False and _is_header(index, rows, named):
+            if has_header is not False and is_header(index, rows, named):
                 grid.note_title(rows[0], rows[index])
                 return _layout(delimiter, rows[index:], has_header=True)
-    # Sentences hold commas, so a list of them can split alike by chance.
-    is_list = is_txt and not (choices.labelled or choices.delimiter or named)
     for delimiter, rows in samples.items():
         if _mostly_split_alike(rows) and (delimiter == "\t" or not is_list):
-            if has_header is None:
-                has_header = not (is_numbered or _looks_like_data(rows[0], rows))
+            if has_header is None and is_numbered and has_labels:
+                label = str(choices.label_column or "")
+                has_header = _has_own_header(grid, delimiter, rows[0], label)
+            elif has_header is None:
+                has_header = not (
+                    is_numbered or wanted == "names" or _looks_like_data(rows[0], rows)
+                )
             return _layout(delimiter, rows, has_header)
     rows = grid.sample(ONE_COLUMN)
     if rows and has_header is None:
