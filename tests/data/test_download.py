@@ -73,6 +73,14 @@ def test_a_redirect_is_followed_in_silence(server, tmp_path, monkeypatch, capfd)
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_mirror_may_be_a_folder(tmp_path, monkeypatch):
+    files.mini_ren(tmp_path / "served", files.pictures_of(2))
+    monkeypatch.setenv("WFSL_MIRROR", (tmp_path / "served").as_uri())
+    assert len(open_dataset("miniimagenet", tmp_path / "data", download=True).split("val")) == 4
+    with pytest.raises(InputError, match=r"failed \(.*No such file"):
+        open_dataset("omniglot", tmp_path / "data", download=True)
+
+
 def test_the_checksum_is_checked(server, tmp_path, monkeypatch):
     files.omniglot_zips(tmp_path / "served", files.omniglot_files())
     serve(server, tmp_path / "served")

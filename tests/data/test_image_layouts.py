@@ -9,7 +9,7 @@ from PIL import Image
 
 import image_files as files
 from image_files import encoded, put
-from wfsl_ext import InputError
+from wfsl_ext import GuessWarning, InputError
 from wfsl_ext.data.images import open_dataset
 from wfsl_ext.data.images.class_splits import CIFAR_FS
 from wfsl_ext.data.images.pictures import Encoded, decode
@@ -241,8 +241,6 @@ def test_a_class_keeps_the_pictures_of_its_subfolders(tmp_path):
     for name in ("bus/a.png", "train/a.png", "train/more/a.png"):
         put(tmp_path / name, encoded(RED))
     (tmp_path / "bus" / "up").symlink_to(tmp_path)
-    assert open_dataset("folder", tmp_path).split("all").labels.tolist() == [
-        "bus",
-        "train",
-        "train",
-    ]
+    with pytest.warns(GuessWarning, match="top folders are the classes, and include 'train/more'"):
+        labels = open_dataset("folder", tmp_path).split("all").labels
+    assert labels.tolist() == ["bus", "train", "train"]

@@ -154,7 +154,7 @@ def test_folders(tmp_path):
     for name in ("b/2.png", "b/deep/1.png", "a/1.png", "loose.png", "a/.hidden.png"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         Image.new("L", (2, 2)).save(tmp_path / name)
-    choices = Choices()
+    choices = Choices(class_folders="top")
     assert list_pictures(tmp_path, choices).labels.tolist() == ["a", "b", "b"]
     assert "'loose.png'" in choices.guesses[0]
     files = ["loose.png", "a/1.png", "b/2.png", "b/deep/1.png"]

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 import image_files as files
 from image_files import encoded, put
 from wfsl_ext import GuessWarning, InputError
-from wfsl_ext.data.images import cache, open_dataset
+from wfsl_ext.data.images import cache, dataset, open_dataset, pictures
 from wfsl_ext.data.images.picture_inputs import list_pictures
 from wfsl_ext.data.images.pictures import Encoded, in_colour
 from wfsl_ext.data.readers.choices import Choices
@@ -135,6 +135,46 @@ def test_damaged_pixels_are_still_refused():
         read(encoded(PICTURE)[:-60])
 
 
+def test_heic_gets_advice_under_any_name():
+    with pytest.raises(InputError, match="such as HEIC, convert it to JPEG or PNG"):
+        read(b"\0\0\0\x1cftypheic\0\0\0\0mif1heicmiaf" + bytes(64))
+
+
+@pytest.mark.parametrize("size", [(1, 30_000), (2001, 2), (11_000, 11_000)])
+def test_a_shape_past_the_limits_is_refused_from_its_header(size):
+    header = chunk(b"IHDR", struct.pack(">IIBB3x", *size, 8, 0))
+    with pytest.raises(InputError, match=f"{size[0]:,} x {size[1]:,} pixels, and the limits are"):
+        read(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
+    assert read(encoded(np.zeros((2, 2000), np.uint8))).shape == (2, 2000, 3)
+
+
+INK = np.eye(8, dtype=bool)
+
+
+def drawing(colour, mode="RGBA", format="PNG"):
+    pixels = np.where(INK[..., None], (*colour, 255), 0).astype(np.uint8)
+    return encoded(Image.fromarray(pixels).convert(mode), format, lossless=True)
+
+
+@pytest.mark.parametrize("form", [("P", "PNG"), ("LA", "PNG"), ("RGBA", "GIF"), ("RGBA", "WEBP")])
+@pytest.mark.parametrize(("ink", "paper"), [(255, 0), (240, 0), (200, 255), (0, 255)])
+def test_a_drawing_on_transparency_stays_visible(form, ink, paper):
+    assert (np.where(INK, ink, paper) == read(drawing([ink] * 3, *form)).T).all()
+
+
+def test_only_a_cache_that_may_hide_a_drawing_is_made_again(tmp_path, monkeypatch):
+    for ink in (0, 255):
+        put(tmp_path / str(ink) / "a" / "1.png", drawing([ink] * 3))
+        with monkeypatch.context() as earlier:
+            earlier.setattr(pictures, "_vanishes_on_white", lambda _: False)
+            pixels_of(tmp_path / str(ink), cache=tmp_path / "cache")
+    for path in (tmp_path / "cache").glob("*.json"):
+        path.write_text(path.read_text().replace('"pale": "on black",', ""))
+    assert (pixels_of(tmp_path / "255", cache=tmp_path / "cache")[0].T == 255 * INK).all()
+    monkeypatch.setattr(cache, "decode", None)
+    assert (pixels_of(tmp_path / "0", cache=tmp_path / "cache")[0].T == 255 * ~INK).all()
+
+
 def test_a_class_is_found_in_any_format_and_under_any_name(tmp_path):
     flat = np.full((8, 8, 3), (200, 90, 30), np.uint8)
     put(tmp_path / "a" / "one.jp2", encoded(flat, "JPEG2000"))
@@ -162,12 +202,12 @@ def test_every_class_with_no_readable_picture_is_named(tmp_path):
     put(tmp_path / "a" / "notes.txt", b"no picture")
     with pytest.warns(GuessWarning) as caught:
         assert open_dataset("folder", tmp_path).split("all").classes == ("a",)
-    folders, pictures = (str(warning.message) for warning in caught)
+    folders, others = (str(warning.message) for warning in caught)
     assert named in folders
-    assert "other formats are left out: 'a/2.tga';" in pictures
+    assert "other formats are left out: 'a/2.tga';" in others
     for choices in (Choices(), Choices(labelled=False)):
         list_pictures(tmp_path, choices)
-        assert choices.guesses == [folders, pictures]
+        assert choices.guesses == [folders, others]
 
 
 @pytest.mark.parametrize(
@@ -236,12 +276,13 @@ def test_the_warning_comes_from_a_cache_too_even_one_of_the_first_release(tmp_pa
 
     expect_warning()
     monkeypatch.setattr(cache, "decode", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(dataset, "deep_extremes", None)
+        expect_warning()
     (path,) = (tmp_path / "cache").glob("*.json")
     index = json.loads(path.read_text())
-    del index["extremes"]
+    del index["extremes"], index["pale"]
     path.write_text(json.dumps(index))
-    expect_warning()
-    monkeypatch.setattr(cache, "deep_extremes", None)
     expect_warning()
 
 

@@ -10,6 +10,7 @@ import pytest
 from manual import text_of
 from stand_in_encoder import model_folder
 from wfsl_ext import Encoder, InputError
+from wfsl_ext.encoders import finding
 from wfsl_ext.encoders.libraries import REQUIREMENTS
 from wfsl_ext.encoders.model_files import ModelFiles
 
@@ -38,6 +39,10 @@ def folder(tmp_path):
         ({"modules.json": [{"path": "../other"}]}, "module outside itself"),
         ({"model.safetensors.index.json": {"weight_map": {"w": "../a.bin"}}}, "lacks weights"),
         ({"adapter_config.json": {}}, "is an adapter"),
+        ({"router_config.json": {"structure": {"query": ["../a"]}}}, "module outside itself"),
+        ({"router_config.json": {"types": {"query_0": "own.Module"}}}, "code of its own"),
+        ({"config.json": {"pretrained_cfg": {"tag": "a1_in1k"}}}, "is a timm model"),
+        ({"config.json": {"num_channels": 3}}, "image model with no preprocessor_config.json"),
     ],
 )
 def test_a_model_is_refused_before_any_library_sees_it(files, message, folder):
@@ -58,6 +63,7 @@ def test_other_files_are_neither_shown_to_a_library_nor_part_of_the_identity(fol
     before = opened(folder).fingerprint
     for name in ("own.py", "pytorch_model.bin", "README.md", "my_classifier.safetensors"):
         (folder / name).write_text("anything")
+    (folder / "data_config.json").write_text('{"type": "web.pages"}')
     with ModelFiles(folder, "model").alone() as alone:
         assert {path.name for path in Path(alone).iterdir()} == {"config.json", "model.safetensors"}
     assert opened(folder).fingerprint == before
@@ -79,13 +85,26 @@ def test_a_hub_model_is_reopened_at_its_commit():
     assert Encoder(record["name"]).matching(record | {"revision": "old"}).model().revision == "old"
 
 
+@pytest.mark.usefixtures("word_counts")
+def test_a_hub_model_may_have_no_owner(monkeypatch):
+    def fetch(name, *others, anything=finding._fetch):
+        if "/" in name:
+            raise InputError("there is no such model")
+        return anything(name, *others)
+
+    monkeypatch.setattr(finding, "_fetch", fetch)
+    record = Encoder("distilbert-base-uncased").record()
+    assert record["name"] == "distilbert-base-uncased"
+    assert Encoder(record["name"]).matching(record).record() == record
+
+
 @pytest.mark.parametrize("takes", REQUIREMENTS)
 def test_a_missing_library_gets_the_requirement_of_its_extra(takes, monkeypatch):
     for module in ("sentence_transformers", "transformers"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f'pip install "{REQUIREMENTS[takes]}"'):
         opened("some/model", takes)
-    assert f'["{REQUIREMENTS[takes]}"]' in text_of("pyproject.toml")
+    assert f'= ["{REQUIREMENTS[takes]}"' in text_of("pyproject.toml")
 
 
 def test_what_is_no_model(tmp_path):

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 import image_files
+from stand_in_encoder import earlier_record
 from wfsl_ext import Encoder, InputError, protonet
 
 pytestmark = pytest.mark.slow
@@ -47,6 +48,22 @@ def vit_classifier(t):
     return model, lambda inputs: model.vit(**inputs).last_hidden_state[:, 0]
 
 
+def vit_with_a_random_pooler(t):
+    model = t.ViTModel(t.ViTConfig(**TINY_EYES))  # As `AutoModel` makes of a classifier.
+    return model, lambda inputs: model(**inputs).last_hidden_state[:, 0]
+
+
+def deit_with_a_random_pooler(t):
+    model = t.DeiTModel(t.DeiTConfig(**TINY_EYES))
+    return model, lambda inputs: model(**inputs).last_hidden_state[:, 0]
+
+
+def vit_with_a_trained_pooler(t):
+    model = t.ViTModel(t.ViTConfig(**TINY_EYES))
+    torch.nn.init.normal_(model.pooler.dense.bias)
+    return model, lambda inputs: model(**inputs).pooler_output
+
+
 def resnet(t):
     model = t.ResNetModel(t.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1]))
     return model, lambda inputs: model(**inputs).last_hidden_state.mean((2, 3))
@@ -58,11 +75,25 @@ def clip(t):
     return model, lambda inputs: model.visual_projection(model.vision_model(**inputs).pooler_output)
 
 
-@pytest.mark.parametrize("build", [vit_classifier, resnet, clip])
+POOLERS = vit_with_a_random_pooler, deit_with_a_random_pooler, vit_with_a_trained_pooler
+
+
+@pytest.mark.parametrize("build", [vit_classifier, *POOLERS, resnet, clip])
 def test_the_pooled_output_of_an_image_model(build, transformers, pictures, tmp_path):
     model, expected = build(transformers)
     inputs = saved(transformers, model, tmp_path / "model", pictures)
     assert np.allclose(embedded(tmp_path / "model", pictures), expected(inputs), atol=1e-5)
+
+
+def test_an_earlier_classifier_keeps_its_random_pooler_to_itself(transformers, pictures, tmp_path):
+    model, _ = vit_with_a_random_pooler(transformers)
+    output = model(**saved(transformers, model, folder := tmp_path / "model", pictures))
+    encoder = Encoder(folder, cache=True)
+    earlier = encoder.matching(record := earlier_record(folder, "pictures"))
+    for _ in range(2):
+        assert np.allclose(earlier.embed(pictures), output.pooler_output, atol=1e-5)
+        assert np.allclose(encoder.embed(pictures), output.last_hidden_state[:, 0], atol=1e-5)
+    assert earlier.record() == record
 
 
 def test_missing_weights_are_never_made_up(transformers, pictures, tmp_path):
@@ -115,7 +146,7 @@ def test_a_grey_run_embeds_as_it_was_trained_and_takes_colour(pictures, tmp_path
     pictures[0].write_bytes(pictures[1].read_bytes())
     assert np.array_equal(embedded(tmp_path / "run", pictures), found[[1, 1, 2]])
     pictures[2].write_text("damaged")
-    with pytest.raises(InputError, match=r"P\.png: not a picture"):
+    with pytest.raises(InputError, match=r"P\.png: is in none of the formats"):
         embedded(tmp_path / "run", pictures)
 
 

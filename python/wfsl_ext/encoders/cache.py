@@ -7,7 +7,8 @@ import re
 import sqlite3
 import sys
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,12 @@ def _require_within_size_limit(path: Path) -> None:
 class Cache:
     """A fault in it costs only time: what it cannot vouch for is embedded again."""
 
-    def __init__(self, fingerprint: str, is_used: bool = True) -> None:
-        self._path = default_folder() / "embeddings" / f"{fingerprint}-v{_VERSION}.sqlite"
+    def __init__(self, fingerprint: str, aliases: Iterable[str] = (), is_used: bool = True) -> None:
+        folder, names = default_folder() / "embeddings", chain([fingerprint], aliases)
+        paths = (folder / f"{name}-v{_VERSION}.sqlite" for name in names)
+        self._path = next(paths)
+        if is_used and not os.path.exists(self._path):
+            self._path = next(filter(os.path.exists, paths), self._path)
         self._database: sqlite3.Connection | None = None
         self._can_read = self._can_write = is_used
 

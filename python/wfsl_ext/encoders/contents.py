@@ -3,19 +3,22 @@
 import hashlib
 import io
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, ImageOps
 
 from wfsl_ext._core.storage import file_errors
-from wfsl_ext.data.images.pictures import Encoded
+from wfsl_ext.data.images.pictures import Encoded, is_pale_drawing
 from wfsl_ext.encoders.found_model import Takes
 from wfsl_ext.errors import InputError
 
 Item = str | Path | Image.Image
 
 _PNG_MODES = "1", "L", "LA", "P", "RGB", "RGBA"
+# Before release 0.3 a model might embed what such a text names, and a cache may still hold that.
+_ADDRESS = re.compile(r"(https?://|data:image/).*|.{,4096}\.\w{3,4}", re.DOTALL)
 
 
 def likely_kind(first: Any) -> Takes:
@@ -42,13 +45,24 @@ def _file_of(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def content_of(item: Item, white_level: float | None) -> tuple[bytes, str | Encoded]:
-    """The digest of the content, and the content as a model takes it."""
-    if isinstance(item, str):
-        return hashlib.sha256(item.encode(errors="surrogatepass")).digest(), item
-    with file_errors(str(item)):
-        content = item.read_bytes() if isinstance(item, Path) else _file_of(item)
+def _digest(content: bytes, *settings: object) -> bytes:
+    """A setting of None adds nothing, so that earlier caches are still found."""
     digest = hashlib.sha256(content).digest()
-    if white_level is not None:
-        digest = hashlib.sha256(digest + repr(white_level).encode()).digest()
-    return digest, Encoded(str(item), content, white_level)
+    for setting in settings:
+        if setting is not None:
+            digest = hashlib.sha256(digest + ascii(setting).encode()).digest()
+    return digest
+
+
+def text_content(text: str, prompt: str | None) -> tuple[bytes, str]:
+    """The digest of the content, and the content as a model takes it."""
+    mark = True if _ADDRESS.fullmatch(text) else None
+    return _digest(text.encode(errors="surrogatepass"), prompt, mark), text
+
+
+def picture_content(item: Item, white_level: float | None, on_white: bool) -> tuple[bytes, Encoded]:
+    with file_errors(str(item)):
+        content = _file_of(item) if isinstance(item, Image.Image) else Path(item).read_bytes()
+    is_pale = is_pale_drawing(picture := Encoded(str(item), content, white_level))
+    digest = _digest(content, white_level, "on black" if is_pale and not on_white else None)
+    return digest, picture._replace(stays_blank=is_pale and on_white)

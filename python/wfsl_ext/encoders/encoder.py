@@ -5,21 +5,25 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext._core.spelling import keyword
+from wfsl_ext._core.listing import name_some
+from wfsl_ext._core.spelling import argument, keyword
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.embeddings import GuessWarning
 from wfsl_ext.data.images.levels import as_white_level, range_warning
 from wfsl_ext.data.images.pictures import deep_extremes
 from wfsl_ext.encoders.cache import Cache
-from wfsl_ext.encoders.contents import as_items, content_of, likely_kind
+from wfsl_ext.encoders.contents import as_items, likely_kind, picture_content, text_content
 from wfsl_ext.encoders.finding import find_model
 from wfsl_ext.encoders.found_model import Embedded, FoundModel, Takes
+from wfsl_ext.encoders.libraries import in_float32
+from wfsl_ext.encoders.unknown_characters import warn_of_unknown_characters
 from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.progress import Progress
 
@@ -39,6 +43,7 @@ class Encoder:
         name: a sentence-transformers model or a Hugging Face image model, on the hub or in a
             folder, or the folder of a training run.
         device: where the model runs. By default that is a GPU, if there is one.
+        prompt: put before each text, in place of the model's own. E5 asks for `"query: "`.
         white_level: the value of white, in pictures with more than 8 bits a channel.
         cache: keeps each embedding on disk, as the `wfsl` command does.
         progress: shows downloads and long work.
@@ -55,6 +60,7 @@ class Encoder:
     name: PathLike
     _: KW_ONLY
     device: str | None = None
+    prompt: str | None = None
     white_level: float | None = None
     cache: bool = False
     progress: Progress | None = field(default=None, repr=False)
@@ -64,6 +70,8 @@ class Encoder:
     def __post_init__(self) -> None:
         if not isinstance(self.name, (str, os.PathLike)):
             raise TypeError(f"an encoder is a model's name or folder, got {self.name!r:.60}")
+        if not isinstance(self.prompt, str | None):
+            raise TypeError(f"a prompt is a text, got {self.prompt!r:.60}")
         self.name, self.white_level = os.fspath(self.name), as_white_level(self.white_level)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,7 +87,14 @@ class Encoder:
         """This encoder, which will refuse to be any other model than that of the `record`."""
         level = self.white_level or float(record.get("white_level", 0)) or None
         name = record["name"] if same_place else self.name
-        return replace(self, name=name, white_level=level, _expected=record)
+        prompt = record.get("prompt") if self.prompt is None else self.prompt
+        if "fingerprint" in record and prompt != record.get("prompt"):
+            fitted = f"the prompt {record['prompt']!r}" if "prompt" in record else "no prompt"
+            raise InputError(
+                f"the classifier was fitted with {fitted}, so leave out {argument('prompt')}, or "
+                "fit again"
+            )
+        return replace(self, name=name, prompt=prompt, white_level=level, _expected=record)
 
     def model(self, likely: Takes | None = None) -> FoundModel:
         """The model's identity, which does not need it to be loaded."""
@@ -96,14 +111,21 @@ class Encoder:
                 likely = expected.get("takes", likely)  # type: ignore[assignment]
                 self._found = find_model(name, likely, self.progress or Progress(), revision)
         found = self._found
-        if found.fingerprint != expected.get("fingerprint", found.fingerprint):
+        if found.takes == "pictures" and self.prompt is not None:
+            raise InputError(f"{argument('prompt')} does not apply: {found.name} embeds pictures")
+        if not (same := found.known_as(expected.get("fingerprint", found.fingerprint))):
             is_there = found.name == expected["name"]
             fault = "has changed since" if is_there else f"is not {expected['name']} as"
             raise InputError(
                 f"{found.name}: {fault} the classifier was fitted with it, so its embeddings would "
                 "not match the prototypes; use the same model, or fit again"
             )
-        return found
+        return replace(same, prompt=self.prompt)
+
+    @property
+    def _on_white(self) -> bool:
+        """Before release 0.3 a white drawing was laid on white, and its classifiers expect that."""
+        return "fingerprint" in self._expected and "pale" not in self._expected
 
     def record(self) -> dict[str, str]:
         """What a classifier keeps, to find this model again and to know that it is the same."""
@@ -111,6 +133,8 @@ class Encoder:
         level = self.white_level or found.white_level
         facts = {"name": found.name, "takes": found.takes, "fingerprint": found.fingerprint}
         facts |= {"white_level": repr(level)} if level else {}
+        facts |= {} if self.prompt is None else {"prompt": self.prompt}
+        facts |= {} if found.takes == "texts" or self._on_white else {"pale": "on black"}
         return facts | ({"revision": found.revision} if found.revision else {})
 
     def embed(self, inputs: Sequence[Any], *, source: str = "inputs") -> NDArray[np.float32]:
@@ -122,18 +146,24 @@ class Encoder:
             raise InputError(f"{source} must be a list of texts or pictures, with at least one")
         found = self.model(likely_kind(inputs[0]))
         items, level = as_items(inputs, found.takes, source), self.white_level or found.white_level
+        extremes = deep_extremes(item for item in items if isinstance(item, Path))
+        content_of: Any = partial(picture_content, white_level=level, on_white=self._on_white)
+        if found.takes == "texts":
+            content_of = partial(text_content, prompt=self.prompt)
         embeddings, cuts = np.empty((0, 0), np.float32), np.zeros(len(items), np.int32)
         known: dict[bytes, Embedded] = {}
+        blank: list[str] = []
         step, progress = _BATCH[found.takes], self.progress or Progress()
         with (
-            contextlib.closing(Cache(found.fingerprint, is_used=self.cache)) as cache,
+            contextlib.closing(Cache(found.fingerprint, found.aliases(), self.cache)) as cache,
             progress.task(f"wfsl: embedding {found.takes}", len(items)) as task,
         ):
             for start in range(0, len(items), step):
-                batch = [content_of(item, level) for item in items[start : start + step]]
+                batch = list(map(content_of, items[start : start + step]))
+                blank += [one.name for _, one in batch if getattr(one, "stays_blank", False)]
                 known |= cache.read([digest for digest, _ in batch if digest not in known])
                 if new := {digest: content for digest, content in batch if digest not in known}:
-                    with _LIBRARIES:  # A full cache never loads the model.
+                    with _LIBRARIES, in_float32():  # A full cache never loads the model.
                         vectors = found.loaded(self.device)(list(new.values()))
                     if not all(np.isfinite(vector).all() for vector, _ in vectors):
                         raise InputError(f"{found.name}: gives a NaN or an infinity for {source}")
@@ -146,9 +176,16 @@ class Encoder:
                     embeddings[row], cuts[row] = known[digest]
                     known[digest] = Embedded(embeddings[row], cuts[row])  # A view frees its batch.
                 task.advance(len(batch))
-        extremes = deep_extremes(item for item in items if isinstance(item, Path))
         if sentence := range_warning(source, extremes, level):
             warn_caller(sentence, GuessWarning)
+        if blank:
+            warn_caller(
+                f"{source}: white drawings on transparency are blank to this classifier, which an "
+                f"earlier release fitted; fit it again to see {name_some(blank)}",
+                UserWarning,
+            )
+        if found.takes == "texts":
+            warn_of_unknown_characters(found, items, source)
         _warn_of_cuts(cuts, source)
         return embeddings
 

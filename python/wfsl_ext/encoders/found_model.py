@@ -1,7 +1,7 @@
 """A model that has been found and identified, but perhaps not yet loaded."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -29,9 +29,18 @@ class FoundModel:
     load: Callable[[str | None], Model]  # Given a device. Only this imports the model's library.
     revision: str | None = None  # The hub's commit.
     white_level: float | None = None  # For pictures with more than 8 bits a channel.
-    _loaded: dict[str | None, Model] = field(default_factory=dict)
+    prompt: str | None = None  # In place of a text model's own.
+    aliases: Callable[[], Iterable[str]] = tuple  # What earlier releases took as its fingerprint.
+    earlier: "FoundModel | None" = None  # The same files, if those releases embedded otherwise.
+    _loaded: dict[str | None, Any] = field(default_factory=dict)
 
-    def loaded(self, device: str | None) -> Model:
+    def loaded(self, device: str | None) -> Any:
         if device not in self._loaded:
             self._loaded[device] = self.load(device)
-        return self._loaded[device]
+        model = self._loaded[device]
+        return model if self.prompt is None else replace(model, prompt=self.prompt)
+
+    def known_as(self, fingerprint: str) -> "FoundModel | None":
+        if fingerprint == self.fingerprint or fingerprint in self.aliases():
+            return replace(self, fingerprint=fingerprint)
+        return self.earlier and self.earlier.known_as(fingerprint)

@@ -4,13 +4,16 @@ import contextlib
 import importlib.util
 import logging
 from collections.abc import Iterator
+from typing import Any
+
+import torch
 
 from wfsl_ext.encoders.found_model import Takes
 from wfsl_ext.errors import InputError
 
 # As in the extras `sentences` and `pictures`. The message names the library, since an index that
 # does not list wfsl_ext cannot give its extras.
-REQUIREMENTS = {"texts": "sentence-transformers>=3", "pictures": "transformers>=5.4"}
+REQUIREMENTS = {"texts": "sentence-transformers>=5.4", "pictures": "transformers>=5.4"}
 _MODULES = {"texts": "sentence_transformers", "pictures": "transformers"}
 _LOGGERS = "transformers", "sentence_transformers", "huggingface_hub"
 _LONGEST_CAUSE = 300
@@ -69,3 +72,20 @@ def loading(name: str) -> Iterator[None]:
     finally:
         if had_bars:
             transformers_logging.enable_progress_bar()
+
+
+@contextlib.contextmanager
+def in_float32() -> Iterator[None]:
+    """By default a GPU's convolutions keep only 10 bits, and the caller may have asked for less."""
+    cudnn: Any = torch.backends.cudnn
+    if hasattr(cudnn, "conv"):  # From torch 2.9, which refuses to mix the two spellings.
+        parts, switch, exact = [cudnn.conv, cudnn.rnn], "fp32_precision", "ieee"
+    else:
+        parts, switch, exact = [cudnn], "allow_tf32", False
+    with contextlib.ExitStack() as stack:
+        for part in (*parts, torch.backends.cuda.matmul):
+            stack.callback(setattr, part, switch, getattr(part, switch))
+            setattr(part, switch, exact)
+        for device in ("cpu", "cuda"):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        yield

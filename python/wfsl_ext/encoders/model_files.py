@@ -1,7 +1,9 @@
 """The files of a pretrained model that may be loaded: settings, vocabularies and safetensors."""
 
 import contextlib
+import functools
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator
 from fnmatch import fnmatch
@@ -12,13 +14,20 @@ from wfsl_ext._core.storage import file_errors, temporary_folder
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.errors import InputError
 
-_SETTINGS = "*config*.json", "modules.json", "model.safetensors.index.json"
+_SETTINGS = (
+    *("config.json", "*tokenizer_config.json", "*processor_config.json", "modules.json"),
+    *("config_sentence_transformers.json", "sentence_*_config.json", "router_config.json"),
+    *("cnn_config.json", "lstm_config.json", "wordembedding_config.json"),
+    "model.safetensors.index.json",
+)
 _WEIGHTS = "model.safetensors", "model-*-of-*.safetensors"
 _VOCABULARIES = (
     *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
     *("vocab.txt", "vocab.json", "merges.txt", "bpe.codes", "*.model", "*.spm"),
 )
-PATTERNS = *_SETTINGS, *_WEIGHTS, *_VOCABULARIES
+_USED = *_SETTINGS, *_WEIGHTS, *_VOCABULARIES
+PATTERNS = *_USED, "*config*.json"  # Before release 0.3, a fingerprint covered all of these.
+_MOST_ALIASES = 16
 
 _PICKLES = "pytorch_model*.bin"
 _KEYS_OF_CLASSES = {"type", "types", "activation_function", "tokenizer_class"}
@@ -63,19 +72,32 @@ class ModelFiles:
                 raise InputError(f"{name}: is an adapter of another model; merge the two first")
             if not (self.has("config.json") or self.has("modules.json")):
                 raise InputError(f"{name}: is not a model or a run: it has no config.json")
-            self.paths = sorted({path for folder in self._folders() for path in self._in(folder)})
+            found = sorted({path for folder in self._folders() for path in self._in(folder)})
+            self.paths = [path for path in found if _is_among(path, _USED)]
+            self._unused = [path for path in found if path not in self.paths]
             for path in self.paths:
                 if _is_among(path, _SETTINGS):
                     self._refuse_code(path)
-        if not any(_is_among(path, _WEIGHTS) for path in self.paths):
+        self.weights = [path for path in self.paths if _is_among(path, _WEIGHTS)]
+        if not self.weights:
             raise self._no_safe_weights()
+        self.fingerprint = functools.cache(self._fingerprint)
 
     def has(self, file: str) -> bool:
         return (self._root / file).is_file()
 
-    def fingerprint(self) -> str:
+    def settings(self, file: str) -> dict[tuple[str, ...], Any]:
+        return dict(self._read(self._root / file))
+
+    def aliases(self) -> Iterator[str]:
+        """The earlier fingerprints. Any of the unused files may have come since one was taken."""
+        counts = range(len(self._unused), -1, -1)
+        chosen = (some for n in counts for some in itertools.combinations(self._unused, n))
+        return itertools.starmap(self.fingerprint, itertools.islice(chosen, _MOST_ALIASES))
+
+    def _fingerprint(self, *unused: Path) -> str:
         digest = hashlib.sha256()
-        for path in self.paths:
+        for path in sorted([*self.paths, *unused]):
             with file_errors(path), path.open("rb") as file:
                 digest.update(
                     ascii((path.relative_to(self._root).parts, path.stat().st_size)).encode()
@@ -102,17 +124,15 @@ class ModelFiles:
 
     def _read(self, path: Path) -> Iterator[tuple[tuple[str, ...], Any]]:
         try:
-            yield from _settings(json.loads(path.read_bytes()))
+            yield from _settings(json.loads(path.read_bytes())) if path.is_file() else ()
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self._name}: {path.name} is damaged ({error})") from None
 
     def _folders(self) -> list[Path]:
-        """The root, and those of a sentence-transformers model's modules."""
-        folders = [self._root]
-        for keys, value in (
-            self._read(self._root / "modules.json") if self.has("modules.json") else ()
-        ):
-            if keys == ("path",) and value:
+        """The root, and those of a sentence-transformers model's modules and routes."""
+        folders, lists = [self._root], ("modules.json", "router_config.json")
+        for keys, value in (pair for file in lists for pair in self._read(self._root / file)):
+            if value and keys[:1] in (("path",), ("structure",)):
                 path = PurePosixPath(str(value))
                 if path.is_absolute() or ".." in path.parts:
                     raise InputError(f"{self._name}: has a module outside itself, {quote(value)}")

@@ -1,6 +1,5 @@
 """Decodes a split once, into an array that is then mapped from disk."""
 
-import contextlib
 import hashlib
 import math
 import os
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from wfsl_ext._core.storage import Format, atomic, file_errors, flush, make_private, remove_drafts
@@ -21,12 +20,14 @@ from wfsl_ext.progress import Progress
 
 CACHE_FORMAT = Format("wfsl_ext image cache", 1)
 _CACHED_FILES = "*-*px-" + "[0-9a-f]" * 12 + ".*"
+_BLANK = 192  # Below any pixel of a pale drawing that was laid on white and resized.
 
 
 class Decoding(NamedTuple):
     size: int
     grey: bool
     white_level: float | None
+    may_be_deep: bool  # The published pictures have 8 bits.
 
 
 class Decoded(NamedTuple):
@@ -35,6 +36,7 @@ class Decoded(NamedTuple):
     classes: tuple[str, ...]
     digest: str  # Of the pixels and their labels.
     fingerprint: str  # Of the files that they were read from.
+    extremes: Extremes | None = None  # Their `deep_extremes`, if those were measured.
 
 
 def default_folder() -> Path:
@@ -58,12 +60,13 @@ def read_cache(stem: Path) -> Decoded:
     labels = np.array(index["labels"], dtype=np.int64)
     if len(pixels) != len(labels):
         raise InputError(f"{stem}: the pictures and their index differ in length")
-    return Decoded(pixels, labels, tuple(index["classes"]), index["digest"], index["fingerprint"])
+    facts = index["digest"], index["fingerprint"], index.get("extremes")
+    return Decoded(pixels, labels, tuple(index["classes"]), *facts)
 
 
 def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: Progress) -> None:
-    size, grey, white_level = how
-    fingerprint = _fingerprint(source)
+    size, grey, white_level, may_be_deep = how
+    index: dict[str, object] = {"fingerprint": _fingerprint(source), "pale": "on black"}
     names, pictures = source.read(limits)
     if not names:
         raise InputError(f"{source.files[0]}: holds no picture of this split")
@@ -88,10 +91,9 @@ def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: 
                 file.write(content)
                 task.advance()
         file.flush()
-        index = {"fingerprint": fingerprint, "digest": digest.hexdigest()}
-        CACHE_FORMAT.write(
-            index_draft, {**index, "classes": classes.tolist(), "labels": labels.tolist()}
-        )
+        index |= {"extremes": deep_extremes(source.files)} if may_be_deep else {}
+        index |= {"digest": digest.hexdigest(), "classes": classes.tolist()}
+        CACHE_FORMAT.write(index_draft, index | {"labels": labels.tolist()})
         flush(draft)
         flush(index_draft)
         # The index comes last and vouches for the pictures, so the old one must go first.
@@ -100,14 +102,13 @@ def _write(stem: Path, source: Source, how: Decoding, limits: Limits, progress: 
 
 def _if_current(stem: Path, source: Source) -> Decoded | None:
     try:
-        found = read_cache(stem)
+        found, index = read_cache(stem), CACHE_FORMAT.read(stem.with_suffix(".json"))
     except (OSError, ValueError, EOFError, KeyError, TypeError):
         return None
+    may_hide_drawings = "folders" in source.layout and "pale" not in index  # Before release 0.3.
+    if may_hide_drawings and (found.pixels.min((1, 2, 3)) >= _BLANK).any():
+        return None
     return found if found.fingerprint == _fingerprint(source) else None
-
-
-def _lock(stem: Path) -> BaseFileLock:
-    return FileLock(stem.with_suffix(".lock"), mode=0o600)
 
 
 def decoded(
@@ -119,22 +120,9 @@ def decoded(
         make_private(stem.parent.glob(_CACHED_FILES))  # The folder may hold the user's own too.
         if found := _if_current(stem, source):  # With no lock, which a read-only disk would refuse.
             return found
-        with _lock(stem):
+        with FileLock(stem.with_suffix(".lock"), mode=0o600):
             if found := _if_current(stem, source):  # Another rank has made it meanwhile.
                 return found
             remove_drafts(stem.with_suffix(".npy"))
             _write(stem, source, how, limits, progress)
             return read_cache(stem)
-
-
-def remembered_extremes(stem: Path, source: Source) -> Extremes:
-    """The `deep_extremes` of a decoded split's files. Its index keeps them from the first call."""
-    path = stem.with_suffix(".json")
-    index = CACHE_FORMAT.read(path)
-    if "extremes" not in index:
-        extremes = deep_extremes(source.files)
-        with contextlib.suppress(OSError, InputError), _lock(stem):  # It only saves time.
-            if CACHE_FORMAT.read(path) == index:
-                CACHE_FORMAT.write(path, {**index, "extremes": extremes})
-        return extremes
-    return tuple(index["extremes"])

@@ -9,13 +9,14 @@ from wfsl_ext._core.arguments import as_count
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.embeddings import GuessWarning
-from wfsl_ext.data.images.cache import Decoding, decoded, default_folder, remembered_extremes
+from wfsl_ext.data.images.cache import Decoding, decoded, default_folder
 from wfsl_ext.data.images.catalog import KINDS, SPLITS, Kind, kind_named
 from wfsl_ext.data.images.download import download as fetch
 from wfsl_ext.data.images.finding import find_dataset, named_folders
 from wfsl_ext.data.images.layouts.folders import omissions
 from wfsl_ext.data.images.layouts.source import Sources, children
 from wfsl_ext.data.images.levels import as_white_level, range_warning
+from wfsl_ext.data.images.pictures import deep_extremes
 from wfsl_ext.data.images.split import ImageSplit
 from wfsl_ext.data.limits import Limits
 from wfsl_ext.errors import InputError, warn_caller
@@ -102,10 +103,10 @@ class ImageDataset:
                 f"{self.root}: has no split {name!r}, only {', '.join(self._sources)}; {advice}"
             )
         source, stem = self._sources[name], self._stem(name)
-        how = Decoding(self.size, self.kind.grey, self.white_level)
+        how = Decoding(self.size, self.kind.grey, self.white_level, not self.kind.standard)
         stored = decoded(stem, source, how, self._limits, self._progress)
-        if not self.kind.standard:  # The published pictures have 8 bits.
-            extremes = remembered_extremes(stem, source)
+        if how.may_be_deep:
+            extremes = deep_extremes(source.files) if stored.extremes is None else stored.extremes
             if sentence := range_warning(self.root, extremes, self.white_level):
                 warn_caller(sentence, GuessWarning)
         if not source.numbered:

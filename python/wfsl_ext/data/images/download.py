@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shutil
+import urllib.request
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,15 +28,18 @@ class _Receiver(contextlib.ExitStack):
         self._file, self._name, self._limits, self._progress = file, name, limits, progress
         self.flush, self.length = file.flush, 0
 
-    def begin(self, response: Any, **_: Any) -> None:
+    def answered(self, response: Any, **_: Any) -> None:
         if response.ok and not response.is_redirect:
             response.raw.enforce_content_length = False  # Our own message is clearer.
-            self.length = int(response.headers.get("Content-Length", 0))
-            self._limits.check_unpacked(self.length, self._name)
-            task = self._progress.task(self._name, self.length or None, in_bytes=True)
-            self._task = self.enter_context(task)
+            self.begin(response)
 
-    def write(self, chunk: bytes) -> None:
+    def begin(self, response: Any) -> None:
+        self.length = int(response.headers.get("Content-Length", 0))
+        self._limits.check_unpacked(self.length, self._name)
+        task = self._progress.task(self._name, self.length or None, in_bytes=True)
+        self._task = self.enter_context(task)
+
+    def write(self, chunk: Any) -> None:
         if not self._file.tell() and chunk.lstrip().startswith(b"<"):
             raise ValueError("the server sent a web page")
         self._limits.check_unpacked(self._file.tell() + len(chunk), self._name)
@@ -46,9 +51,14 @@ def _fetch(url: str, remote: Remote, draft: Path, limits: Limits, progress: Prog
     import pooch  # type: ignore[import-untyped]  # Slow to import, and seldom needed.
 
     with draft.open("wb") as file, _Receiver(file, remote.name, limits, progress) as receiver:
-        options = {"headers": _UNCOMPRESSED, "hooks": {"response": receiver.begin}}
-        downloader = pooch.HTTPDownloader(chunk_size=_CHUNK, timeout=_TIMEOUT_SECONDS, **options)
-        downloader(url, receiver, None)
+        if url.lower().startswith(("file:", "ftp:")):
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+                receiver.begin(response)
+                shutil.copyfileobj(response, receiver, _CHUNK)
+        else:
+            options = {"headers": _UNCOMPRESSED, "hooks": {"response": receiver.answered}}
+            fetch = pooch.HTTPDownloader(chunk_size=_CHUNK, timeout=_TIMEOUT_SECONDS, **options)
+            fetch(url, receiver, None)
         if file.tell() < max(receiver.length, 1):
             raise ValueError(f"it stopped after {file.tell():,} of {receiver.length:,} bytes")
     if remote.md5 and (md5 := pooch.file_hash(draft, "md5")) != remote.md5:
@@ -57,7 +67,7 @@ def _fetch(url: str, remote: Remote, draft: Path, limits: Limits, progress: Prog
 
 def _cause(error: Exception) -> object:
     """The server's reason, or the connection's, without the layers that `requests` adds."""
-    sources: list[Any] = [getattr(error, "response", None), *error.args]
+    sources: list[Any] = [getattr(error, "response", None), error, *error.args]
     return next((source.reason for source in sources if hasattr(source, "reason")), error)
 
 

@@ -4,7 +4,7 @@ import re
 import struct
 from typing import NamedTuple
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 PNG_SIGNATURE, JPEG_SIGNATURE = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 
@@ -13,15 +13,6 @@ _JPEG_SCAN, _JPEG_COMMENT, _JPEG_EXIF = 0xDA, 0xFE, 0xE1
 # All the application segments but Adobe's, which says how the colours are coded.
 _JPEG_METADATA = {*range(0xE0, 0xF0), _JPEG_COMMENT} - {0xEE}
 _AVIF_EXIF_ENTRY = re.compile(rb"(infe.{8,10})Exif", re.DOTALL)
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 class Stripped(NamedTuple):
@@ -72,16 +63,18 @@ def stripped(content: bytes) -> Stripped:
 
 
 def upright(image: Image.Image, exif: bytes | None = None) -> Image.Image:
-    """A loaded picture, turned as its own tags say, or as the `exif` that was taken out of it.
-
-    Pillow's `exif_transpose` also writes the tags back, which fails if any has the wrong type.
-    """
+    """A loaded picture, turned as its own tags say, or as the `exif` that was taken out of it."""
     try:
         tags = Image.Exif() if exif else image.getexif()
         if exif:
             tags.load(exif)
         value = tags.get(ExifTags.Base.Orientation, 1)
-        turn = _TURNS.get(int(value[0] if isinstance(value, (bytes, tuple)) else value))
+        orientation = int(value[0] if isinstance(value, (bytes, tuple)) else value)
     except Exception:  # Damaged tags raise errors of many kinds, and all mean "not known".
         return image
-    return image if turn is None else image.transpose(turn)
+    if orientation != 1:
+        image = image.copy()  # With no other tag, since Pillow fails on any of the wrong type.
+        image.info = {key: value for key, value in image.info.items() if key == "transparency"}
+        image.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(image, in_place=True)
+    return image

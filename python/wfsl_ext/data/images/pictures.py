@@ -23,6 +23,10 @@ Pixels = NDArray[np.uint8]
 # Not all that Pillow knows: it opens some formats by running other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 
+_MOST_PIXELS = 120_000_000
+_MOST_STRETCH = 1000  # A model that enlarges the short side enlarges the long one as much.
+_PALE = 224  # A drawing that is nowhere darker can hardly be seen on white.
+
 # Pillow's names for 16-bit colour. The last letter is the byte order: big, little or native.
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16[BLN]")
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -32,6 +36,7 @@ class Encoded(NamedTuple):
     name: str
     content: bytes
     white_level: float | None = None  # The value of white, if it has more than 8 bits a channel.
+    stays_blank: bool = False  # Laid on white though it vanishes there, as before release 0.3.
 
 
 Picture = Encoded | Pixels  # Pixels are `[height, width, 3]`, in RGB order.
@@ -46,18 +51,30 @@ class _Loaded(NamedTuple):
 def _reading(name: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # Pillow's remarks on damaged metadata.
+            warnings.simplefilter("ignore")  # Pillow's remarks on damaged metadata, and on size.
             yield
     except UnidentifiedImageError:
-        raise InputError(f"{name}: not a picture ({', '.join(FORMATS)})") from None
+        raise InputError(
+            f"{name}: is in none of the formats that are read ({', '.join(FORMATS)}); if it is a "
+            "picture in another, such as HEIC, convert it to JPEG or PNG"
+        ) from None
     except MemoryError:
         raise
     except Exception as error:  # Pillow does not say what a damaged file may raise.
         raise InputError(f"{name}: the picture cannot be read ({error})") from None
 
 
-def _open(content: bytes) -> ImageFile.ImageFile:
-    return Image.open(io.BytesIO(content), formats=FORMATS)
+def _open(source: bytes | Path) -> ImageFile.ImageFile:
+    """Reads only the header."""
+    image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+    short, long = sorted(image.size)
+    if short * long > _MOST_PIXELS or long > short * _MOST_STRETCH:
+        image.close()
+        raise ValueError(
+            f"it has {image.width:,} x {image.height:,} pixels, and the limits are "
+            f"{_MOST_PIXELS:,} in all and sides of {_MOST_STRETCH:,} to 1; shrink or crop it"
+        )
+    return image
 
 
 def _deep_colour_mode(image: ImageFile.ImageFile) -> str | None:
@@ -102,17 +119,45 @@ def _load(content: bytes) -> _Loaded:
         return _load_as_it_is(*stripped(content))
 
 
-def _flattened(picture: Encoded) -> Image.Image:
-    """Upright, opaque, and with 8 bits a channel."""
+def _laid_on(colour: str, image: Image.Image) -> Image.Image:
+    drawing = image if image.mode == "RGBA" else image.convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, colour), drawing)
+
+
+def _vanishes_on_white(image: Image.Image) -> bool:
+    def bands(colour: str) -> Any:
+        return np.array(_laid_on(colour, image).getextrema())[:3]  # Each one's least and greatest.
+
+    on_white = bands("white")
+    return on_white.min() >= _PALE and np.ptp(bands("black"), 1).sum() > np.ptp(on_white, 1).sum()
+
+
+def _shallow(picture: Encoded) -> Image.Image:
+    """Upright, and with 8 bits a channel."""
     image, deep = _load(picture.content)
-    if deep is not None:  # Pillow would clip 16 bits to 8.
-        shallow = Image.fromarray(eight_bits(deep, picture.white_level))
-        if deep.ndim == 3 and image.has_transparency_data:
-            shallow.putalpha(image.convert("RGBA").getchannel("A"))
-        image = shallow
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+    if deep is None:
+        return image
+    shallow = Image.fromarray(eight_bits(deep, picture.white_level))  # Pillow would clip them.
+    if deep.ndim == 3 and image.has_transparency_data:
+        shallow.putalpha(image.convert("RGBA").getchannel("A"))
+    return shallow
+
+
+def _flattened(picture: Encoded) -> Image.Image:
+    image = _shallow(picture)
+    if not image.has_transparency_data:
+        return image
+    on_black = not picture.stays_blank and _vanishes_on_white(image)
+    return _laid_on("black" if on_black else "white", image)
+
+
+def is_pale_drawing(picture: Encoded) -> bool:
+    """Whether it is white, or nearly, on transparency."""
+    with _reading(picture.name):
+        with contextlib.suppress(Exception):  # Only loading gets past damaged metadata.
+            if not _open(picture.content).has_transparency_data:
+                return False
+        return _vanishes_on_white(_shallow(picture))
 
 
 def _resized(image: Image.Image, size: int, grey: bool) -> Pixels:
@@ -147,16 +192,19 @@ def begins_as_a_picture(path: Path) -> bool:
 
 def _may_be_deep(path: Path) -> bool:
     """From the header alone."""
-    with contextlib.suppress(Exception), Image.open(path, formats=FORMATS) as image:
+    with contextlib.suppress(Exception), _open(path) as image:
         return _is_deep_grey(image) or _deep_colour_mode(image) is not None
     return True
 
 
 def deep_extremes(paths: Iterable[Path]) -> Extremes:
-    """The least and the greatest value in those pictures that have more than 8 bits a channel."""
+    """The least and the greatest value in those pictures that have more than 8 bits a channel.
+
+    It reads every header, and so refuses a wrong format or shape.
+    """
     ends: list[float] = []
     for path in paths:
-        with contextlib.suppress(InputError), _reading(path.name):  # Decoding names a bad file.
+        with _reading(str(path)):
             if _may_be_deep(path) and (deep := _load(path.read_bytes()).deep) is not None:
                 ends += filter(math.isfinite, (float(deep.min()), float(deep.max())))
     return (min(ends), max(ends)) if ends else ()

@@ -37,6 +37,7 @@ class Choices:
     dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
+    class_folders: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

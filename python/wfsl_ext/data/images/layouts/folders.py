@@ -1,32 +1,38 @@
 """Folders of class folders."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wfsl_ext._core.listing import name_some
+from wfsl_ext.data.embeddings import GuessWarning
 from wfsl_ext.data.images.class_splits import split_by_hash
 from wfsl_ext.data.images.layouts.source import SPLIT_NAMES, Sources, children, file_source
 from wfsl_ext.data.images.pictures import FORMATS, begins_as_a_picture
+from wfsl_ext.errors import InputError, warn_caller
 
 Placed = tuple[str, str, Path]  # A picture's split, its class and its file.
 
 _SUFFIXES = {
     *(".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
     *(".jp2", ".j2k", ".avif"),
+    *(".heic", ".heif", ".hif", ".jxl"),  # Refused when they are read, and not passed over.
 }
-# Refused by name when they are read, and not passed over in silence.
-_UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".jxl"}
 # Often kept beside the pictures that were made from them, so these are left out with a warning.
 _FOREIGN_SUFFIXES = {
     *(".tga", ".pcx", ".ico", ".psd", ".xcf", ".qoi", ".sgi", ".ras", ".dds", ".xbm", ".xpm"),
     *(".svg", ".eps", ".exr", ".hdr", ".dcm", ".fits", ".jxr", ".pam"),
     *(".raw", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2"),
 }
+# Such as training_set, seg_test, val2017 and TrainData.
+_SPLIT = re.compile(
+    r"(?<![a-z])((?:train|test)(?:ing)?|val(?:id|idation)?|dev|eval(?:uation)?|base|novel|holdout)"
+    r"(?:set|data|images)?(?![a-z])"
+)
 
 
 def is_picture(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return suffix in _SUFFIXES or suffix in _UNSUPPORTED_SUFFIXES or begins_as_a_picture(path)
+    return path.suffix.lower() in _SUFFIXES or begins_as_a_picture(path)
 
 
 def own_pictures(folder: Path) -> list[Path]:
@@ -78,6 +84,24 @@ def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
     return [(folder.name, path) for folder in class_folders for path in pictures_in(folder)]
 
 
+def refuse_splits(root: Path, pictures: list[Path], advice: str = "") -> None:
+    """Classes too may be called "train" or "steam_train", but they hold their own pictures."""
+    tops = sorted({path.relative_to(root).parts[0] for path in pictures})
+    splits = {root / name: found[1] for name in tops if (found := _SPLIT.search(name.lower()))}
+    differ = len(set(splits.values())) > 1
+    if 2 * len(splits) >= len(tops) and (differ or not all(map(own_pictures, splits))):
+        first = min(splits, key=lambda split: "train" not in split.name.lower())
+        raise InputError(f"{root}: is divided into splits; name one, such as {first}{advice}")
+
+
+def inner_folders(root: Path, pictures: Iterable[Path]) -> list[str]:
+    """Those below the top ones that may be classes. One name, as in `<class>/images`, cannot."""
+    places = {path.parent.relative_to(root) for path in pictures}
+    if len(places) > 1 and len({place.parts[1:] for place in places}) == 1:
+        return []
+    return sorted(place.as_posix() for place in places if len(place.parts) > 1)
+
+
 def split_folders(root: Path) -> dict[str, Path]:
     present = {folder.name.lower(): folder for folder in children(root, folders=True)}
     return {s: present[n] for s, names in SPLIT_NAMES.items() for n in names if n in present}
@@ -106,6 +130,10 @@ def by_class(root: Path) -> Sources:
     """`<class>/<image>`, whose classes we divide."""
     folders = children(root, folders=True)
     labelled = labelled_in(folders)
+    refuse_splits(root, paths := [path for _, path in labelled])
+    if inner := inner_folders(root, paths):
+        sentence = f"{root}: the top folders are the classes, and include {name_some(inner)}"
+        warn_caller(sentence, GuessWarning)
     split_of = split_by_hash({label for label, _ in labelled})
     pictures = [(split_of[label], label, path) for label, path in labelled if split_of]
     pictures += [("all", label, path) for label, path in labelled]

@@ -15,6 +15,11 @@ SPLIT_NAMES = {
     "val": ("valid", "validation", "val"),
     "test": ("novel", "testing", "test"),
 }
+# What operating systems and network disks keep beside the user's files: thumbnails and waste.
+_NOT_THE_USERS = {
+    *("__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "lost+found"),
+}
 
 
 class Listing(NamedTuple):
@@ -37,7 +42,7 @@ Sources = dict[str, Source]  # By split. Empty if the folder is not in this layo
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return name.startswith(".") or name.lower() in _NOT_THE_USERS
 
 
 def children(folder: Path, *, folders: bool) -> list[Path]:
