@@ -43,6 +43,7 @@ class Choices:
     apart: Inputs[Any] | None = None  # The labels of `label_file`, once they are read.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
+    class_folders: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
