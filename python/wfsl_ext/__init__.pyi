@@ -14,6 +14,7 @@ from .analysis.forecasting import forecast as forecast
 from .analysis.nearest_mean import certify as certify
 from .classifiers.decisions import Decisions as Decisions
 from .classifiers.few_shot import FewShotClassifier as FewShotClassifier
+from .classifiers.onnx_export.folder import export as export
 from .classifiers.prototype import PrototypeClassifier as PrototypeClassifier
 from .classifiers.saved_file import load as load
 from .data.embeddings import GuessWarning as GuessWarning

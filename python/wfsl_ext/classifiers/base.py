@@ -47,16 +47,16 @@ class Classifier(Estimator):
     # Only the nearest mean has sets from its shots alone, and certificates under a shift.
     _is_nearest_mean = False
 
-    def decide(self, X: Any, *, set_error: float = 0.1) -> Decisions:
-        """The `Decisions` for these inputs, from one pass. `set_error` is as in `predict_set`."""
-        set_error, rows = as_share(argument("set_error"), set_error), self._rows(X)
-        readers = [attrgetter("given"), self._confidence]
-        if self._held_out:
-            readers.append(lambda ranking: self._p_values(ranking) > set_error)
-            self._warn_of_weak_sets(set_error)
+    def decide(self, X: Any, *, set_error: float | None = 0.1) -> Decisions:
+        """The inputs' `Decisions`. `set_error` is as in `predict_set`, or None for no sets."""
+        error = None if set_error is None else as_share(argument("set_error"), set_error)
+        rows, readers = self._rows(X), [attrgetter("given"), self._confidence]
+        if error and self._held_out:
+            readers.append(lambda ranking: self._p_values(ranking) > error)
+            self._warn_of_weak_sets(error)
         given, confidence, *sets = self._read(rows.vectors, *readers)
-        if not sets and self._is_nearest_mean and self.counts_.max() > 1:
-            sets = [self.predict_set(rows, set_error)]
+        if error and not sets and self._is_nearest_mean and self.counts_.max() > 1:
+            sets = [self.predict_set(rows, error)]
         wanted = np.where(given < 0, len(self.classes_), given)
         return Decisions(
             label=self._label_of(given),

@@ -189,6 +189,19 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return ~self._shots.kinds.distinct
 
     @property
+    def origins_(self) -> NDArray[Any]:
+        """`[M]`, the file and row from which `wfsl fit` took each shot, or else its position."""
+        check_is_fitted(self)
+        known, positions = self._shots.origins, np.arange(len(self._shots.points))
+        return positions if known is None else np.where(known == "", positions.astype(str), known)
+
+    @property
+    def certified_(self) -> bool:
+        """Whether its sets and confidences come from held-out points."""
+        check_is_fitted(self)
+        return self._held_out is not None
+
+    @property
     def can_reject_(self) -> bool:
         """Whether `reject` is set, and there are enough points to keep its promise."""
         check_is_fitted(self)

@@ -62,9 +62,7 @@ def joined_labels(sources: list[Source]) -> NDArray[Any]:
     if len(np.unique(labels)) < 2:
         raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
     if len(np.unique(labels)) == len(labels):
-        raise InputError(
-            f"{sources[0].path}: no label comes twice, and sets need two rows of some class"
-        )
+        note(f"{sources[0].path}: no label comes twice, so each row is a class of its own")
     # scikit-learn would take other floats for the targets of a regression.
     are_plain = labels.dtype.kind != "f" or all(
         abs(label) < 2**63 and label.is_integer() for label in np.unique(labels).tolist()
@@ -114,15 +112,16 @@ def held_out_labels(source: Source, classifier: "Classifier") -> NDArray[Any]:
         own = source.inputs.class_names
         labels = _as_classes(source.labels, own, classifier.classes_, titles, choices).tolist()
     known = set(classes)
+    unknown = classifier.unknown_label_
     strangers = [label for label in labels if label not in known]
     names = list(dict.fromkeys(strangers))
-    if len(strangers) == len(labels) and classifier.reject is None:
+    if len(strangers) == len(labels) and unknown is None:
         raise InputError(
             f"{source.path}: none of its labels ({name_some(names)}) is a class of the model "
             f"({name_some(classes)})"
         )
-    if strangers:
-        fate = "wrong" if classifier.reject is None else "right only if they are rejected"
+    if {*map(str, names)} - {str(unknown)}:
+        fate = "wrong" if unknown is None else "right only if they are rejected"
         note(
             f"{source.path}: labels that fit never saw count as {fate}: {name_some(names)}, "
             f"in {counted(len(strangers), 'row')}"

@@ -8,9 +8,11 @@ import sys
 import typer
 
 from wfsl_ext._core.spelling import FLAG_SPELLING
+from wfsl_ext.cli.audit import audit
 from wfsl_ext.cli.certify import certify
 from wfsl_ext.cli.compare import compare
 from wfsl_ext.cli.embed import embed
+from wfsl_ext.cli.export import export
 from wfsl_ext.cli.fit import fit
 from wfsl_ext.cli.info import info
 from wfsl_ext.cli.messages import plain_warnings, tell
@@ -26,14 +28,15 @@ from wfsl_ext.errors import InputError
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 app = typer.Typer(
-    help="How far to trust a few-shot prototype classifier.",
+    help="How far to trust a few-shot classifier.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-for command in (fit, predict, certify, suggest, compare, report, train, embed, reproduce, info):
+_FOR_CLASSIFIERS = fit, certify, predict, audit, suggest, export
+for command in (*_FOR_CLASSIFIERS, compare, report, train, embed, reproduce, info):
     app.command()(command)
 
 

@@ -131,6 +131,9 @@ class LabelledReading(Reading):
             limits=dataclasses.replace(unlabelled.limits, classes=self.max_classes),
         )
 
+    def without_labels(self) -> Reading:
+        return Reading(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Reading)})
+
     def for_another_file(self) -> "LabelledReading":
         """A label file belongs to the first file, and the others hold their own labels."""
         if self.class_range is not None:

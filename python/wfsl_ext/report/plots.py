@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
@@ -24,7 +25,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "wfsl_ext",  # The same report gives the same page.
     "text.parse_math": False,  # A $ in a label is a dollar.
 }
-_BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
 _LONGEST_LABEL = 28
 _CLASSES_NAMED = 8
 
@@ -38,13 +39,13 @@ def _against_shots(report: Figures, axes: Axes) -> None:
     shots = [point.shots for point in forecast]
     if not math.isnan(report.forecast.accuracy):
         low, high = zip(*(point.interval for point in forecast), strict=True)
-        axes.fill_between(shots, low, high, color=_ORANGE, alpha=0.15, linewidth=0)
+        axes.fill_between(shots, low, high, color=ORANGE, alpha=0.15, linewidth=0)
         values = [point.accuracy for point in forecast]
-        axes.plot(shots, values, "--", color=_ORANGE, label="forecast, with its 95% interval")
+        axes.plot(shots, values, "--", color=ORANGE, label="forecast, with its 95% interval")
     measured: list[Any] = [report] if report.curves is None else report.curves.by_shots
     at = [point.shots for point in measured]
-    axes.plot(at, [p.accuracy for p in measured], "o-", color=_BLUE, label="measured accuracy")
-    axes.plot(at, [p.tight_bound for p in measured], "s-", color=_GREEN, label="bound")
+    axes.plot(at, [p.accuracy for p in measured], "o-", color=BLUE, label="measured accuracy")
+    axes.plot(at, [p.tight_bound for p in measured], "s-", color=GREEN, label="bound")
     axes.set(xscale="log", xlabel="shots per class", ylabel="accuracy")
     axes.set_ylim(max(-0.02, min(axes.get_ylim()[0] - 0.03, 0.8)), 1.01)
     axes.set_xticks(shots, [f"{count:,}" for count in shots])
@@ -89,7 +90,7 @@ def _radii_against_margins(report: Figures, axes: Axes) -> None:
             fontsize=9,
             ha="right",
             va="center",
-            arrowprops={"arrowstyle": "-", "color": _GREY, "lw": 0.5, "relpos": (1, 0.5)},
+            arrowprops={"arrowstyle": "-", "color": GREY, "lw": 0.5, "relpos": (1, 0.5)},
         )
 
 
@@ -108,7 +109,7 @@ def _confusions(report: Figures, axes: Axes) -> None:
                 column + 0.5,
                 row + 0.5,
                 "" if math.isnan(share) else f"{share * 100:.{digits}f}",
-                color="white" if dark else _GREY if row == column else "black",
+                color="white" if dark else GREY if row == column else "black",
                 fontsize=8,
                 ha="center",
                 va="center",
@@ -120,6 +121,16 @@ def _confusions(report: Figures, axes: Axes) -> None:
     axes.set(xlabel="class given", ylabel="true class", ylim=(len(names), 0))
 
 
+def drawn(draw: Callable[[Axes], None], height: float = 4.2) -> bytes:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=(8.5, height), layout="constrained")
+        draw(figure.add_subplot())
+        content = io.BytesIO()
+        figure.savefig(content, format="svg", metadata={"Date": None})
+    return content.getvalue()
+
+
 def as_svg(plot: Plot, report: Figures) -> bytes:
     confused = len(report.curves.confusions.labels) if report.curves else 0
     draw, height = {
@@ -127,10 +138,4 @@ def as_svg(plot: Plot, report: Figures) -> bytes:
         "radii": (_radii_against_margins, 4.6),
         "confusions": (_confusions, 2 + 0.3 * confused),
     }[plot]
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(8.5, height), layout="constrained")
-        draw(report, figure.add_subplot())
-        content = io.BytesIO()
-        figure.savefig(content, format="svg", metadata={"Date": None})
-    return content.getvalue()
+    return drawn(lambda axes: draw(report, axes), height)

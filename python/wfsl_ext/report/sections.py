@@ -9,7 +9,7 @@ from wfsl_ext.report.build import Report
 from wfsl_ext.report.formatting import as_typed, percent, printable, shown, span
 from wfsl_ext.report.targets import judge_targets
 
-Plot = Literal["shots", "radii", "confusions"]
+Plot = Literal["shots", "radii", "confusions", "answers"]
 # Starts the name of a figure that is a detail of the one above.
 INDENT = "  "
 

@@ -1,5 +1,7 @@
 """Shows a report in a terminal. Every string goes in as `Text`, so that none is read as markup."""
 
+from collections.abc import Iterable
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -27,7 +29,11 @@ def _table(section: Section) -> Table:
 
 def show(report: Report, console: Console) -> None:
     console.print(Text(title(report)), style="bold")
-    for section in sections(report):
+    show_sections(sections(report), console)
+
+
+def show_sections(parts: Iterable[Section], console: Console) -> None:
+    for section in parts:
         if section.plot:
             continue
         console.print()

@@ -16,7 +16,9 @@ LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets"), ("gnd",)
 # The column in which `wfsl suggest` marks its rows. A spreadsheet would translate "true".
 SUGGESTED, MARKED = "suggested", "yes"
 SPLITS = {"train", "val", "valid", "validation", "dev", "test", "base", "novel", "support", "query"}
-TABLE_SUFFIXES = {*".csv .tsv .json .jsonl .ndjson .parquet .feather .arrow .xlsx".split()}
+TABLE_SUFFIXES = {
+    *[".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".feather", ".arrow", ".xlsx"]
+}
 
 _SPLIT = f"({'|'.join(SPLITS)}|training|testing|eval)(_?set)?"
 _ARRAY = "(x|y|z|data|inputs?|emb(ed(ding)?)?s?|feat(ure)?s?|fts|vec(tor)?s?|labels?|targets?)"

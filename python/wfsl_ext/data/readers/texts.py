@@ -36,3 +36,9 @@ def texts_in(table: "Table") -> Inputs[list[str]]:
 def read_texts(path: str, choices: Choices) -> Inputs[list[str]]:
     with opened(path, with_label_file(choices)) as content:
         return texts_in(text_table(path, content))
+
+
+def column_names(path: str, choices: Choices) -> list[str]:
+    with opened(path, choices) as (content, _):
+        return text_table(path, content).names
+

@@ -82,6 +82,11 @@ class ShotPromises:
     def can_reject(self) -> bool:
         return bool(self._rejections)
 
+    @property
+    def can_be_traced(self) -> bool:
+        """The other tests choose their work by the queries' values."""
+        return all(isinstance(test, (SwapRejection, SplitRejection)) for test in self._rejections)
+
     def p_values(self, queries: Tensor) -> NDArray[np.float64]:
         values = np.zeros((len(queries), len(self._is_single)))
         for test in self._class_tests:

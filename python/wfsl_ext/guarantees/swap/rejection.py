@@ -93,7 +93,7 @@ class SplitRejection(SplitTest):
         return _lesser(to_own, to_rival, self.shots) * (1 + slack)
 
     def rejects(self, queries: Tensor) -> Tensor:
-        return (self.p_values(queries)[:, self.shots.sizes > 1] <= self._share).all(1)
+        return ((self.p_values(queries) <= self._share) | (self.shots.sizes == 1)).all(1)
 
 
 def _lesser(to_own: Tensor, to_rival: Tensor, shots: ClassPoints) -> Tensor:

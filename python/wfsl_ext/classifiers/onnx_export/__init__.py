@@ -1,0 +1,1 @@
+"""Writes a classifier as an ONNX graph."""
