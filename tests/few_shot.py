@@ -69,6 +69,12 @@ class Tasks:
         return self.points[rows], self.labels[rows]
 
 
+def repeats_among(rows):
+    """For rows that were drawn from a finite set, by their numbers in it."""
+    _, first, groups = np.unique(rows, return_index=True, return_inverse=True)
+    return Repeats(first[groups], [])
+
+
 def at_most(shares, promised):
     """Whether a mean over independent draws is within three standard errors of the promise."""
     return np.mean(shares) <= promised + 3 * np.std(shares) / np.sqrt(len(shares))
@@ -76,8 +82,8 @@ def at_most(shares, promised):
 
 def floor_of(points, protos, targets, doubtful=None, shift=0.0, ground_cost="manhattan"):
     """The certificate's floor with no search for copies, so that a test chooses the doubtful."""
-    none = np.zeros(len(targets), dtype=bool)
-    repeats = Repeats(none, none if doubtful is None else doubtful, [])
+    rows = np.arange(len(targets))
+    repeats = Repeats(rows if doubtful is None else np.where(doubtful, -1, rows), [])
     right = nearest_is_right(points, protos, targets.numpy())
     moved = Shift(shift, ground_cost).measured(points, protos, targets)
     return certify_flags(right, targets.numpy(), range(len(protos)), repeats, 0.95, moved).lower

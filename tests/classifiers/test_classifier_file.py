@@ -63,12 +63,12 @@ def with_everything():
 
 
 @pytest.mark.filterwarnings("ignore::wfsl_ext.EvidenceWarning")
-@pytest.mark.parametrize("how", ["version 3", "save", "pickle"])
+@pytest.mark.parametrize("how", ["version 4", "save", "pickle"])
 def test_all_that_it_knows_is_kept(how, tmp_path):
     model, points, labels, chosen = with_everything()
     model.save(tmp_path / "model")
     loaded = {
-        "version 3": lambda: PrototypeClassifier.load(STORED.with_stem("classifier-v3")),
+        "version 4": lambda: PrototypeClassifier.load(STORED.with_stem("classifier-v4")),
         "save": lambda: PrototypeClassifier.load(tmp_path / "model"),
         "pickle": lambda: pickle.loads(pickle.dumps(model)),
     }[how]()
@@ -79,8 +79,18 @@ def test_all_that_it_knows_is_kept(how, tmp_path):
         np.testing.assert_allclose(getattr(loaded, method)(points), getattr(model, method)(points))
     edited = Rows(points[[99]], text_digests(["Re: this is message 3 of many"]))
     assert "rows that were given to fit" in loaded.certify(edited, labels[[99]]).notes[1]
-    before = loaded.p_values(points)
+    before = loaded.partial_fit(points[:1], labels[:1]).p_values(points)
     assert (loaded.partial_fit(points[chosen], labels[chosen]).p_values(points) == before).all()
+
+
+def test_version_3_keeps_its_threshold_and_its_sets_from_the_shots():
+    loaded, (model, points, *_) = (
+        PrototypeClassifier.load(STORED.with_stem("classifier-v3")),
+        with_everything(),
+    )
+    assert loaded.answers(points[32:]).sum() == loaded.threshold_.answered > 0
+    np.testing.assert_allclose(loaded.confidence(points), model.predict_proba(points).max(1))
+    assert (loaded.p_values(points) == model._promises.p_values(model._rows(points).vectors)).all()
 
 
 def test_version_2_keeps_its_options_threshold_and_encoder():

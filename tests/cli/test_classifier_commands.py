@@ -12,7 +12,7 @@ import pytest
 import wfsl_ext
 from manual import ROOT
 from stand_in_encoder import model_folder
-from wfsl_ext import PrototypeClassifier
+from wfsl_ext import FewShotClassifier, PrototypeClassifier
 from wfsl_ext.cli import predict
 
 DESK = ROOT / "examples" / "help_desk"
@@ -50,12 +50,17 @@ def ok(wfsl, tmp_path, monkeypatch):
     return run
 
 
-def test_the_commands_say_what_the_classifier_says(ok, monkeypatch):
+@pytest.mark.parametrize(
+    ("rule", "kind"), [("few-shot", FewShotClassifier), ("prototype", PrototypeClassifier)]
+)
+def test_the_commands_say_what_the_classifier_says(rule, kind, ok, monkeypatch):
     monkeypatch.setattr(predict, "_MOST_ROWS_AT_ONCE", 250)
-    fitted = ok("fit", "fit.npz", "--reject", 0.1, "--out", "model", "--overwrite", "--json")
+    fitted = ok(
+        "fit", "fit.npz", "--rule", rule, "--reject", 0.1, "--out", "model", "--overwrite", "--json"
+    )
     assert (fitted["counts"], fitted["unknown_label"]) == ([10] * 3, "unknown")
     X, y = blobs(600, seed=1).values()
-    own = PrototypeClassifier(reject=0.1).fit(*blobs(30).values())
+    own = kind(reject=0.1).fit(*blobs(30).values())
     own.fit_threshold(X, y, error=0.05)
 
     found = ok("certify", "model", "new.npz", "--error", 0.05, "--out", "ship", "--json")
@@ -64,11 +69,13 @@ def test_the_commands_say_what_the_classifier_says(ok, monkeypatch):
     assert f"at least {int(found['lower'] * 1000) / 10}%" in ok("certify", "model", "new.npz")
 
     rows = table(ok("predict", "ship", "new.npz", "--set-error", 0.2))
-    assert list(rows[0]) == ["label", "confidence", "set", "answered"]
+    assert list(rows[0]) == ["label", "confidence", "set", "answered", "like"]
     assert [row["label"] for row in rows] == own.predict(X).tolist()
     assert np.allclose([float(row["confidence"]) for row in rows], own.confidence(X), atol=1e-6)
     sets = [own.classes_[members].tolist() for members in own.predict_set(X, 0.2)]
     assert [json.loads(row["set"]) for row in rows] == sets
+    like = [f"fit.npz row {row}" if row >= 0 else "" for row in own.decide(X).nearest]
+    assert [row["like"] for row in rows] == like
     answers = ok("predict", "ship", "new.npz", "--json")["predictions"]
     assert [row["answered"] for row in answers] == own.answers(X).tolist()
     assert ok("suggest", "model", "new.npz", "--json")["rows"] == own.suggest(X, 10).tolist()
@@ -130,7 +137,7 @@ def test_cells_stay_text_and_sets_stay_unambiguous(ok):
     classes = ["=1+1", 'a", "b', "-3", "\x1b[2J"]
     ids = ["@x", "-1.5", "-1+2", " =x", "\tx", "+1", "x\r=1", "\x9b1m"]
     np.savez("odd.npz", **blobs(8, classes, noise=0.01), **{"=my_id": ids})
-    ok("fit", "odd.npz", "--out", "odd")
+    ok("fit", "odd.npz", "--out", "odd", "--rule", "prototype")
     ok("predict", "odd", "odd.npz", "--out", "odd.csv", "--set-error", 0.01)
     rows = table(Path("odd.csv").read_text("utf-8"))
     safe = ["'@x", "-1.5", "'-1+2", "' =x", "'\tx", "'+1", "x\n'=1", "\x9b1m"]
@@ -194,7 +201,7 @@ def test_suggested_texts_are_fitted_as_they_were_written(ok, word_counts):
     assert "'@shop hi" in Path("next.csv").read_text()
     label_all("next.csv", "new")
     fitted = ok("fit", DESK / "labelled.csv", "next.csv", "--encoder", "m", "--out", "b", "--json")
-    assert (fitted["samples"], word_counts[20:]) == (26, texts)
+    assert (fitted["samples"], word_counts[24:]) == (26, [*texts, "new"])
 
 
 @pytest.mark.usefixtures("word_counts")
@@ -224,7 +231,7 @@ def test_a_classifier_remembers_and_checks_its_encoder(ok, wfsl, word_counts):
     assert ok("predict", "desk", inbox, "--encoder", "moved") == answers
     model_folder(folder, weights="2")
     assert "has changed since" in wfsl("predict", "desk", inbox)[2]
-    assert len(word_counts) == 20 + 12
+    assert len(word_counts) == 20 + 4 + 12  # The shots, the names and the inbox, once each.
 
 
 def test_one_picture_is_not_called_a_damaged_file(wfsl):
@@ -262,7 +269,14 @@ def test_compare(ok):
         ("predict model new.npz --set-error 0", "--set-error must be"),
         ("predict model narrow.npz", "have width 2, but those of model have width 8"),
         ("predict fit.npz new.npz", "not a saved classifier"),
-        ("certify model new.npz --out x", "needs --error"),
+        ("certify model new.npz --out x --html x", "the same file"),
+        ("certify model new.npz --html model --overwrite", "being read"),
+        ("fit fit.npz --out x --rule prototype --unlabelled new.npz", "uses neither"),
+        ("fit fit.npz --out x --held-out new.npz", "only keeps rows out"),
+        ("fit fit.npz --out x --names new.npz", "needs a text --encoder"),
+        ("fit fit.npz --out x --unlabelled narrow.npz", "have width 2"),
+        ("fit fit.npz --out new.npz --overwrite --unlabelled new.npz", "being read"),
+        ("audit model new.npz", "promises nothing"),
         ("certify model new.npz --error 0.1 --out model --overwrite", "being read"),
         ("certify model new.npz --confidence 95", "--confidence must be at least"),
         ("certify model narrow.npz", "none of its labels"),

@@ -44,7 +44,7 @@ def run(wfsl, tmp_path, monkeypatch):
         return json.loads(printed)
 
     monkeypatch.chdir(tmp_path)
-    run("fit", DESK / "labelled.csv", "--encoder", "m", "--out", "desk")
+    run("fit", DESK / "labelled.csv", "--encoder", "m", "--rule", "prototype", "--out", "desk")
     return run
 
 
@@ -99,7 +99,10 @@ def test_fit_knows_a_suggested_table(saved, run):
     elif saved == "as JSON":
         files[1] = Path("next.json")
         files[1].write_text(json.dumps([row | {"suggested": True} for row in rows]))
-    assert run("fit", *files, "--encoder", "m", "--out", "more")["suggested"] == 12
+    assert (
+        run("fit", *files, "--encoder", "m", "--rule", "prototype", "--out", "more")["suggested"]
+        == 12
+    )
     first, more = PrototypeClassifier.load("desk"), PrototypeClassifier.load("more")
     assert (more.p_values(first.prototypes_) == first.p_values(first.prototypes_)).all()
     assert more.forecast(shots=9) == first.forecast(shots=9)

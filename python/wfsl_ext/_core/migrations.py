@@ -101,7 +101,7 @@ def upgraded_classifier_file(record: _Fields, arrays: _Fields) -> tuple[_Fields,
     """Versions 1 to 3 name no rule."""
     if "rule" in record:
         return record, arrays
-    record = {"threshold": None, "origins": None} | _FIRST_OPTIONS | record
+    record = {"threshold": None, "origins": None, "unseen_classes": []} | _FIRST_OPTIONS | record
     record["rule"] = "PrototypeClassifier"
     names = "reject", "unknown_label", "reject_scope", "calibrate"
     record["options"] = {name: record.pop(name, None) for name in names}

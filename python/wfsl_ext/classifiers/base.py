@@ -52,12 +52,12 @@ class Classifier(Estimator):
         error = None if set_error is None else as_share(argument("set_error"), set_error)
         rows, readers = self._rows(X), [attrgetter("given"), self._confidence]
         if error and self._held_out:
-            readers.append(lambda ranking: self._p_values(ranking) > error)
+            readers.append(lambda ranking: self._widened(self._p_values(ranking) > error, False))
             self._warn_of_weak_sets(error)
         given, confidence, *sets = self._read(rows.vectors, *readers)
         if error and not sets and self._is_nearest_mean and self.counts_.max() > 1:
             sets = [self.predict_set(rows, error)]
-        wanted = np.where(given < 0, len(self.classes_), given)
+        wanted = np.where(given < 0, len(self._classes), given)
         return Decisions(
             label=self._label_of(given),
             confidence=confidence,
@@ -86,8 +86,8 @@ class Classifier(Estimator):
         queries = self._rows(X).vectors
         self._warn_of_weak_sets(None)
         if self._held_out:
-            return self._read(queries, self._p_values)[0]
-        return self._promises.p_values(queries)
+            return self._widened(*self._read(queries, self._p_values), 0)
+        return self._widened(self._promises.p_values(queries), 0)
 
     def predict_set(self, X: Any, error: float = 0.1) -> NDArray[np.bool_]:
         """`[Q, N]`, True for the classes whose p-value is above `error`.
@@ -100,8 +100,8 @@ class Classifier(Estimator):
         error, queries = as_share(argument("error"), error), self._rows(X).vectors
         self._warn_of_weak_sets(error)
         if self._held_out:
-            return self._read(queries, lambda ranking: self._p_values(ranking) > error)[0]
-        return self._promises.sets(queries, error)
+            return self._widened(*self._read(queries, lambda r: self._p_values(r) > error), False)
+        return self._widened(self._promises.sets(queries, error), False)
 
     def certify(
         self,
@@ -136,7 +136,7 @@ class Classifier(Estimator):
                 "a shift can certify only the nearest class, and this classifier also rejects; "
                 "pass with_rejection=False to certify the nearest class"
             )
-        rows, classes = self._labelled(X), self.classes_.tolist()
+        rows, classes = self._labelled(X), self._classes.tolist()
         if not self._shots.positions.any():
             raise InputError("a certificate needs two classes or more")
         targets = self._targets(y, len(rows), strangers=with_rejection)
@@ -144,7 +144,7 @@ class Classifier(Estimator):
         given, tied = self._read(rows.vectors, choice, attrgetter("tied"))
         right = np.where(targets < len(classes), (given == targets) & ~tied, given < 0)
         known = torch.from_numpy(targets.clip(max=len(classes) - 1))
-        moved = moved.measured(rows.vectors, torch.tensor(self.prototypes_), known)
+        moved = moved.measured(rows.vectors, torch.tensor(self._means), known)
         repeats = self._repeats(rows, targets, self._unlabelled())
         certificate = certify_flags(right, targets, classes, repeats, confidence, moved)
         warn_of_doubts(certificate, repeats)
@@ -171,8 +171,8 @@ class Classifier(Estimator):
         """
         error = None if error is None else as_share(argument("error"), error)
         confidence, rows = as_confidence(confidence), self._labelled(X)
-        targets, classes = self._targets(y, len(rows)), len(self.classes_)
-        own = iter(targets.clip(max=classes - 1).tolist())
+        targets, classes = self._targets(y, len(rows)), len(self._classes)
+        own = iter(targets.clip(max=classes - 1).tolist())  # Each block takes its rows' share.
 
         def own_shortfall(ranking: Ranking) -> Values:
             found = shortfalls(self._known_scores(ranking))
@@ -290,7 +290,7 @@ class Classifier(Estimator):
         if self._held_out is None and not self._is_nearest_mean:
             raise InputError("this rule's sets need held-out points; call fit_threshold on some")
         if self._held_out is None:
-            self._promises.warn_of_weak_sets(self.classes_, error)
+            self._promises.warn_of_weak_sets(self._classes, error)
         elif error is not None and error < self._held_out.least_p:
             warn_of(
                 f"With {len(self._held_out.shortfalls):,} distinct held-out points of its classes, "
@@ -300,7 +300,7 @@ class Classifier(Estimator):
 
     def _targets(self, y: Any, rows: int, strangers: bool = True) -> NDArray[np.intp]:
         labels = as_class_labels(y, rows, self.unknown_label_)
-        return class_positions(labels, self.classes_, strangers, self.unknown_label_)
+        return class_positions(labels, self._classes, strangers, self.unknown_label_)
 
     def _unlabelled(self) -> Compared | None:
         """The unlabelled rows that the rule has learned from."""

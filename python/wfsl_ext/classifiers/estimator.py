@@ -20,7 +20,7 @@ from torch import Tensor
 
 from wfsl_ext._core.arguments import as_floats, as_mask, as_share
 from wfsl_ext._core.arrays import as_array, on_host
-from wfsl_ext._core.labels import as_labels, label_array
+from wfsl_ext._core.labels import label_array
 from wfsl_ext._core.listing import name_some
 from wfsl_ext._core.migrations import upgraded_classifier
 from wfsl_ext._core.rows import row_blocks, spaced
@@ -101,7 +101,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         with self._all_or_nothing():
             self._adopt(*self._first_shots(X, y, suggested))
-            self._refit(self.classes_)
+            self._refit(self._classes)
         return self
 
     def partial_fit(
@@ -110,31 +110,38 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Adds labelled inputs, which may be of new classes. Returns the classifier.
 
         The result is that of `fit` on all the inputs so far. It knows the rows that this
-        classifier suggested, and `suggested` marks any others. `classes` is never needed; if it is
-        given, it must hold every label in `y`.
+        classifier suggested, and `suggested` marks any others. `classes` is never needed. If it is
+        given, it must hold every label in `y`, and its others get columns, with no chance.
         """
+        expected = getattr(self, "classes_", None)
         if classes is not None:
-            allowed = set(as_class_labels(classes, len(classes)).tolist())
-            given = dict.fromkeys(as_labels(label_array(y, "y").ravel(), "y").tolist())
+            classes, _ = self._class_labels(classes, len(classes), self.unknown_label)
+            allowed = {*classes.tolist(), self.unknown_label}
+            given = dict.fromkeys(label_array(y, "y").ravel().tolist())
             if others := [label for label in given if label not in allowed]:
                 raise InputError(f"y has labels that are not in classes: {name_some(others)}")
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, suggested=suggested)
+            expected = classes if expected is None else joined(expected, classes)
+        with self._all_or_nothing():
+            add = self._add if self.__sklearn_is_fitted__() else self.fit
+            add(X, y, suggested=suggested)
+            if expected is not None:
+                self._expect(expected)
+        return self
+
+    def _add(self, X: Any, y: Any, *, suggested: Any) -> None:
         added, points, shots = self._labelled(X), self._points(), self._shots
         labels, strangers = self._class_labels(y, len(added), self._options["unknown_label"])
-        labels, former = joined(self._labels(), labels), self.classes_
+        labels, former = joined(self._labels(), labels), self._classes
         strangers = np.concatenate([shots.positions == len(former), strangers])
         chosen = as_mask("suggested", suggested, len(added))
-        with self._all_or_nothing():
-            if self._awaited is not None:
-                come = arrivals(self._awaited, added.vectors, points)
-                chosen[come[come < len(added)]] = True
-                self._awaited = self._awaited[come == len(added)]
-            chosen = np.concatenate([as_mask("suggested", shots.suggested, len(points)), chosen])
-            rows = Rows.joined([Rows(points, shots.digests, shots.origins), added])
-            self._adopt(rows, labels, strangers, chosen)
-            self._refit(former)
-        return self
+        if self._awaited is not None:
+            come = arrivals(self._awaited, added.vectors, points)
+            chosen[come[come < len(added)]] = True
+            self._awaited = self._awaited[come == len(added)]
+        chosen = np.concatenate([as_mask("suggested", shots.suggested, len(points)), chosen])
+        rows = Rows.joined([Rows(points, shots.digests, shots.origins), added])
+        self._adopt(rows, labels, strangers, chosen)
+        self._refit(former)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """`[Q]`, each input's best class, or `unknown_label_` if it is rejected."""
@@ -145,7 +152,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         With two classes it is `[Q]`, the second column less the first, as in scikit-learn.
         """
-        (scores,) = self._read(self._rows(X).vectors, self._known_scores)
+        scores = self._widened(*self._read(self._rows(X).vectors, self._known_scores), -np.inf)
         scores = scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
         with np.errstate(over="ignore"):
             return scores * self._unit * self._unit
@@ -154,7 +161,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`[Q, N]`, the logarithm of `predict_proba`."""
         queries = self._rows(X).vectors
         scale = self.confidence_scale_ if self._options.get("calibrate", True) else 1
-        return self._read(queries, lambda r: self._log_chances(r, scale))[0]
+        return self._widened(*self._read(queries, lambda r: self._log_chances(r, scale)), -np.inf)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """`[Q, N]`, each class's estimated chance, from the scores and `confidence_scale_`."""
@@ -169,8 +176,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sample_weight = on_host(as_array("sample_weight", sample_weight))
         (given,) = self._read(queries, attrgetter("given"))
         if self.unknown_label_ is None:
-            return float(accuracy_score(labels, self.classes_[given], sample_weight=sample_weight))
-        targets = class_positions(labels, self.classes_, True, self.unknown_label_)
+            return float(accuracy_score(labels, self._classes[given], sample_weight=sample_weight))
+        targets = class_positions(labels, self._classes, True, self.unknown_label_)
         targets[labels.astype(object) == self.unknown_label_] = -1
         return float(accuracy_score(targets, given, sample_weight=sample_weight))
 
@@ -264,8 +271,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, rows: Rows, labels: NDArray[Any], strangers: Mask, suggested: Mask) -> None:
         if getattr(self, "threshold_", None) or getattr(self, "_held_out", None):
             warn_of(
-                "The threshold, sets and confidences from held-out points were for the former fit, "
-                "so they are dropped. Call fit_threshold again."
+                "The threshold was for the former fit, so it is dropped, with the sets and the "
+                "confidences from held-out points. Call fit_threshold again."
             )
         with warnings.catch_warnings():
             # Nearly as many classes as points is normal here, and no sign of a regression.
@@ -292,10 +299,36 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.reject is not None or (self._learns_strangers and self.unknown_label is not None):
             self.unknown_label_ = self._unknown_label()
 
+    def _expect(self, labels: NDArray[Any]) -> None:
+        """Adds columns for classes that have no shots yet."""
+        classes = np.unique(joined(self._classes, labels))
+        if len(classes) > len(self._classes):
+            counts, means = np.zeros(len(classes), int), self._means
+            counts[np.searchsorted(classes, self._classes)] = self.counts_[self.counts_ > 0]
+            self.classes_, self.counts_ = classes, counts
+            self.prototypes_ = self._widened(means.T, np.nan).T
+
+    @property
+    def _classes(self) -> NDArray[Any]:
+        """Those that have shots. The rule and the guarantees know no others."""
+        return self.classes_ if self.counts_.all() else self.classes_[self.counts_ > 0]
+
+    @property
+    def _means(self) -> NDArray[np.float64]:
+        return self.prototypes_ if self.counts_.all() else self.prototypes_[self.counts_ > 0]
+
+    def _widened(self, columns: NDArray[Any], fill: Any) -> NDArray[Any]:
+        """From a column for each class with shots to one for each of `classes_`."""
+        if self.counts_.all():
+            return columns
+        wide = np.full((*columns.shape[:-1], len(self.counts_)), fill, columns.dtype)
+        wide[..., self.counts_ > 0] = columns
+        return wide
+
     def _set_learned(self, learned: Learned) -> None:
         self._learned = learned
         self._prepare()
-        self._promises.warn_of_weak_rejection(self.classes_)
+        self._promises.warn_of_weak_rejection(self._classes)
 
     def _prepare(self) -> None:
         """Makes what is not stored."""
@@ -304,8 +337,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _unknown_label(self) -> Any:
         label = self.unknown_label
         if label is None:
-            label = "unknown" if isinstance(self.classes_[0], str) else -1
-        if label in self.classes_.tolist():
+            label = "unknown" if isinstance(self._classes[0], str) else -1
+        if label in self._classes.tolist():
             raise InputError(
                 f"{label!r} is a class, so set {argument('unknown_label')} to something else"
             )
@@ -316,7 +349,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labels(self) -> NDArray[Any]:
         """The label of each fitted point that has a class."""
-        return self.classes_[self._shots.positions[self._shots.positions < len(self.classes_)]]
+        return self._classes[self._shots.positions[self._shots.positions < len(self._classes)]]
 
     def _fitted_encoder(self) -> Encoder:
         with _ONE_ENCODER:
@@ -349,13 +382,13 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return queries
 
     def _values_per_query(self) -> int:
-        return sum(self.prototypes_.shape)
+        return sum(self._means.shape)
 
     def _rank(self, queries: Tensor) -> Ranking:
         points = self._mapped(queries.double())
 
         def refused(best: Tensor) -> Tensor:
-            return (best == len(self.classes_)) | self._promises.rejects(points)
+            return (best == len(self._classes)) | self._promises.rejects(points)
 
         may_refuse = self.unknown_label_ is not None
         return Ranking(self._scores(self._learned, points), refused if may_refuse else None)
@@ -372,12 +405,12 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return found
 
     def _known_scores(self, ranking: Ranking) -> Tensor:
-        return ranking.scores[:, : len(self.classes_)]
+        return ranking.scores[:, : len(self._classes)]
 
     def _label_of(self, given: NDArray[np.intp]) -> NDArray[Any]:
         if self.unknown_label_ is None:
-            return self.classes_[given]
-        labels = [*self.classes_.tolist(), self.unknown_label_]
+            return self._classes[given]
+        labels = [*self._classes.tolist(), self.unknown_label_]
         common = np.array(labels)  # Its type must change none of them.
         return (common if common.tolist() == labels else np.array(labels, dtype=object))[given]
 
@@ -405,5 +438,5 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _find_scale(self) -> float:
         if (rehearsal := self._rehearsal()) is not None:
             return self._unit * confidence_scale(*rehearsal)
-        means = torch.tensor(self.prototypes_)[spaced(len(self.classes_), _MOST_MEANS_MEASURED)]
+        means = torch.tensor(self._means)[spaced(len(self._classes), _MOST_MEANS_MEASURED)]
         return self._unit * one_shot_scale(self._scores(self._learned, means))

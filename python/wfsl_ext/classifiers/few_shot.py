@@ -135,7 +135,7 @@ class FewShotClassifier(Classifier):
     def named_(self) -> Mask:
         """`[N]`, True for the classes whose name or description it has learned from."""
         check_is_fitted(self)
-        return np.isin(np.arange(len(self.classes_)), self._learned["named"])
+        return self._widened(np.isin(np.arange(len(self._classes)), self._learned["named"]), False)
 
     @property
     def unlabelled_count_(self) -> int:
@@ -144,12 +144,12 @@ class FewShotClassifier(Classifier):
         return len(self._learned.get("unlabelled", ()))
 
     def _position_of(self) -> dict[Any, int]:
-        return {label: position for position, label in enumerate(self.classes_.tolist())}
+        return {label: position for position, label in enumerate(self._classes.tolist())}
 
     def _sampled(self, unlabelled: Any) -> Rows:
         """The sample is taken first, so that no other row is embedded."""
         inputs = raw_inputs(unlabelled, "unlabelled") or unlabelled
-        chosen = neighbour_map.even_sample(count := _num_samples(inputs), len(self.classes_))
+        chosen = neighbour_map.even_sample(count := _num_samples(inputs), len(self._classes))
         if not count:
             return Rows(self._points()[:0])
         some = inputs if len(chosen) == count else _safe_indexing(inputs, chosen)
@@ -182,7 +182,7 @@ class FewShotClassifier(Classifier):
         if unlabelled is not None:
             learned |= self._learn_map(unlabelled, held_out, progress)
         self._prepare_map()
-        evened = with_even_lengths(self._points().double(), len(self.classes_))
+        evened = with_even_lengths(self._points().double(), len(self._classes))
         points = self._all_mapped(torch.cat([evened, names]))
         classes = torch.from_numpy(np.concatenate([shots.positions, learned["named"]]))
         padded = (np.pad(fold, ((0, 0), (0, len(names)))) for fold in shots.folds())
@@ -205,11 +205,11 @@ class FewShotClassifier(Classifier):
         """The descriptions and the labels' own words that are worth using, and their classes."""
         vectors, described = torch.tensor(self._learned["descriptions"]), self._learned["described"]
         groups = [(vectors, described, True)] if len(described) else []
-        others = np.setdiff1d(np.arange(len(self.classes_)), described)
+        others = np.setdiff1d(np.arange(len(self._classes)), described)
         reads_texts = (self.encoder_ or {}).get("takes") == "texts"
-        are_words = reads_texts and isinstance(self.classes_[0], str)
+        are_words = reads_texts and isinstance(self._classes[0], str)
         if self._learned["uses_labels"] and are_words and len(others):
-            words = [label.replace("_", " ") for label in self.classes_[others].tolist()]
+            words = [label.replace("_", " ") for label in self._classes[others].tolist()]
             groups.append((self._rows(words, name="names").vectors, others, False))
         used = [(vectors[:0], described[:0])]
         for names, named, given in groups:
@@ -223,11 +223,11 @@ class FewShotClassifier(Classifier):
         return torch.cat([names for names, _ in used]), np.concatenate([n for _, n in used])
 
     def _distinct_shots(self) -> tuple[Tensor, NDArray[np.intp]]:
-        rows = self._shots.kinds.distinct & (self._shots.positions < len(self.classes_))
+        rows = self._shots.kinds.distinct & (self._shots.positions < len(self._classes))
         return self._in_frame(self._points()[torch.from_numpy(rows)]), self._shots.positions[rows]
 
     def _learn_map(self, rows: Rows, held_out: Rows | None, progress: Progress) -> Learned:
-        classes, given = len(self.classes_), len(rows)
+        classes, given = len(self._classes), len(rows)
         if len(rows):
             kept_out = held_out and Compared(
                 held_out.vectors, self._nearest_mean(held_out.vectors), held_out.digests
@@ -254,7 +254,7 @@ class FewShotClassifier(Classifier):
 
     def _nearest_mean(self, points: Tensor) -> NDArray[np.intp]:
         """Stands for a missing label, in the search for copies."""
-        means = self._in_frame(torch.tensor(self.prototypes_))
+        means = self._in_frame(torch.tensor(self._means))
         blocks = row_blocks(len(points), sum(means.shape))
         squares = (distances(self._in_frame(points[block]), means) for block in blocks)
         return np.concatenate([part.numpy().argmin(1) for part in squares])
@@ -288,7 +288,7 @@ class FewShotClassifier(Classifier):
 
     def _values_per_query(self) -> int:
         searched = self.unlabelled_count_ + len(self._learned.get("centers", ()))
-        gathered = 30 * self.prototypes_.shape[1] if self._map else 0
+        gathered = 30 * self._means.shape[1] if self._map else 0
         return super()._values_per_query() + (searched + gathered) // neighbour_map.BLOCK_FACTOR
 
     def _prepare(self) -> None:
@@ -297,7 +297,7 @@ class FewShotClassifier(Classifier):
         members = self._shots
         if self._options["reject"] is not None:
             mapped = self._all_mapped(self._points()).numpy()
-            members = self._shots.some(self._shots.positions < len(self.classes_), mapped)
+            members = self._shots.some(self._shots.positions < len(self._classes), mapped)
         self._promises = ShotPromises(members, self._options["reject"])
 
     def _scores(self, learned: Learned, queries: Tensor) -> Tensor:

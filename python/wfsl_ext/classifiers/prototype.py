@@ -129,7 +129,7 @@ class PrototypeClassifier(Classifier):
         targets = None if y is None else self._targets(y, len(rows), strangers=False)
         if shots is None and not fitted.kinds.distinct.all():
             shots = np.bincount(fitted.positions[fitted.kinds.distinct])
-        arrays = rows.vectors, self.prototypes_, self.radii_
+        arrays = rows.vectors, self._means, self.radii_
         bounds = bound(*arrays, shots=shots, targets=targets, tight=tight)
         if targets is not None and (seen := self._repeats(rows, targets).of_a_shot).any():
             warn_of(
@@ -151,7 +151,7 @@ class PrototypeClassifier(Classifier):
         return {}  # Every classifier has `prototypes_`.
 
     def _scores(self, learned: Learned, queries: Tensor) -> Tensor:
-        centers = in_units(torch.tensor(self.prototypes_), self._unit)
+        centers = in_units(torch.tensor(self._means), self._unit)
         return closeness(queries / self._unit, centers)
 
     def _certainty(self, ranking: Ranking) -> Tensor:
@@ -170,7 +170,7 @@ class PrototypeClassifier(Classifier):
         return super()._checked_options()
 
     def _prepare(self) -> None:
-        self._unit = unit_of(finite_magnitude("prototypes_", torch.tensor(self.prototypes_)))
+        self._unit = unit_of(finite_magnitude("prototypes_", torch.tensor(self._means)))
         options = self._options["reject"], self._options["reject_scope"]
         self._promises = ShotPromises(self._shots, *options, "by_own_distance" in self._learned)
 
@@ -183,7 +183,7 @@ class PrototypeClassifier(Classifier):
         rows = (points.own.isfinite() & is_fair).nonzero()[:, 0]
         if not len(rows):
             return None
-        most = max(_LEAST_POINTS_REHEARSED, _MOST_SCORES_REHEARSED // len(self.classes_))
+        most = max(_LEAST_POINTS_REHEARSED, _MOST_SCORES_REHEARSED // len(self._classes))
         rows = rows[spaced(len(rows), most)]
         own, scores = points.classes[rows], closeness(points.points(rows), points.means)
         scores.scatter_(1, own[:, None], -points.own[rows, None])

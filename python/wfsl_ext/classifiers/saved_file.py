@@ -39,6 +39,7 @@ class _Record(BaseModel):
     rule: str
     options: dict[str, _Plain | None]
     classes: list[_Plain]
+    unseen_classes: list[int]  # The positions of those with no shots yet.
     label_type: Literal["str", "object"] | _NumberType
     feature_names: list[str] | None
     threshold: dict[str, int | float | None] | None
@@ -72,6 +73,7 @@ def save(model: Classifier, path: PathLike) -> None:
         "rule": type(model).__name__,
         "options": options | {"encoder": options["encoder"] and (model.encoder_ or {}).get("name")},
         "classes": [_plain(label) for label in classes],
+        "unseen_classes": np.flatnonzero(model.counts_ == 0).tolist(),
         "label_type": "str" if classes.dtype.kind in "UT" else classes.dtype.name,
         "feature_names": None if names is None else names.tolist(),
         "threshold": model.threshold_ and asdict(model.threshold_),
@@ -135,14 +137,15 @@ def _restored(rule: type[Classifier], record: _Record, arrays: _Arrays) -> Class
         raise ValueError("its arrays do not fit its points")
     if model._awaited is not None and model._awaited.shape[1:] != (SKETCH_WIDTH,):
         raise ValueError("the array 'awaited' has the wrong shape")
-    model._set_shots(np.array(record.classes, dtype=record.label_type), shots)
+    classes = np.array(record.classes, dtype=record.label_type)
+    model._set_shots(np.delete(classes, record.unseen_classes), shots)
     model._set_learned(learned)
     model._held_out = HeldOut(**held_out) if held_out else None
     model.confidence(shots.points[:1])
-    if len(record.classes) != len(model.counts_) or (
-        shots.positions.max() >= len(record.classes) + model._learns_strangers
-    ):
+    extra = 0, int(model._learns_strangers)
+    if not model.counts_.all() or shots.positions.max() + 1 - len(model.classes_) not in extra:
         raise ValueError("its classes do not fit its points")
+    model._expect(classes)
     if record.feature_names is not None:
         model.feature_names_in_ = np.array(record.feature_names, dtype=object)
     model.threshold_ = record.threshold and Threshold(**record.threshold)  # type: ignore

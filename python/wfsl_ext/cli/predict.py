@@ -55,7 +55,8 @@ def _notes(classifier: "Classifier", rows: "Rows", error: float | None, noun: st
 
     notes, like = [], f"if the {noun}s are like the held-out ones"
     if (threshold := classifier.threshold_) and threshold.answered:
-        notes.append(f"at most {exact_percent(threshold.error)} of the answered are wrong, {like}")
+        wrong = f"at most {exact_percent(threshold.error)} of the answered are wrong"
+        notes.append(f"at {exact_percent(threshold.confidence)} confidence, {wrong}, {like}")
     if error:
         like = like if classifier.certified_ else f"if the {noun}s are drawn as the shots were"
         missed = f"on average, at most {exact_percent(error)} of the sets miss a known class"

@@ -62,9 +62,12 @@ class Threshold:
             )
         remedy = "That needs a better classifier, with more shots or another encoder."
         if self.samples_needed:
-            remedy = f"That needs about {self.samples_needed - self.samples:,} more like these."
+            more = self.samples_needed - self.samples
+            remedy = (
+                f"That needs about {more:,} more like these, or {self.samples_needed:,} in all."
+            )
         if self.least_error:
-            remedy += f" These could promise an error of {self.least_error:.0%}."
+            remedy += f" The present ones could promise an error of {self.least_error:.0%}."
         return (
             f"It answers nothing: {self.samples:,} held-out points cannot show, {confidence}, that "
             f"{promise} its answers are wrong. {remedy}"

@@ -66,7 +66,8 @@ def _check(graph: Path, feed: _Feed, classifier: Classifier, inputs: Any) -> Non
         rows, threshold = classifier._rows(inputs), classifier.threshold_
     readers = (lambda r: r.given), classifier._confidence, lambda r: r.gap / r.top.abs()
     given, expected, leads = classifier._read(rows.vectors, *readers)
-    differs = (label != given) & (leads > _TOLERANCE)
+    places = np.append(np.flatnonzero(classifier.counts_), -1)
+    differs = (label != places[given]) & (leads > _TOLERANCE)
     differs |= ~(abs(confidence - expected) <= _TOLERANCE)
     if threshold:
         is_clear = abs(expected - threshold.cutoff) > _TOLERANCE

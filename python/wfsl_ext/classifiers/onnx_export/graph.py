@@ -22,7 +22,8 @@ class OnEmbeddings(nn.Module):
         ranking, threshold = self.classifier._rank(embeddings), self.classifier.threshold_
         given, confidence = ranking.given, self.classifier._confidence(ranking)
         cutoff = torch.tensor(threshold.cutoff if threshold else math.inf, dtype=torch.float64)
-        return given, confidence, (confidence > cutoff) & (given >= 0)
+        places = torch.tensor([*self.classifier.counts_.nonzero()[0].tolist(), -1])
+        return places[given], confidence, (confidence > cutoff) & (given >= 0)
 
 
 class OnTokens(nn.Module):

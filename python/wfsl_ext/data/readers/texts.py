@@ -41,4 +41,3 @@ def read_texts(path: str, choices: Choices) -> Inputs[list[str]]:
 def column_names(path: str, choices: Choices) -> list[str]:
     with opened(path, choices) as (content, _):
         return text_table(path, content).names
-

@@ -55,10 +55,11 @@ class SwapTest:
         # [N, M]. A point of another class scores the higher of these: against its nearest rival
         # that stays put, and against the class that moves, before the query's terms are added.
         rivals = nearest_without_each(to_means.scatter(1, self._classes[:, None], math.inf))
-        self._settled = (own - rivals.T).masked_fill(is_member, -math.inf).contiguous()
-        self._moving = (own - staying * (1 - SLACK)).masked_fill(is_member, -math.inf).contiguous()
-        self._sorted_settled = self._settled.sort().values
-        self._sorted_moving = self._moving.sort().values
+        settled = (own - rivals.T).masked_fill(is_member, -math.inf).contiguous()
+        moving = (own - staying * (1 - SLACK)).masked_fill(is_member, -math.inf).contiguous()
+        self._sorted_settled = settled.sort().values
+        self._sorted_moving, self._by_moving = moving.sort()
+        self._settled = settled.gather(1, self._by_moving)
 
         # [M]. The score of a point of the class that moves, before the query's terms are added.
         size = self._sizes[self._classes]
@@ -94,11 +95,17 @@ class SwapTest:
         movers = _at_least(self._sorted_moving, moving_levels + nearest_point / size)
         in_doubt = movers > 0 if level is None else (counts <= level) & (counts + movers > level)
         pairs = in_doubt.nonzero()
-        for block in row_blocks(len(pairs), 4 * len(self._points)):
+        most = int(movers[in_doubt].max()) if len(pairs) else 0
+        for block in row_blocks(len(pairs), 4 * most):
             q, c = pairs[block].T
-            moved = torch.addcdiv(self._moving[c], to_points[q], size[c, None], value=-1)
-            higher = (moved >= moving_levels[q, c, None]) | (self._settled[c] >= scores[q, c, None])
-            counts[q, c] = inside[q, c] + higher.sum(1)
+            last = slice(-int(movers[q, c].max()), None)  # No earlier point can reach the level.
+            places = (
+                self._by_moving[:, last].index_select(0, c).add_(q[:, None] * len(self._points))
+            )
+            moved = self._sorted_moving[:, last].index_select(0, c)
+            moved.addcdiv_(to_points.take(places), size[c, None], value=-1)
+            is_new = self._settled[:, last].index_select(0, c) < scores[q, c, None]
+            counts[q, c] += is_new.logical_and_(moved >= moving_levels[q, c, None]).sum(1)
         return counts
 
 
