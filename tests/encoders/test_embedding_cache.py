@@ -51,12 +51,12 @@ def test_only_new_texts_are_embedded_and_each_once(embed, word_counts):
 def test_a_changed_model_embeds_again(embed, word_counts):
     embed()
     embed(weights="2")
-    assert word_counts == TEXTS
+    assert word_counts == sorted(TEXTS, key=len)  # Which saves padding.
 
 
 def test_an_interrupted_call_resumes(embed, word_counts):
     def interrupted(texts):
-        if TEXTS[-1] in texts:
+        if sorted(TEXTS, key=len)[-1] in texts:
             raise KeyboardInterrupt
         return list(map(count_words, texts))
 

@@ -27,7 +27,6 @@ from wfsl_ext.encoders.unknown_characters import warn_of_unknown_characters
 from wfsl_ext.errors import InputError, warn_caller
 from wfsl_ext.progress import Progress
 
-# sentence-transformers sorts a batch by length and splits it again, which saves padding.
 _BATCH = {"texts": 192, "pictures": 16}
 # A tokenizer cannot serve two threads, and loading a model changes settings of the process.
 _LIBRARIES = threading.RLock()
@@ -148,8 +147,10 @@ class Encoder:
         items, level = as_items(inputs, found.takes, source), self.white_level or found.white_level
         extremes = deep_extremes(item for item in items if isinstance(item, Path))
         content_of: Any = partial(picture_content, white_level=level, on_white=self._on_white)
+        order = list(range(len(items)))
         if found.takes == "texts":
             content_of = partial(text_content, prompt=self.prompt)
+            order.sort(key=lambda row: len(str(items[row])))  # A batch is padded to its longest.
         embeddings, cuts = np.empty((0, 0), np.float32), np.zeros(len(items), np.int32)
         known: dict[bytes, Embedded] = {}
         blank: list[str] = []
@@ -159,18 +160,22 @@ class Encoder:
             progress.task(f"wfsl: embedding {found.takes}", len(items)) as task,
         ):
             for start in range(0, len(items), step):
-                batch = list(map(content_of, items[start : start + step]))
+                rows = order[start : start + step]
+                batch = [content_of(items[row]) for row in rows]
                 blank += [one.name for _, one in batch if getattr(one, "stays_blank", False)]
                 known |= cache.read([digest for digest, _ in batch if digest not in known])
                 if new := {digest: content for digest, content in batch if digest not in known}:
                     with _LIBRARIES, in_float32():  # A full cache never loads the model.
                         vectors = found.loaded(self.device)(list(new.values()))
                     if not all(np.isfinite(vector).all() for vector, _ in vectors):
-                        raise InputError(f"{found.name}: gives a NaN or an infinity for {source}")
+                        raise InputError(
+                            f"{found.name}: gives a NaN or an infinity for {source}, so it lacks "
+                            "some of its weights, or they are damaged"
+                        )
                     cache.write(fresh := dict(zip(new, vectors, strict=True)))
                     known |= fresh
-                for row, (digest, _) in enumerate(batch, start):
-                    if row == 0:
+                for row, (digest, _) in zip(rows, batch, strict=True):
+                    if row == order[0]:
                         width = len(known[digest].vector)
                         embeddings = np.empty((len(items), width), np.float32)
                     embeddings[row], cuts[row] = known[digest]

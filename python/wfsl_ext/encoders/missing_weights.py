@@ -8,9 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
-
-from wfsl_ext.errors import InputError
 
 
 @contextlib.contextmanager
@@ -33,8 +30,3 @@ def missing_weights_as_nan() -> Iterator[None]:
         yield
     finally:
         PreTrainedModel.from_pretrained = original
-
-
-def refuse_missing_weights(name: str, vectors: Tensor) -> None:
-    if vectors.isnan().all():
-        raise InputError(f"{name}: lacks some of its weights, so its embeddings would be random")

@@ -12,7 +12,7 @@ from torch import Tensor
 from wfsl_ext.data.images.pictures import Encoded, in_colour
 from wfsl_ext.encoders.found_model import Embedded, Model
 from wfsl_ext.encoders.libraries import library_call, loading, require_library
-from wfsl_ext.encoders.missing_weights import missing_weights_as_nan, refuse_missing_weights
+from wfsl_ext.encoders.missing_weights import missing_weights_as_nan
 from wfsl_ext.encoders.model_files import ModelFiles
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.ranks import choose_device
@@ -71,8 +71,6 @@ def load_picture_model(
             # One at a time, since a batch of photographs is large until it is resized.
             each = [processor(in_colour(picture), return_tensors="pt") for picture in pictures]
             inputs = {key: torch.cat([one[key] for one in each]).to(chosen) for key in each[0]}
-            vectors = _pooled(model, inputs, pools).cpu()
-        refuse_missing_weights(name, vectors)
-        return list(map(Embedded, vectors.numpy()))
+            return list(map(Embedded, _pooled(model, inputs, pools).cpu().numpy()))
 
     return embed

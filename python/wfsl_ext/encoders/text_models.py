@@ -6,7 +6,7 @@ from typing import Any
 
 from wfsl_ext.encoders.found_model import Embedded
 from wfsl_ext.encoders.libraries import library_call, loading, require_library
-from wfsl_ext.encoders.missing_weights import missing_weights_as_nan, refuse_missing_weights
+from wfsl_ext.encoders.missing_weights import missing_weights_as_nan
 from wfsl_ext.encoders.model_files import ModelFiles
 from wfsl_ext.errors import InputError
 from wfsl_ext.protonet.ranks import choose_device
@@ -31,7 +31,6 @@ class TextModel:
             vectors = self.network.encode(
                 texts, prompt=self.prompt, show_progress_bar=False, convert_to_tensor=True
             )
-            refuse_missing_weights(self.name, vectors)
             return list(map(Embedded, vectors.cpu().numpy(), map(self._cut_at, texts)))
 
     def _has_more(self, text: str, tokens: int) -> bool:
@@ -86,8 +85,9 @@ def load_text_model(name: str, files: ModelFiles, device: str | None) -> TextMod
     wanted = getattr(tokenizer, "vocab_files_names", None)
     if wanted and {"tokenizer.json", *wanted.values()}.isdisjoint(p.name for p in files.paths):
         raise InputError(f"{name}: lacks its vocabulary, such as tokenizer.json")
-    if hasattr(reader, "processing_kwargs"):  # A table of word vectors reads any length.
-        longest = reader.processing_kwargs.get("text", {}).get("max_length", reader.max_seq_length)
+    if hasattr(reader, "auto_model"):  # A table of word vectors reads any length.
+        settings = getattr(reader, "processing_kwargs", {}).get("text", {})
+        longest = settings.get("max_length", reader.max_seq_length)
         longest = longest if longest <= _MOST_CHARACTERS else None  # No limit is written as 1e30.
     prompt = network.prompts.get(network.default_prompt_name) or ""
     return TextModel(name, network, prompt, tokenizer, longest)

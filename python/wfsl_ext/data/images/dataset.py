@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from wfsl_ext._core.arguments import as_count
@@ -27,6 +28,7 @@ class MissingDataError(InputError):
     """A folder does not hold the data set."""
 
 
+@dataclass(eq=False, repr=False)
 class ImageDataset:
     """A data set that `open_dataset` found. Each split is decoded when it is first asked for.
 
@@ -47,22 +49,19 @@ class ImageDataset:
         (3, [6, 2, 2])
     """
 
-    def __init__(
-        self,
-        kind: Kind,
-        root: Path,
-        sources: Sources,
-        size: int,
-        cache: Path,
-        limits: Limits,
-        progress: Progress,
-        white_level: float | None = None,
-    ) -> None:
-        self.kind, self.root, self.size, self.white_level = kind, root, size, white_level
-        self._sources, self._cache, self._limits, self._progress = sources, cache, limits, progress
+    kind: Kind
+    root: Path
+    _sources: Sources
+    size: int
+    _cache: Path
+    _limits: Limits
+    _progress: Progress
+    white_level: float | None = None
+
+    def __post_init__(self) -> None:
         self._splits: dict[str, ImageSplit] = {}
         self._split_of: dict[str, str] = {}
-        for name, source in sources.items():
+        for name, source in self._sources.items():
             self._keep_apart(name, source.classes)
 
     @property

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from typing import NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -14,10 +13,7 @@ _JPEG_SCAN, _JPEG_COMMENT, _JPEG_EXIF = 0xDA, 0xFE, 0xE1
 _JPEG_METADATA = {*range(0xE0, 0xF0), _JPEG_COMMENT} - {0xEE}
 _AVIF_EXIF_ENTRY = re.compile(rb"(infe.{8,10})Exif", re.DOTALL)
 
-
-class Stripped(NamedTuple):
-    content: bytes
-    exif: bytes | None = None
+Stripped = tuple[bytes, bytes | None]  # The file, and the EXIF that was taken out of it.
 
 
 def _stripped_png(content: bytes) -> Stripped:
@@ -30,7 +26,7 @@ def _stripped_png(content: bytes) -> Stripped:
         elif kind == b"eXIf":
             exif = content[start + 8 : end - 4]
         start = end
-    return Stripped(b"".join(kept), exif)
+    return b"".join(kept), exif
 
 
 def _stripped_jpeg(content: bytes) -> Stripped:
@@ -45,7 +41,7 @@ def _stripped_jpeg(content: bytes) -> Stripped:
         elif marker == _JPEG_EXIF and segment[4:].startswith(b"Exif"):
             exif = exif or segment[4:]
         start += len(segment)
-    return Stripped(b"".join([*kept, content[start:]]), exif)
+    return b"".join([*kept, content[start:]]), exif
 
 
 def stripped(content: bytes) -> Stripped:
@@ -58,8 +54,8 @@ def stripped(content: bytes) -> Stripped:
     if content.startswith(JPEG_SIGNATURE):
         return _stripped_jpeg(content)
     if content[4:8] == b"ftyp":  # An entry of unknown type is skipped. The turn is not in EXIF.
-        return Stripped(_AVIF_EXIF_ENTRY.sub(rb"\1none", content, count=1))
-    return Stripped(content)
+        return _AVIF_EXIF_ENTRY.sub(rb"\1none", content, count=1), None
+    return content, None
 
 
 def upright(image: Image.Image, exif: bytes | None = None) -> Image.Image:

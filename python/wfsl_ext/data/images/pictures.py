@@ -40,11 +40,8 @@ class Encoded(NamedTuple):
 
 
 Picture = Encoded | Pixels  # Pixels are `[height, width, 3]`, in RGB order.
-
-
-class _Loaded(NamedTuple):
-    image: Image.Image  # Upright.
-    deep: NDArray[Any] | None  # Its values in full, if they have more than 8 bits.
+# Upright, and with its values in full if they have more than 8 bits.
+_Loaded = tuple[Image.Image, NDArray[Any] | None]
 
 
 @contextlib.contextmanager
@@ -108,8 +105,8 @@ def _load_as_it_is(content: bytes, exif: bytes | None = None) -> _Loaded:
     image = upright(file, exif)
     if colour_mode:
         high = np.asarray(image)[..., :3].astype(np.uint16)
-        return _Loaded(image, high << 8 | _low_bytes(content, colour_mode, exif))
-    return _Loaded(image, np.asarray(image) if _is_deep_grey(image) else None)
+        return image, high << 8 | _low_bytes(content, colour_mode, exif)
+    return image, np.asarray(image) if _is_deep_grey(image) else None
 
 
 def _load(content: bytes) -> _Loaded:
@@ -205,6 +202,6 @@ def deep_extremes(paths: Iterable[Path]) -> Extremes:
     ends: list[float] = []
     for path in paths:
         with _reading(str(path)):
-            if _may_be_deep(path) and (deep := _load(path.read_bytes()).deep) is not None:
+            if _may_be_deep(path) and (deep := _load(path.read_bytes())[1]) is not None:
                 ends += filter(math.isfinite, (float(deep.min()), float(deep.max())))
     return (min(ends), max(ends)) if ends else ()

@@ -54,7 +54,7 @@ def pictures_in(folder: Path) -> list[Path]:
 def omissions(root: Path, folders: Iterable[Path], pictures: Iterable[Path]) -> list[str]:
     """Sentences that name what is in these folders of `root`, and is not among its `pictures`."""
     taken, empty, unreadable = set(pictures), [], []
-    foreign = _foreign(root, children(root, folders=False), taken)
+    beside = children(root, folders=False)
     for folder in folders:
         files, name = list(_files_in(folder)), folder.relative_to(root).as_posix()
         if not files:
@@ -62,22 +62,18 @@ def omissions(root: Path, folders: Iterable[Path], pictures: Iterable[Path]) -> 
         elif taken.isdisjoint(files):
             unreadable.append(name)
         else:
-            foreign += _foreign(root, files, taken)
+            beside += files
+    foreign = (f for f in beside if f.suffix.lower() in _FOREIGN_SUFFIXES and f not in taken)
     findings = {
         # Each may be a whole class, so none goes unnamed.
         "folders with files but no readable picture": ", ".join(map(repr, unreadable)),
-        "pictures in other formats": name_some(foreign),
+        "pictures in other formats": name_some([f.relative_to(root).as_posix() for f in foreign]),
     }
     formats = f"; the formats that are read are {', '.join(FORMATS)}"
     found = [f"{what} are left out: {names}{formats}" for what, names in findings.items() if names]
     if empty:
         found.append(f"folders with no picture are left out: {name_some(empty)}")
     return [f"{root}: {sentence}" for sentence in found]
-
-
-def _foreign(root: Path, files: Iterable[Path], taken: set[Path]) -> list[str]:
-    others = (file for file in files if file.suffix.lower() in _FOREIGN_SUFFIXES)
-    return [file.relative_to(root).as_posix() for file in others if file not in taken]
 
 
 def labelled_in(class_folders: Iterable[Path]) -> list[tuple[str, Path]]:
