@@ -140,12 +140,12 @@ def test_heic_gets_advice_under_any_name():
         read(b"\0\0\0\x1cftypheic\0\0\0\0mif1heicmiaf" + bytes(64))
 
 
-@pytest.mark.parametrize("size", [(1, 30_000), (2001, 2), (11_000, 11_000)])
+@pytest.mark.parametrize("size", [(1, 30_000), (1001, 2), (11_000, 11_000)])
 def test_a_shape_past_the_limits_is_refused_from_its_header(size):
     header = chunk(b"IHDR", struct.pack(">IIBB3x", *size, 8, 0))
     with pytest.raises(InputError, match=f"{size[0]:,} x {size[1]:,} pixels, and the limits are"):
         read(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
-    assert read(encoded(np.zeros((2, 2000), np.uint8))).shape == (2, 2000, 3)
+    assert read(encoded(np.zeros((2, 1000), np.uint8))).shape == (2, 1000, 3)
 
 
 INK = np.eye(8, dtype=bool)
@@ -166,7 +166,7 @@ def test_only_a_cache_that_may_hide_a_drawing_is_made_again(tmp_path, monkeypatc
     for ink in (0, 255):
         put(tmp_path / str(ink) / "a" / "1.png", drawing([ink] * 3))
         with monkeypatch.context() as earlier:
-            earlier.setattr(pictures, "_vanishes_on_white", lambda _: False)
+            earlier.setattr(pictures, "_PALE", 256)
             pixels_of(tmp_path / str(ink), cache=tmp_path / "cache")
     for path in (tmp_path / "cache").glob("*.json"):
         path.write_text(path.read_text().replace('"pale": "on black",', ""))

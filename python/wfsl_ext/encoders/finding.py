@@ -5,6 +5,7 @@ import hashlib
 import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from wfsl_ext.encoders.found_model import FoundModel, Takes
 from wfsl_ext.encoders.libraries import library_call, require_library, without_hub_bars
@@ -16,7 +17,7 @@ from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
-_LOADERS = {"texts": load_text_model, "pictures": load_picture_model}
+_LOADERS: dict[Takes, Any] = {"texts": load_text_model, "pictures": load_picture_model}
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 
 

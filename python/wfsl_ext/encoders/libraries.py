@@ -78,6 +78,7 @@ def loading(name: str) -> Iterator[None]:
 def in_float32() -> Iterator[None]:
     """By default a GPU's convolutions keep only 10 bits, and the caller may have asked for less."""
     cudnn: Any = torch.backends.cudnn
+    exact: str | bool
     if hasattr(cudnn, "conv"):  # From torch 2.9, which refuses to mix the two spellings.
         parts, switch, exact = [cudnn.conv, cudnn.rnn], "fp32_precision", "ieee"
     else:

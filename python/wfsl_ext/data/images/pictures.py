@@ -24,7 +24,7 @@ Pixels = NDArray[np.uint8]
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 
 _MOST_PIXELS = 120_000_000
-_MOST_STRETCH = 1000  # A model that enlarges the short side enlarges the long one as much.
+_MOST_STRETCH = 500  # A model that enlarges the short side enlarges the long one as much.
 _PALE = 224  # A drawing that is nowhere darker can hardly be seen on white.
 
 # Pillow's names for 16-bit colour. The last letter is the byte order: big, little or native.
@@ -116,19 +116,6 @@ def _load(content: bytes) -> _Loaded:
         return _load_as_it_is(*stripped(content))
 
 
-def _laid_on(colour: str, image: Image.Image) -> Image.Image:
-    drawing = image if image.mode == "RGBA" else image.convert("RGBA")
-    return Image.alpha_composite(Image.new("RGBA", image.size, colour), drawing)
-
-
-def _vanishes_on_white(image: Image.Image) -> bool:
-    def bands(colour: str) -> Any:
-        return np.array(_laid_on(colour, image).getextrema())[:3]  # Each one's least and greatest.
-
-    on_white = bands("white")
-    return on_white.min() >= _PALE and np.ptp(bands("black"), 1).sum() > np.ptp(on_white, 1).sum()
-
-
 def _shallow(picture: Encoded) -> Image.Image:
     """Upright, and with 8 bits a channel."""
     image, deep = _load(picture.content)
@@ -140,12 +127,17 @@ def _shallow(picture: Encoded) -> Image.Image:
     return shallow
 
 
-def _flattened(picture: Encoded) -> Image.Image:
-    image = _shallow(picture)
-    if not image.has_transparency_data:
-        return image
-    on_black = not picture.stays_blank and _vanishes_on_white(image)
-    return _laid_on("black" if on_black else "white", image)
+def _flattened(picture: Encoded) -> tuple[Image.Image, bool]:
+    """Opaque, and whether it would vanish on white."""
+    if not (image := _shallow(picture)).has_transparency_data:
+        return image, False
+    image = image if image.mode == "RGBA" else image.convert("RGBA")
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    if (extremes := np.array(on_white.getextrema())).min() < _PALE:
+        return on_white, False
+    on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    is_pale = bool(np.ptp(on_black.getextrema(), 1).sum() > np.ptp(extremes, 1).sum())
+    return on_black if is_pale and not picture.stays_blank else on_white, is_pale
 
 
 def is_pale_drawing(picture: Encoded) -> bool:
@@ -154,7 +146,7 @@ def is_pale_drawing(picture: Encoded) -> bool:
         with contextlib.suppress(Exception):  # Only loading gets past damaged metadata.
             if not _open(picture.content).has_transparency_data:
                 return False
-        return _vanishes_on_white(_shallow(picture))
+        return _flattened(picture)[1]
 
 
 def _resized(image: Image.Image, size: int, grey: bool) -> Pixels:
@@ -166,7 +158,7 @@ def _resized(image: Image.Image, size: int, grey: bool) -> Pixels:
 def in_colour(picture: Encoded) -> Image.Image:
     """At its own size, for a model that resizes pictures in its own way."""
     with _reading(picture.name):
-        return _flattened(picture).convert("RGB")
+        return _flattened(picture)[0].convert("RGB")
 
 
 def decode(picture: Picture, size: int, grey: bool) -> Pixels:
@@ -176,7 +168,7 @@ def decode(picture: Picture, size: int, grey: bool) -> Pixels:
             return picture
         return _resized(Image.fromarray(np.ascontiguousarray(picture)), size, grey)
     with _reading(picture.name):
-        return _resized(_flattened(picture), size, grey)
+        return _resized(_flattened(picture)[0], size, grey)
 
 
 def begins_as_a_picture(path: Path) -> bool:
