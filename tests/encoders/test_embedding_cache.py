@@ -51,7 +51,12 @@ def test_only_new_texts_are_embedded_and_each_once(embed, word_counts):
 def test_a_changed_model_embeds_again(embed, word_counts):
     embed()
     embed(weights="2")
-    assert word_counts == sorted(TEXTS, key=len)  # Which saves padding.
+    assert sorted(word_counts) == sorted(TEXTS)
+
+
+def test_texts_of_like_length_share_a_batch(embed, word_counts):
+    embed()
+    assert max(map(len, word_counts[:100])) <= min(map(len, word_counts[-100:]))
 
 
 def test_an_interrupted_call_resumes(embed, word_counts):

@@ -160,7 +160,7 @@ class Encoder:
             progress.task(f"wfsl: embedding {found.takes}", len(items)) as task,
         ):
             for start in range(0, len(items), step):
-                rows = order[start : start + step]
+                rows = sorted(order[start : start + step])
                 batch = [content_of(items[row]) for row in rows]
                 blank += [one.name for _, one in batch if getattr(one, "stays_blank", False)]
                 known |= cache.read([digest for digest, _ in batch if digest not in known])
@@ -175,7 +175,7 @@ class Encoder:
                     cache.write(fresh := dict(zip(new, vectors, strict=True)))
                     known |= fresh
                 for row, (digest, _) in zip(rows, batch, strict=True):
-                    if row == order[0]:
+                    if not len(embeddings):
                         width = len(known[digest].vector)
                         embeddings = np.empty((len(items), width), np.float32)
                     embeddings[row], cuts[row] = known[digest]
