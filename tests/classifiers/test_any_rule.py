@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import wfsl_ext
@@ -76,6 +77,16 @@ def test_texts_give_what_their_vectors_give(rule, word_counts):
     for inputs, message in [("my card", "in a list"), ([Image.new("L", (2, 2))], "takes texts")]:
         with pytest.raises(InputError, match=message):
             model.predict(inputs)
+
+
+@pytest.mark.parametrize("prompt", [None, "query: "])
+def test_a_loaded_classifier_and_its_clone_fit_again_as_it_was_fitted(
+    prompt, word_counts, tmp_path
+):
+    model = FewShotClassifier(encoder=wfsl_ext.Encoder("m", prompt=prompt)).fit(TEXTS, [0, 1] * 5)
+    model.save(tmp_path / "model")
+    for again in (wfsl_ext.load(tmp_path / "model"), clone(wfsl_ext.load(tmp_path / "model"))):
+        assert (again.fit(TEXTS, [0, 1] * 5).prototypes_ == model.prototypes_).all()
 
 
 def test_threads_share_an_encoder_that_is_loaded_once(word_counts, tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ DESK = ROOT / "examples" / "help_desk"
     ids=["nearest mean", "rejection with many shots", "everything"],
 )
 def test_a_graph_on_embeddings(fit, tmp_path):
-    model = fit().fit_threshold(POINTS[2100:2900], LABELS[2100:2900], error=0.05)
+    model = fit().fit_threshold(POINTS[2100:2900], LABELS[2100:2900], error=0.1)
     wfsl_ext.export(model, tmp_path)
     record = json.loads((tmp_path / "model.json").read_text())
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -45,7 +45,7 @@ def test_a_graph_on_embeddings(fit, tmp_path):
         assert [labels[place] for place in label] == expected.label.tolist()
         assert answered.tolist() == expected.answered.tolist()
         np.testing.assert_allclose(confidence, expected.confidence, atol=1e-6)
-    assert (record["promise"]["error"], record["promise"]["answered"] > 0) == (0.05, True)
+    assert (record["promise"]["error"], record["promise"]["answered"] > 0) == (0.1, True)
     with pytest.raises(InputError, match="already exists"):
         wfsl_ext.export(model, tmp_path)
 

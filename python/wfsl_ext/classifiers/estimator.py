@@ -252,7 +252,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _first_shots(self, X: Any, y: Any, suggested: Any) -> tuple[Rows, NDArray[Any], Mask, Mask]:
         """Forgets the earlier fit's inputs, and checks these."""
-        if self.encoder is None or self.encoder != getattr(self, "_options", {}).get("encoder"):
+        is_same = self.encoder == getattr(self, "_options", {}).get("encoder")
+        if not (is_same and self.encoder and self._encoder):
             self._encoder = None if self.encoder is None else as_encoder(self.encoder)
         self.encoder_ = self._awaited = None
         rows = self._labelled(X, reset=True)

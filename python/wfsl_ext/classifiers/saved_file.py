@@ -121,6 +121,8 @@ def _rules(base: type[Classifier]) -> dict[str, type[Classifier]]:
 
 def _restored(rule: type[Classifier], record: _Record, arrays: _Arrays) -> Classifier:
     model = rule(**record.options)  # type: ignore[arg-type]
+    if model.encoder and {"prompt", "white_level"} & set(known := record.encoder or {}):
+        model.encoder = Encoder(known["name"]).matching(known)  # Its name alone would lose those.
     model._awaited, model._encoder = arrays.pop("awaited", None), None
     learned, held_out = (
         {

@@ -1,7 +1,9 @@
 """The `wfsl` command. Each subcommand imports what it needs, so that help is instant."""
 
+import atexit
 import contextlib
 import errno
+import gc
 import os
 import sys
 
@@ -58,6 +60,9 @@ def _drop_output() -> None:
 
 
 def main() -> None:
+    # The libraries' imports make millions of objects, which the collector would keep searching.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A label that the terminal cannot encode must not cost the user the report.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """An accuracy from cross-validation over the shots."""
 
+import math
 from dataclasses import dataclass
 
 from wfsl_ext._core.tail_bounds import clopper_pearson
@@ -16,15 +17,16 @@ class Estimate:
     Attributes:
         accuracy: the share of the shots that were right while they were left out. The folds have
             fewer shots than the classifier, so it tends to be a few points too low.
-        interval: a 95% interval, (low, high), for the accuracy on new inputs like the shots.
+        interval: a 95% interval, (low, high), for the accuracy on new inputs like the shots. Its
+            ends are whole percentages.
 
     Example:
         >>> from sklearn.datasets import load_digits
         >>> from wfsl_ext import FewShotClassifier
         >>> points, labels = load_digits(return_X_y=True)
         >>> estimate = FewShotClassifier().fit(points[:50], labels[:50]).estimate_
-        >>> round(estimate.accuracy, 2), [round(end, 2) for end in estimate.interval]
-        (0.92, [0.81, 0.97])
+        >>> estimate.accuracy, estimate.interval
+        (0.92, (0.78, 0.99))
     """
 
     __module__ = "wfsl_ext"
@@ -43,4 +45,5 @@ def cross_validated(right: Mask, kept_share: float, tested_share: float) -> Esti
     hits, count = int(right.sum()), len(right)
     least_error = clopper_pearson(count - hits, count, _TAIL) * kept_share
     low = clopper_pearson(hits, count, _TAIL)
-    return Estimate(hits / count, (low * tested_share, 1 - least_error * tested_share))
+    low, high = low * tested_share, 1 - least_error * tested_share
+    return Estimate(hits / count, (math.floor(100 * low) / 100, math.ceil(100 * high) / 100))

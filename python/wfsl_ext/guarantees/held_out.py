@@ -6,6 +6,7 @@ A row's *certainty* is a number from 0 up that is higher where its best class is
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -14,10 +15,10 @@ from wfsl_ext.guarantees.copies.evidence import Mask
 Values = NDArray[np.float64]
 
 _SLACK = 1e-9  # Equal shortfalls must count for the query, however they round.
-# For a root of certainty whose median is 1. Even on noise the curve must rise.
-_LEAST_SLOPE = 0.01
-# Higher certainties are lowered to this quantile, or one far stranger could flatten the curve.
-_CLIPPED_AT = 0.98
+# So much of the confidence only follows the certainty, so it rises where the curve is flat.
+_RISING = 1e-3
+# The slope, the intercept, the power and the ceiling. Some strangers are as clear as any member.
+_FIRST_CURVE, _RANGES = (1, 0, 1, 1), ((0, None), (None, None), (0.5, 2), (0.5, 1))
 
 
 def shortfalls(scores: Tensor) -> Values:
@@ -26,26 +27,22 @@ def shortfalls(scores: Tensor) -> Values:
 
 
 def confidence_curve(certainty: Values, right: Mask) -> Values:
-    """The slope and the intercept of a logistic curve in the root of the certainty."""
+    """The median certainty, and a logistic curve in a power of the certainty over that."""
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    roots = np.sqrt(certainty)
-    typical = float(np.median(roots[roots > 0])) if roots.any() else 1.0
-    roots = roots.clip(max=np.quantile(roots, _CLIPPED_AT) if len(roots) else 0) / typical
+    typical = float(np.median(certainty[certainty > 0])) if certainty.any() else 1.0
     # Platt's targets keep the curve finite where no row is wrong.
     hits, misses = right.sum(), (~right).sum()
     wanted = np.where(right, (hits + 1) / (hits + 2), 1 / (misses + 2))
 
-    def loss(line: Values) -> tuple[float, Values]:
-        logits = line[0] * roots + line[1]
-        excess = expit(logits) - wanted
-        value = (np.logaddexp(0, logits) - wanted * logits).sum()
-        return value, np.array([excess @ roots, excess.sum()])
+    def loss(curve: Values) -> float:
+        slope, intercept, power, ceiling = curve
+        chances = ceiling * expit(slope * (certainty / typical) ** power + intercept)
+        chances = chances * (1 - _RISING) + _RISING / 2
+        return -(wanted @ np.log(chances) + (1 - wanted) @ np.log1p(-chances))
 
-    bounds = (_LEAST_SLOPE, None), (None, None)
-    found = minimize(loss, [_LEAST_SLOPE, 0], jac=True, bounds=bounds, options={"ftol": 1e-14})
-    return found.x / [typical, 1]
+    return np.array([typical, *minimize(loss, _FIRST_CURVE, bounds=_RANGES).x])
 
 
 @dataclass(frozen=True)
@@ -58,8 +55,10 @@ class HeldOut:
     certainties: Values  # Of the distinct rows, with 0 for one that got no class.
 
     def confidence(self, certainty: Tensor) -> Tensor:
-        slope, intercept = self.curve.tolist()
-        return (certainty.sqrt() * slope + intercept).sigmoid()
+        typical, slope, intercept, power, ceiling = torch.tensor(self.curve)
+        level = certainty / typical
+        curve = ceiling * (slope * level**power + intercept).sigmoid()
+        return curve.lerp(level / (1 + level), _RISING)
 
     @property
     def least_p(self) -> float:

@@ -24,7 +24,6 @@ from wfsl_ext.classifiers.base import Classifier
 from wfsl_ext.classifiers.onnx_export.graph import OUTPUTS, OnEmbeddings, OnTokens, traced
 from wfsl_ext.classifiers.onnx_export.tokenizer import tokenizer_file
 from wfsl_ext.encoders.libraries import library_call
-from wfsl_ext.encoders.text_models import TextModel
 from wfsl_ext.errors import InputError
 
 FORMAT = Format("wfsl-export", 1)
@@ -128,12 +127,12 @@ def export(
     for name in [] if overwrite else ["model.onnx", "model.json", "tokenizer.json"]:
         refuse_existing(Path(folder) / name)
     advice = f" (pass {keyword('on_embeddings', True)} to leave its encoder out)" * reads_texts
-    model = classifier._fitted_encoder().model().loaded("cpu") if reads_texts else None
+    model: Any = classifier._fitted_encoder().model().loaded("cpu") if reads_texts else None
     with temporary_folder() as draft, library_call(f"cannot export this classifier{advice}"):
         module: torch.nn.Module = OnEmbeddings(classifier)
         inputs: Any = _vectors(classifier)
         feed = example = {"embeddings": inputs}
-        if isinstance(model, TextModel):
+        if reads_texts:
             (draft / "tokenizer.json").write_text(settings := tokenizer_file(model), "utf-8")
             inputs = _TEXTS_TRIED + [
                 str(label) for label in classifier.classes_[: _ROWS_TRIED // 2]

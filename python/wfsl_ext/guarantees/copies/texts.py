@@ -14,6 +14,7 @@ from wfsl_ext.guarantees.copies.spreads import Rows
 Digests = NDArray[np.uint64]
 
 _LEAST_WORDS, _MOST_ADDED = 4, 4
+_MOST_CHARACTERS = 1_000_000  # No encoder reads more.
 _CUTS = [(start, cut - start) for cut in range(_MOST_ADDED + 1) for start in range(cut + 1)]
 DIGESTS_OF_A_TEXT = len(_CUTS)
 # Two edits of a text that is not there itself share a form: a long one, with up to two words cut.
@@ -40,7 +41,7 @@ def _digest(words: list[bytes]) -> bytes:
 
 
 def _digests(text: str) -> bytes:
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = unicodedata.normalize("NFKC", text[:_MOST_CHARACTERS]).casefold()
     words = "".join(map(_spaced, folded)).encode().split() or [ascii(text).encode()]
     spare = max(0, len(words) - _LEAST_WORDS)
     forms = (words[start : len(words) - end] for start, end in _CUTS if start + end <= spare)
