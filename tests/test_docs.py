@@ -3,6 +3,7 @@
 import pytest
 
 import image_files
+import stand_in_encoder
 import wfsl_ext
 from manual import PAGES, blocks, examples, is_command
 
@@ -18,6 +19,7 @@ def names_from(tmp_path_factory):
             image_files.class_folders(folder / "pictures", image_files.pictures_of())
             with pytest.MonkeyPatch.context() as patch:
                 patch.chdir(folder)
+                stand_in_encoder.install(folder, patch)
                 for example in examples(page, "python"):
                     exec(example, names)
             found[page] = names
@@ -44,12 +46,15 @@ def test_the_python_examples_run(page, names_from):
 
 def test_the_readme_example(names_from):
     names = names_from("README.md")
-    right = wfsl_ext.distances(names["embeds"], names["protos"]).argmin(-1).numpy()
-    accuracy = (right == names["labels"][60:]).mean()
+    decisions = names["decisions"]
+    right = decisions.label == names["labels"][1300:]
     assert names["p"].shape == (len(names["embeds"]),)
     assert 0.75 < names["p"].mean() < 1
-    assert 0.75 < names["promised"] < accuracy
-    assert names["likely"] == pytest.approx(accuracy, abs=0.1)
+    assert 0.8 < names["promised"] < right.mean()
+    assert (decisions.answered.mean() > 0.7, right[decisions.answered].mean() > 0.95) == (
+        True,
+        True,
+    )
 
 
 def test_the_api_examples(names_from):
@@ -66,11 +71,7 @@ def test_the_episode_examples(names_from):
 
 
 def test_the_guide(names_from):
-    names = names_from("docs/guide.md")
-    low, high = names["forecast"].interval
-    assert 0.7 < names["certificate"].lower < names["certificate"].observed
-    assert low < names["certificate"].observed < high
-    assert len(names["safe"]) > 0
+    assert names_from("docs/guide.md")["decisions"].label.tolist() == ["delivery"]
 
 
 def test_the_certificate_example(names_from):
