@@ -255,7 +255,7 @@ def test_compare(ok):
         ("fit fit.npz --out fit.npz --overwrite", "being read"),
         ("fit absent --out x --reject 5", "--reject must be above 0 and below 1"),
         ("fit absent --out model/x", "cannot be written"),
-        ("fit . --out x", "needs --encoder"),
+        ("fit . --out x", "only tables are joined"),
         ("fit fit.npz --out x --encoder m", "needs no encoder"),
         ("fit fit.npz narrow.npz --out x", "have width 2"),
         ("predict model new.npz --out model --overwrite", "being read"),

@@ -81,7 +81,7 @@ FAULTS = {
     "a shortened list": (f"label,embedding\na,{np.ones(2000)}\nb,{np.ones(2000)}\n", "shortened"),
     "no label, table": (with_cell("", 0), "line 11, column 'label' has no label"),
     "NaN label, table": (with_cell("nan", 0), "line 11 has no label, only 'nan'"),
-    "no label, Parquet": (files.parquet(X=list(X), y=replaced(NAMES, None)), "row 9 has no value"),
+    "no label, Parquet": (files.parquet(X=list(X), y=replaced(NAMES, None)), "'y' has no label"),
     "no label, pickle": (
         pickle.dumps({"X": X, "y": replaced(NAMES, None)}),
         "label of row 9 is missing",
@@ -201,7 +201,7 @@ def test_text_that_is_no_unicode(save, tmp_path):
     [
         ("a\nb\n" * 11, "pool", "24 rows of embeddings need as many labels, got 22 in "),
         ("0\n" + "0\n1\n" * 12, "pool", "got 25"),
-        ("id,label\n" + "1,a\n2,\n" * 12, "labels", "line 3 has no label"),
+        ("id,label\n" + "1,a\n2,\n" * 12, "labels", "line 3, column 'label' has no label"),
         ("".join(f"{i}.png,a\n" for i in range(24)), "labels", "--label-column"),
         ("", "labels", "the file is empty"),
     ],
@@ -276,10 +276,10 @@ def test_hdf5_rows_that_were_never_written_are_reported(layout, rows, tmp_path):
         assert np.array_equal(load_embeddings(path)[0], X)
 
 
-def _unwritten_hdf5():
+def _unwritten_hdf5(*shape):
     def save(file):
         with h5py.File(file, "w") as store:
-            store.create_dataset("X", (1000, 10**5, 1000), "f4", chunks=(1, 1, 1000))
+            store.create_dataset("X", shape, "f4", chunks=True)
 
     return files.written(save)
 
@@ -287,15 +287,19 @@ def _unwritten_hdf5():
 @pytest.mark.parametrize(
     ("write", "limits", "message"),
     [
-        (lambda: _claim((10**9, 384)), {}, "1536 GB unpacked.*unpacked_gb="),
+        (lambda: _unwritten_hdf5(10**6, 384_000), {}, "1536 GB unpacked.*unpacked_gb="),
         (lambda: _claim((10**6, 384)), {}, "cut short"),
-        (lambda: _claim((2, 10**8)), {}, "width="),
-        (lambda: _claim((10**6, 5, 384)), {}, "classes="),
-        (lambda: files.zipped({"X.npy": _claim((10**9, 384))}), {}, "unpacked_gb="),
+        (lambda: _unwritten_hdf5(2, 10**8), {}, "width="),
+        (lambda: _unwritten_hdf5(10**6, 5, 384), {}, "classes="),
+        (lambda: files.zipped({"X.npy": _claim((10**9, 384))}), {}, "cut short"),
         (lambda: files.zipped({"a/data.pkl": bytes(2 * 10**7)}), {"unpacked_gb": 0.01}, "unpacked"),
-        (_unwritten_hdf5, {}, "unpacked_gb="),
+        (
+            lambda: _unwritten_hdf5(750, 10**6),
+            {"unpacked_gb": 9},
+            "3 GB, .* times its size.*ratio=",
+        ),
         (lambda: files.saved(torch.ones(1).expand(100, 10**7, 384)), {}, "unpacked_gb="),
-        (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "unpacked_gb="),
+        (lambda: pickle.dumps([[[0.5] * 10**4] * 10**4] * 10**3), {}, "ratio="),
         (lambda: b"\x80\x05\x96" + (10**10).to_bytes(8, "little"), {}, "cut short"),
         (lambda: b"\x80\x02]r\xff\xff\xff\x7f", {}, "cut short"),
         (

@@ -19,7 +19,6 @@ from embedding_files import FORMATS, NAMES, NUMBERED_FORMATS, NUMBERS, SPELLINGS
 from wfsl_ext import InputError, load_embeddings
 from wfsl_ext.analysis.diagnostics import plan
 from wfsl_ext.data.embeddings import GuessWarning
-from wfsl_ext.data.readers import safetensors_files
 from wfsl_ext.report import build
 
 pytestmark = pytest.mark.filterwarnings("error::wfsl_ext.data.embeddings.GuessWarning")
@@ -96,8 +95,7 @@ def test_labels_in_a_file_of_their_own(name, labels, tmp_path):
 
 
 @pytest.mark.parametrize("save", [files.saved, safetensors.torch.save])
-def test_bfloat16_becomes_float32(save, tmp_path, monkeypatch):
-    monkeypatch.setattr(safetensors_files, "_VALUES_AT_ONCE", 20)
+def test_bfloat16_becomes_float32(save, tmp_path):
     half = torch.tensor(X).bfloat16()
     content = save({"X": half, "y": torch.tensor(NUMBERS)})
     assert_loads(put(tmp_path, content), NUMBERS, half.float().numpy())

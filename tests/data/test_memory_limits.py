@@ -24,7 +24,7 @@ from test_pickles import Call
 import embedding_files as files
 from embedding_files import NAMES, NUMBERS, X, put, saved
 from wfsl_ext import InputError, Limits, load_embeddings
-from wfsl_ext.data.readers import hdf5_values, packed
+from wfsl_ext.data.readers import hdf5_files, packed
 
 pytestmark = pytest.mark.slow
 
@@ -103,7 +103,7 @@ GREEDY = {
     "bytearray of a scalar": (lambda: beside(Call(bytearray, (np.int64(CLAIM),))), "never does"),
     "a new tensor": (lambda: saved(Call(torch.FloatTensor, (3, 8, 4))), "never does"),
     "a set of rows": (lambda: beside(Call(set, (repeated(10**5),))), "never does"),
-    "another codec": (lambda: beside(Call(codecs.encode, (b"a", "hex"))), "never does"),
+    "another codec": (lambda: beside(Call(codecs.encode, (b"a", "hex"))), "other than latin1"),
     "a conversion": (
         lambda: beside(Call(CONVERT, (repeated(4 * 10**6), torch.complex128, "cpu", False))),
         OVER,
@@ -117,7 +117,7 @@ GREEDY = {
         lambda: repacked(beside(None), lambda name, data: data[:8] if "data/" in name else data),
         "not all there",
     ),
-    "bzip2": (lambda: repacked(beside(None), method=zipfile.ZIP_BZIP2), "did not pack"),
+    "bzip2": (lambda: repacked(beside(None), method=zipfile.ZIP_BZIP2), "unpack it first"),
     "old format, no data": (unlisted, "not all there"),
     "old format, a large size": (
         lambda: beside(None, **OLD).replace(b"K`N", b"J\0\0\0\1N"),
@@ -132,11 +132,14 @@ GREEDY = {
         lambda: pickle.dumps(calls(SCALAR, np.dtype("S100000"), LONG.encode())),
         OVER,
     ),
-    "one long label": (lambda: pickle.dumps({"X": X, "y": [LONG.encode()] * 600}), OVER),
+    "one long label": (
+        lambda: pickle.dumps({"X": X, "y": [LONG.encode()] * 600}),
+        "limit of 1,000",
+    ),
     "rows of text": (lambda: pickle.dumps({"X": [np.array([LONG])] * 150, "y": NUMBERS}), OVER),
     "a class of text": (
         lambda: pickle.dumps({"a": [np.array([LONG])], "b": np.ones((150, 1))}),
-        "must be real numbers",
+        "not a number",
     ),
     "a large chunk": (lambda: with_dataset("X", CLAIM, chunks=(CLAIM // 16, 4), **GZIP), OVER),
     "an overfull chunk": (lambda: with_dataset("X", CLAIM, chunks=X.shape, **GZIP), "holds more"),
@@ -166,7 +169,10 @@ GREEDY = {
     "Feather of nulls": (lambda: files.ipc(pa.table({"e0": pa.nulls(10**8)})), OVER),
     "MATLAB": (lambda: files.matlab(X=np.zeros((1000, 1000))), OVER),
     "MATLAB, sparse": (lambda: files.matlab(X=scipy.sparse.csc_matrix((10**4, 10**4))), OVER),
-    "objects in an npz": (lambda: files.npz(X=X, y=np.array([LONG.encode()] * 600, object)), OVER),
+    "objects in an npz": (
+        lambda: files.npz(X=X, y=np.array([LONG.encode()] * 600, object)),
+        "limit of 1,000",
+    ),
     "a long npy header": (
         lambda: repacked(
             files.npz(X=X),
@@ -295,8 +301,7 @@ def test_a_torch_file_with_no_checksums(tmp_path):
 @pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
 @pytest.mark.parametrize("chunks", [(1, 1), (5, 3), (24, 4)])
 def test_hdf5_in_pieces(chunks, compression, tmp_path, monkeypatch):
-    monkeypatch.setattr(hdf5_values, "_CHUNKS_AT_ONCE", 3)
-    monkeypatch.setattr(hdf5_values, "_MOST_STRINGS", 5)
+    monkeypatch.setattr(hdf5_files, "_MOST_AT_ONCE", 3)
     packing = {"compression": compression, "shuffle": True}
     with h5py.File(tmp_path / "pool", "w") as store:
         store.create_dataset("X", data=X, chunks=chunks, fletcher32=True, **packing)
@@ -307,3 +312,8 @@ def test_hdf5_in_pieces(chunks, compression, tmp_path, monkeypatch):
 def test_a_zlib_stream_is_read_only_to_its_end_or_the_bound():
     assert packed.inflated(zlib.compress(b"ab") + bytes(10**5), 10) == b"ab"
     assert len(packed.inflated(zlib.compress(bytes(10**5)), 10)) == 11
+
+
+def test_rows_that_share_one_storage_count_once(tmp_path):
+    content = saved({"X": list(torch.tensor(WIDE)), "y": NUMBERS.tolist()})
+    assert_right(put(tmp_path, content), WIDE, limits=Limits(unpacked_gb=2 * WIDE.nbytes / 1e9))

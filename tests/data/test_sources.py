@@ -122,7 +122,7 @@ def test_standard_input(name, pipe_in):
     assert_loads("-", NAMES)
 
 
-def test_standard_input_keeps_to_the_limit_and_may_be_looked_at_twice(pipe_in, wfsl):
+def test_standard_input_keeps_to_the_limit_and_gets_the_same_hints(pipe_in, wfsl):
     pipe_in(files.npy(X))
     with pytest.raises(InputError, match="file_gb"):
         load_embeddings("-", limits=Limits(file_gb=1e-7))
@@ -247,13 +247,86 @@ def test_hdf5_links_are_followed_only_inside_the_file(tmp_path):
             load_embeddings(path, embeddings_key=key)
 
 
-@pytest.mark.parametrize("points", [X.T, X], ids=["in rows", "in columns"])
-def test_matlab_7_3(points, tmp_path):
-    with h5py.File(tmp_path / "pool", "w", userblock_size=512) as store:
-        store.update({"fts": points, "labels": NUMBERS[None] / 1})
-    with open(tmp_path / "pool", "r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file")
-    assert_loads(tmp_path / "pool", NUMBERS)
+def matlab_7_3(**arrays):
+    """As MATLAB writes it: axes in reverse, text as numbers, and each cell apart."""
+
+    def add(group, name, array):
+        kind = {"U": "char", "O": "cell"}.get(array.dtype.kind, "double")
+        if kind == "char":
+            width = max(map(len, array))
+            array = np.array([list(map(ord, text.ljust(width))) for text in array], "u2")
+        elif kind == "cell":
+            cells = (np.array([x], ndmin=1 if isinstance(x, str) else 2) for x in array.flat)
+            links = [add(group, f"#refs#/{name}{i}", cell).ref for i, cell in enumerate(cells)]
+            array = np.array(links, h5py.ref_dtype).reshape(array.shape)
+        dataset = group.create_dataset(name, data=array.T)
+        dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+        return dataset
+
+    with h5py.File(file := io.BytesIO(), "w", userblock_size=512) as store:
+        for name, array in arrays.items():
+            add(store, name, array)
+    return b"MATLAB 7.3".ljust(512) + file.getvalue()[512:]
+
+
+SQUARE = np.tile(X, 6)
+MATLAB = {
+    "in rows": ({"X": X, "y": NUMBERS[:, None] / 1}, X, NUMBERS),
+    "in columns": ({"X": X.T, "y": NUMBERS[None] / 1}, X, NUMBERS),
+    "square": ({"X": SQUARE, "y": NUMBERS[None] / 1}, SQUARE, NUMBERS),
+    "blocks": ({"X": X.reshape(3, 8, 4)}, X, NUMBERS),
+    "cells": ({"X": X, "y": NAMES.astype(object)[:, None]}, X, NAMES),
+    "cells of numbers": ({"X": X, "y": NUMBERS.astype(object)[None]}, X, NUMBERS),
+    "characters": ({"X": X, "y": NAMES}, X, NAMES),
+}
+
+
+@pytest.mark.parametrize("save", [files.matlab, matlab_7_3])
+@pytest.mark.parametrize("name", MATLAB)
+def test_both_versions_of_matlab_read_alike(name, save, tmp_path):
+    arrays, points, labels = MATLAB[name]
+    assert_loads(put(tmp_path, save(**arrays)), labels, points)
+    label_file = put(tmp_path, files.npy(labels), "labels")
+    if name != "blocks":
+        assert_loads(put(tmp_path, save(X=arrays["X"])), labels, points, label_file=label_file)
+
+
+@pytest.mark.parametrize(
+    "cells", [[row.tobytes() for row in X], ["AACAPw=="] * 24, [None] * 24, X[:, None].tolist()]
+)
+def test_a_column_called_the_embedding_is_never_replaced(cells, tmp_path):
+    path = put(tmp_path, files.parquet(label=NAMES, score=X[:, 0], embedding=cells))
+    with pytest.raises(InputError, match="column 'embedding' holds no lists of numbers"):
+        load_embeddings(path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "arrow", "jsonl"])
+def test_an_empty_shard_is_passed_over(suffix, tmp_path):
+    put(tmp_path, TABLES[suffix](POOL[:0]), f"0.{suffix}")
+    with pytest.raises(InputError, match="none of its tables has a row"):
+        load_embeddings(tmp_path)
+    put(tmp_path, TABLES[suffix](POOL), f"1.{suffix}")
+    assert_loads(tmp_path, NAMES)
+
+
+@pytest.mark.parametrize("labels", [NAMES, NUMBERS])
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_partitions_are_read_as_pyarrow_reads_them(kind, labels, tmp_path):
+    from pyarrow import dataset
+
+    whole = pa.table(POOL.assign(label=labels, site="x", text="some words"))
+    options = {"format": kind, "partitioning": ["site", "label"], "partitioning_flavor": "hive"}
+    dataset.write_dataset(whole, tmp_path, **options)
+    expected = dataset.dataset(tmp_path, format=kind, partitioning="hive").to_table().to_pandas()
+    points = expected[list("0123")].to_numpy("f4")
+    assert_loads(tmp_path, expected["label"], points, embedding_columns="0:3")
+    found = read_source(tmp_path, LabelledReading(), is_encoded=True)
+    assert found.labels.tolist() == expected["label"].tolist()
+
+
+@pytest.mark.parametrize("save", [json.dumps, pickle.dumps])
+def test_lists_of_one_label_beside_an_array(save, tmp_path):
+    assert_loads(put(tmp_path, save({"X": X.tolist(), "y": NAMES[:, None].tolist()})), NAMES)
 
 
 def test_a_sparse_matlab_matrix(tmp_path):

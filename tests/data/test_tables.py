@@ -322,19 +322,36 @@ def test_labels_become_numbers_only_when_nothing_is_lost(cells, expected, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("usual", "other"),
     [
-        (["cat", "Cat", "dog"], "'cat', 'Cat' are read as different classes"),
-        (["cat", "cat.", "dog"], "are read as different classes"),
-        (["cat", "\uff43\uff41\uff54", "dog"], "are read as different classes"),
-        (["cat", "\x1b[32mcat\x1b[0m", "dog"], "are read as different classes"),
-        (["1", "1\u200b", "2"], "are read as different classes"),
-        (["1", "1.0", "2"], "'1', '1.0' are read as different classes"),
-        (["1", "NA", "2"], "'NA' is read as a class"),
+        ("cat", "Cat"),
+        ("cat", "cat."),
+        ("log in / out", "log  in/out"),
+        ("cat", "\uff43\uff41\uff54"),
+        ("cat", "\x1b[32mcat\x1b[0m"),
+        ("1", "1\u200b"),
+        ("1", "1.0"),
     ],
 )
-def test_doubtful_labels_are_kept_and_reported(cells, message, tmp_path):
-    with pytest.warns(GuessWarning, match=message):
+def test_two_spellings_of_a_label_are_one_class(usual, other, tmp_path):
+    labels = np.array([usual, other, "2"])[NUMBERS]
+    for content in table(labels), files.npz(X=X, y=labels):
+        with pytest.warns(GuessWarning, match="are read as .*merge_labels=False"):
+            assert_right(load_embeddings(put(tmp_path, content)), np.repeat([usual, "2"], [16, 8]))
+        assert_right(load_embeddings(put(tmp_path, content), merge_labels=False), labels)
+
+
+@pytest.mark.parametrize(
+    "cells", [["1 2", "12", "x"], ["1.1", "1.10", "x"], ["Maße", "Masse", "x"], [".", "..", "x"]]
+)
+def test_labels_that_differ_in_more_stay_apart(cells, tmp_path):
+    labels = np.array(cells)[NUMBERS]
+    assert_right(load_embeddings(put(tmp_path, files.npz(X=X, y=labels))), labels)
+
+
+@pytest.mark.parametrize("cells", [["1", "NA", "2"], ["cat", "nan", "dog"]])
+def test_a_label_that_may_mark_a_missing_one_is_kept_and_reported(cells, tmp_path):
+    with pytest.warns(GuessWarning, match=f"'{cells[1]}' is read as a class"):
         labels = load_embeddings(put(tmp_path, table(np.array(cells)[NUMBERS])))[1]
     assert labels[:: files.POINTS].tolist() == cells
 

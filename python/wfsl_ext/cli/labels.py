@@ -37,15 +37,14 @@ def comparable_labels(sources: list[Source]) -> list[NDArray[Any]]:
     """Each file's labels, spelled alike. Class numbers stay numbers where the files agree."""
     lists = [names for source in sources if (names := source.inputs.class_names)]
     parts = [source.labels for source in sources]
-    by_name = [
-        source.named_labels() if source.inputs.class_names else _by_name(source.labels, lists[0])
-        for source in (sources if lists else ())
-    ]
-    if not all(
-        np.array_equal(named(part, lists[0]), names) and part.dtype.kind != "U"
-        for part, names in zip(parts, by_name, strict=False)
-    ):
-        parts = by_name
+    if lists:
+        by_name = [
+            s.named_labels() if s.inputs.class_names else _by_name(s.labels, lists[0])
+            for s in sources
+        ]
+        are_numbers = all(part.dtype.kind != "U" for part in parts)
+        agree = all(map(np.array_equal, by_name, (named(part, lists[0]) for part in parts)))
+        parts = parts if are_numbers and agree else by_name
     labels = parts[0]
     for source, part in zip(sources[1:], parts[1:], strict=True):
         with _noting(source.path, source) as choices:
@@ -99,6 +98,10 @@ def _as_classes(
         # Against bare numbers, names help only if they are those numbers.
         if titles.dtype.kind == "U" or set(by_name.tolist()) <= set(titles.tolist()):
             labels = by_name
+        else:
+            choices.guesses.append(
+                "its classes are matched by number, since the model has no names"
+            )
     else:
         labels = spelled_as(_by_name(labels, names), titles, choices)
     numbers = dict(zip(titles.tolist(), classes.tolist(), strict=True))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext.data.readers.labels import from_cells, merged
@@ -37,21 +36,17 @@ def _columns(table: Table) -> tuple[int, int]:
 
 
 def names_in(table: Table) -> tuple[NDArray[Any], list[str]]:
-    choices, kept = table.choices, np.ones(len(table.arrow), bool)
-    is_named = any(is_label(name) or is_description(name) for name in table.names)
-    if len(kept) == 1 and table.has_header and not is_named:  # A JSON object, by label.
+    choices = table.choices
+    is_named = any(is_label(name) or plain(name) == "name" for name in table.names)
+    if len(table.arrow) == 1 and table.has_header and not is_named:  # A JSON object, by label.
         labels = from_cells(table.names, "key {}".format, choices)
-        texts = [table.texts(column, kept)[0] for column in range(len(labels))]
+        texts = [table.texts(column)[0] for column in range(len(labels))]
     else:
         label, text = _columns(table)
-        texts = table.texts(text, kept)
-        first, *others = (len(description.split()) for description in texts)
+        first, *others = (len(description.split()) for description in table.texts(text))
         if not table.has_header and first == 1 < min(others, default=0):
-            choices.guesses.append(
-                f"{table.place(0)} is read as a header, since it has no sentence"
-            )
-            kept[0], texts = False, texts[1:]
-        labels = table.labels(label, table.label_cells(label), kept)
+            table = table.without([True] + [False] * len(others), "the first looks like a header")
+        labels, texts = table.labels(label), table.texts(text)
     repeated, count = Counter(merged(labels, choices).tolist()).most_common(1)[0]
     if count > 1:
         raise InputError(f"has {count} rows for the label {quote(repeated)}, and needs one")

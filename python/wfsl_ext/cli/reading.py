@@ -12,7 +12,7 @@ import typer
 
 from wfsl_ext.cli import images
 from wfsl_ext.cli.options import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth, option
-from wfsl_ext.data.limits import FileLimits, Limits
+from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange
 from wfsl_ext.errors import InputError
 
@@ -91,7 +91,7 @@ class Reading:
             encoding=self.encoding,
             sheet=self.sheet,
             keys_as_classes=self.keys_as_classes or None,
-            limits=FileLimits.of(limits),
+            limits=limits,
         )
 
 
@@ -108,7 +108,7 @@ class LabelledReading(Reading):
         bool | None,
         typer.Option(
             "--merge-labels/--no-merge-labels",
-            help="Whether labels that differ only in case, spacing or a final period are one class.",
+            help="Whether labels that differ only in case, spacing or a final period are one.",
         ),
     ] = None
     class_folders: Annotated[

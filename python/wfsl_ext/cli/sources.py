@@ -5,7 +5,6 @@ Reading is quick and embedding is slow, so a command reads and checks all that i
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from dataclasses import dataclass, replace
@@ -15,19 +14,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wfsl_ext.cli import suggested_table
 from wfsl_ext.cli.messages import note
 from wfsl_ext.cli.names_table import names_in
 from wfsl_ext.cli.options import given
 from wfsl_ext.cli.outputs import refuse_replacing
 from wfsl_ext.cli.reading import Reading
+from wfsl_ext.cli.tables import read_file
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.formats import Content, naming_guesses, opened, shards_in
-from wfsl_ext.data.readers.inputs import Inputs, Roles
-from wfsl_ext.data.readers.labelled import embeddings_in, with_label_file
+from wfsl_ext.data.readers.formats import naming_guesses, opened, shards_in
+from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.data.readers.labels import merged
-from wfsl_ext.data.readers.names import TABLE_SUFFIXES, is_picture, is_text, quote, quote_all
-from wfsl_ext.data.readers.texts import text_table
+from wfsl_ext.data.readers.names import NEEDED_TABLE, is_picture, is_table, quote, quote_all
 from wfsl_ext.errors import InputError
 from wfsl_ext.progress import Progress
 
@@ -35,10 +32,6 @@ if TYPE_CHECKING:  # These bring torch, which a refused file should not wait for
     from wfsl_ext.classifiers.rows import Rows
     from wfsl_ext.encoders.encoder import Encoder
     from wfsl_ext.encoders.found_model import Takes
-
-_NEEDED_TABLE = (
-    "The table that is needed has a row for each text, like text,label above Hi,greeting"
-)
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ class Source:
 
     def named_labels(self, other: Source | None = None) -> NDArray[Any]:
         """Class numbers as the names that this file gives them, or else that the other does."""
-        return named(self.labels, self.inputs.class_names or (other and other.inputs.class_names))
+        return named(self.labels, self.inputs.class_names or (other or self).inputs.class_names)
 
     @property
     def row_numbers(self) -> NDArray[np.intp]:
@@ -68,13 +61,8 @@ class Source:
 
     def remembered(self) -> dict[str, str]:
         """What a model must keep of how this file was read, to read later ones alike."""
-        roles, names = self.inputs.roles or Roles(), self.inputs.class_names
-        return given(
-            text_column=roles.text,
-            label_column=roles.label,
-            other_columns=json.dumps(roles.others) if roles.others else None,
-            class_names=json.dumps(names) if names else None,
-        )
+        names = self.inputs.class_names
+        return self.inputs.columns | ({"class_names": json.dumps(names)} if names else {})
 
     @property
     def noun(self) -> str:
@@ -133,58 +121,37 @@ class Source:
 
 
 def named(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
-    """Class numbers as their names, if each has one of its own."""
-    if names and labels.dtype.kind in "iu" and len(set(names)) == len(names):
-        return np.array(names)[labels] if 0 <= labels.min() <= labels.max() < len(names) else labels
-    return labels
+    """Class numbers as their names, if those tell them apart. One with no name stays as it is."""
+    if not (names and labels.dtype.kind in "iu" and len(set(names)) == len(names)):
+        return labels
+    numbers, positions = np.unique(labels, return_inverse=True)
+    return np.array([names[n] if 0 <= n < len(names) else str(n) for n in numbers])[positions]
 
 
 def _table_names(path: Path) -> list[str]:
     """Those of a folder of shards, which only their names can tell from one of pictures."""
     names = list(shards_in(str(path))) if path.is_dir() and os.access(path, os.R_OK) else []
-    are_tables = all(TABLE_SUFFIXES.intersection(Path(name.lower()).suffixes) for name in names)
-    return names if are_tables else []
+    return names if all(map(is_table, names)) else []
 
 
 def is_for_pictures(path: Path) -> bool:
     return path.is_dir() and not _table_names(path)
 
 
-def _read_pictures(folder: Path, choices: Choices) -> Inputs[list[Path]]:
+def _may_hold_embeddings(folder: Path) -> bool:
+    """Its tables may have any names, so long as nothing else is there."""
+    return not any(is_picture(n) or (folder / n).is_dir() for n in shards_in(str(folder)))
+
+
+def _read_folder(folder: Path, choices: Choices, is_encoded: bool) -> Inputs[list[Path]]:
     from wfsl_ext.data.images.picture_inputs import list_pictures
 
-    if not _has_pictures(folder) and (text := next(folder.rglob("*.txt"), None)):
-        raise InputError(f"{folder}: holds files of text, such as {text}. {_NEEDED_TABLE}")
-    return list_pictures(folder, replace(choices, merge_labels=None, fitted=None))
-
-
-def _has_pictures(folder: Path) -> bool:
-    return any(is_picture(path.name) for path in folder.rglob("*"))
-
-
-def _read_embeddings(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
-    if not callable(content):
-        return embeddings_in(content, choices)
-    try:
-        return embeddings_in(lambda w: suggested_table.with_own_dimensions(content(w)), choices)
-    except InputError as error:
-        names = []
-        with contextlib.suppress(InputError):
-            names = content("texts").names
-        hint = " (to embed its texts, pass --encoder)" if any(map(is_text, names)) else ""
-        raise InputError(f"{error}{hint}") from None
-
-
-def _read_file(
-    path: Path, choices: Choices, holds: Takes | None, may_be_embedded: bool
-) -> tuple[Inputs[Any], Takes | None]:
-    with opened(str(path), choices) as content:
-        if holds is None or (may_be_embedded and not callable(content)):
-            return _read_embeddings(content, choices), None
-        table = text_table(str(path), content)
-        if holds == "pictures":
-            return suggested_table.listed_pictures(table, path.parent), holds
-        return suggested_table.unguarded_texts(table), holds
+    has_pictures = any(is_picture(path.name) for path in folder.rglob("*"))
+    if not has_pictures and (text := next(folder.rglob("*.txt"), None)):
+        raise InputError(f"{folder}: holds files of text, such as {text}. {NEEDED_TABLE}")
+    if not is_encoded:
+        raise InputError(f"{folder}: a folder of pictures needs --encoder")
+    return list_pictures(folder, replace(choices, merge_labels=None))
 
 
 def read_source(
@@ -202,21 +169,16 @@ def read_source(
     `after` is what the file before it held, and `remembered` is how that file was read. If it
     `may_be_embedded`, a file of arrays needs no encoder.
     """
-    record = remembered or {}
-    others = json.loads(record.get("other_columns", "[]"))
-    fitted = Roles(record.get("text_column"), record.get("label_column"), others)
-    choices = replace(reading.choices(), dimensions=dimensions, fitted=fitted)
+    choices = replace(reading.choices(), dimensions=dimensions)
     inputs: Inputs[Any]
     holds: Takes | None = (after or "texts") if is_encoded else None
     if is_encoded and is_picture(path.name) and path.is_file():
         raise InputError(f"{path}: is one picture; give the folder that holds it")
-    if is_encoded and is_for_pictures(path):
-        inputs, holds = _read_pictures(path, choices), "pictures"
-    elif is_for_pictures(path) and _has_pictures(path):
-        raise InputError(f"{path}: a folder of pictures needs --encoder")
+    if is_for_pictures(path) and (is_encoded or not _may_hold_embeddings(path)):
+        inputs, holds = _read_folder(path, choices, is_encoded), "pictures"
     else:
         choices.refuse("class_folders", because=f"{path} is not a folder of pictures")
-        inputs, holds = _read_file(path, with_label_file(choices), holds, may_be_embedded)
+        inputs, holds = read_file(path, choices, holds, remembered or {}, may_be_embedded)
     if reading.white_level is not None and holds != "pictures":
         raise InputError(f"--white-level does not apply: {path} is not a folder of pictures")
     if reading.prompt is not None and holds != "texts":
@@ -229,7 +191,7 @@ def read_source(
     return Source(path, inputs, holds, choices.guesses, reading)
 
 
-def two_labels(texts: list[str], labels: NDArray[Any]) -> list[str]:
+def two_labels(texts: list[Any], labels: NDArray[Any]) -> list[str]:
     """A note on the texts that have several labels, if any has."""
     found: dict[str, tuple[str, dict[Any, None]]] = {}
     for text, label in zip(texts, labels.tolist(), strict=True):
@@ -242,7 +204,7 @@ def two_labels(texts: list[str], labels: NDArray[Any]) -> list[str]:
 def read_names(path: Path, reading: Reading) -> tuple[NDArray[Any], list[str]]:
     """Each label, and its description. Options about columns and lines belong to the other file."""
     choices = Choices(encoding=reading.encoding, limits=reading.choices().limits)
-    with opened(str(path), choices) as content:
+    with opened(str(path), choices) as (content, _):
         if not callable(content):
             raise InputError("holds no table of labels and their descriptions")
         labels, texts = names_in(content("names"))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.storage import PathLike
-from wfsl_ext.data.limits import DEFAULT_LIMITS, FileLimits, Limits
+from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange, Column, Columns
 from wfsl_ext.errors import warn_caller
 
@@ -87,26 +87,10 @@ def load_embeddings(
         >>> embeddings.tolist(), labels.tolist()
         ([[0.5, 1.25], [-3.0, 0.75]], ['wren', 'rook'])
     """
+    options: dict[str, Any] = locals() | {"keys_as_classes": keys_as_classes or None}
     from wfsl_ext.data.readers.labelled import read_embeddings
 
-    choices = Choices(
-        embeddings_key=embeddings_key,
-        labels_key=labels_key,
-        label_file=label_file,
-        class_range=class_range,
-        label_column=label_column,
-        embedding_columns=embedding_columns,
-        ignore_columns=ignore_columns,
-        header=header,
-        skip_lines=skip_lines,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        keys_as_classes=keys_as_classes or None,
-        merge_labels=merge_labels,
-        limits=FileLimits.of(limits),
-    )
+    choices = Choices(**{name: value for name, value in options.items() if name != "path"})
     found = read_embeddings(path, choices)
     for guess in choices.guesses:
         warn_caller(guess, GuessWarning)

@@ -109,7 +109,7 @@ class FileLimits(Limits):
     def check_unpacked(self, nbytes: int, what: str) -> None:
         super().check_unpacked(nbytes, what)
         if nbytes > unpacked_bytes(self):
-            times = f"{nbytes / max(self.size, 1):,.0f} times its size on disk"
+            times = f"{nbytes // max(self.size, 1) + 1:,.0f} times its size on disk"
             raise self._refusal(f"{what} would take {nbytes / _GB:.4g} GB, {times}", "ratio")
 
 

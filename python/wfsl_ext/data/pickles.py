@@ -50,13 +50,6 @@ STAND_INS: dict[str, Callable[..., Any]] = {
 }
 
 
-def refusal_of(name: str) -> InputError:
-    return InputError(
-        f"the pickle asks for {name[:100]!r}, which could run code; only dicts, lists, numbers, "
-        "text, NumPy arrays, and tensors from torch.save are read"
-    )
-
-
 class _Memo(dict[int, Any]):
     def __getitem__(self, index: int) -> Any:
         return finished(super().__getitem__(index))
@@ -129,7 +122,10 @@ class Unpickler(pickle._Unpickler):
         if path == "_codecs.encode":
             return _encode
         if path not in STAND_INS:
-            raise refusal_of(path)
+            raise InputError(
+                f"the pickle asks for {path[:100]!r}, which could run code; only dicts, lists, "
+                "numbers, text, NumPy arrays, and tensors from torch.save are read"
+            )
         return STAND_INS[path]
 
     def _build(self) -> None:

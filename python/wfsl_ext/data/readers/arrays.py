@@ -85,7 +85,7 @@ def read_arrays(content: Keyed, choices: Choices) -> Inputs[NDArray[Any]]:
             f"width], with none of them 0, got shape {list(stored.shape)}"
         )
     choices.limits.check_width(shape[-1])
-    labels = choices.apart and choices.apart.labels
+    labels = choices.apart.labels if choices.apart else None
     if choices.labelled and labels is None and len(content) == 1:
         choices.refuse("labels_key", "label_column", because="the file holds one array")
     elif choices.labelled and labels is None:

@@ -8,7 +8,7 @@ from typing import Any
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
-from wfsl_ext.data.readers.inputs import Inputs, Roles
+from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.errors import InputError
 
 Column = str | int
@@ -39,7 +39,7 @@ class Choices:
     class_folders: str | None = None
     labelled: bool = True  # False for rows to predict on, whose labels are not read.
     dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.
-    fitted: Roles | None = None  # The columns of the table that it was fitted on.
+    known_columns: Sequence[str] = ()  # Any other names that show a header.
     apart: Inputs[Any] | None = None  # The labels of `label_file`, once they are read.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.

@@ -18,10 +18,10 @@ from wfsl_ext.data.pickles import unpickle
 from wfsl_ext.data.readers import matlab_files, packed
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.inputs import Wanted
-from wfsl_ext.data.readers.names import is_picture, shard_names
+from wfsl_ext.data.readers.names import NEEDED_TABLE, is_picture, shard_names
 from wfsl_ext.data.readers.numpy_files import open_npy, open_npz
 from wfsl_ext.data.readers.objects import open_object
-from wfsl_ext.data.readers.stored import Keyed, Stored
+from wfsl_ext.data.readers.stored import Keyed
 from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ _REFUSED = [
     (rb".{257}ustar[\0 ]", "the file is a tar archive; unpack it first"),
     (rb"\xd0\xcf\x11\xe0", "the file is an old or encrypted spreadsheet; save it as CSV or xlsx"),
     (rb"version https://git-lfs", "the file is a Git LFS pointer, not data; run git lfs pull"),
-    (rb"(\xef\xbb\xbf)?__label__[^\s,;]+ ", "holds fastText's lines, not a table"),
+    (rb"(\xef\xbb\xbf)?__label__[^\s,;]+ ", f"holds fastText's lines. {NEEDED_TABLE}"),
 ]
 
 
@@ -111,7 +111,7 @@ def _open_shards(names: list[str], opener: Callable[..., Content], choices: Choi
 
     if not names:
         raise InputError("holds no file of data")
-    return lambda wanted: joined(tables(wanted), choices)
+    return lambda wanted: joined(tables(wanted))
 
 
 def _open_zip(file: IO[bytes], choices: Choices, stack: ExitStack, depth: int) -> Content:
@@ -121,7 +121,7 @@ def _open_zip(file: IO[bytes], choices: Choices, stack: ExitStack, depth: int) -
 
     def member(name: str, stack: ExitStack) -> Content:
         data = packed.member(archive, name, choices.limits)
-        return _open_file(io.BytesIO(data), None, choices, stack, depth + 1)
+        return _open_file(io.BytesIO(data), choices, stack, depth + 1)
 
     if any(name.endswith("/data.pkl") for name in members):
         from wfsl_ext.data.readers.torch_files import open_torch
@@ -141,31 +141,19 @@ def _open_zip(file: IO[bytes], choices: Choices, stack: ExitStack, depth: int) -
     return member(names[0], stack) if len(names) == 1 else _open_shards(names, member, choices)
 
 
-def _open_file(
-    file: IO[bytes], path: str | None, choices: Choices, stack: ExitStack, depth: int = 0
-) -> Content:
-    """`path` is None for bytes in memory, and `depth` counts the archives around them."""
+def _open_file(file: IO[bytes], choices: Choices, stack: ExitStack, depth: int = 0) -> Content:
+    """`depth` counts the archives around it."""
     size = file.seek(0, os.SEEK_END)
-    limits = FileLimits.of(choices.limits, size)
-    content = _open_format(file, size, path, replace(choices, limits=limits), stack, depth)
-
-    def bounded(array: Callable[[], Stored]) -> Stored:
-        return (stored := array())._replace(fetch=partial(stored.read, "an array", limits))
-
-    return content if callable(content) else {k: partial(bounded, a) for k, a in content.items()}
-
-
-def _open_format(
-    file: IO[bytes], size: int, path: str | None, choices: Choices, stack: ExitStack, depth: int
-) -> Content:
     file.seek(0)
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     # First, since it begins with a length, whose bytes can spell any other format's mark.
     if _SAFETENSORS.match(head):
-        from wfsl_ext.data.readers.safetensors_files import open_safetensors
+        from safetensors.torch import load  # NumPy has no bfloat16.
 
-        return open_safetensors(path or file.read(), choices)
+        choices.limits.check_unpacked(size, "the tensors")
+        with library_errors():
+            return open_object(load(file.read()), choices)
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _open_zip(file, choices, stack, depth)
     if head.startswith(b"\x93NUMPY"):
@@ -192,7 +180,7 @@ def _open_format(
         return _open_text(file, head, choices)
     if depth > 1:  # Such a file can hold itself.
         raise InputError("the file is compressed again and again; unpack it first")
-    return _open_file(io.BytesIO(data), None, choices, stack, depth + 1)
+    return _open_file(io.BytesIO(data), choices, stack, depth + 1)
 
 
 def _open_path(path: str, choices: Choices, stack: ExitStack) -> Content:
@@ -200,7 +188,7 @@ def _open_path(path: str, choices: Choices, stack: ExitStack) -> Content:
     if not stat.S_ISREG(status.st_mode):
         raise InputError("is a folder, a pipe or a device, not a file; '-' reads standard input")
     choices.limits.check_size(status.st_size, "the file")
-    return _open_file(stack.enter_context(open(path, "rb")), path, choices, stack)
+    return _open_file(stack.enter_context(open(path, "rb")), choices, stack)
 
 
 def shards_in(folder: str, below: str = "") -> Iterator[str]:
@@ -220,23 +208,31 @@ def naming_guesses(name: str, choices: Choices) -> Iterator[None]:
 
 
 @contextmanager
-def opened(source: Any, choices: Choices) -> Iterator[Content]:
-    """The content of a file, a folder of tables, standard input as `-`, or a data frame."""
+def opened(source: Any, choices: Choices) -> Iterator[tuple[Content, Choices]]:
+    """The content of a file, a folder of tables, standard input as `-`, or a data frame.
+
+    The choices come back with the limits that its size on disk sets.
+    """
     is_frame = hasattr(source, "columns")
     path = "the data frame" if is_frame else os.fsdecode(source)
 
     def shard(name: str, stack: ExitStack) -> Content:
         return _open_path(os.path.join(path, name), choices, stack)
 
+    def sized(size: float) -> Choices:
+        return replace(choices, limits=FileLimits.of(choices.limits, size))
+
     with naming_guesses(path, choices), ExitStack() as stack:
         if is_frame:
             from wfsl_ext.data.readers.tables.arrow_files import read_frame
 
-            yield lambda _: read_frame(source, choices)
+            yield lambda _: read_frame(source, choices), choices
         elif os.path.isdir(path):
-            yield _open_shards(list(shards_in(path)), shard, choices)
+            names = list(shards_in(path))
+            choices = sized(sum(os.path.getsize(os.path.join(path, name)) for name in names))
+            yield _open_shards(names, shard, choices), choices
         elif path == "-" and not os.path.exists(path):
-            file = io.BytesIO(packed.standard_input(choices.limits))
-            yield _open_file(file, None, choices, stack)
+            choices = sized(len(data := packed.standard_input(choices.limits)))
+            yield _open_file(io.BytesIO(data), choices, stack), choices
         else:
-            yield _open_path(path, choices, stack)
+            yield _open_path(path, choices := sized(os.path.getsize(path)), stack), choices

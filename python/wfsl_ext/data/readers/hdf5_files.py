@@ -2,7 +2,10 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+import itertools
+import math
+import zlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext.data.damage import damaged, library_errors
-from wfsl_ext.data.limits import LONGEST_LABEL
+from wfsl_ext.data.limits import LONGEST_LABEL, unpacked_bytes
 from wfsl_ext.data.readers.arrays import usual_keys
 from wfsl_ext.data.readers.choices import Choices
-from wfsl_ext.data.readers.hdf5_values import read_dataset
 from wfsl_ext.data.readers.names import EMBEDDING_KEYS, LABEL_KEYS, quote
+from wfsl_ext.data.readers.packed import inflated
 from wfsl_ext.data.readers.stored import Keyed, Stored
 from wfsl_ext.errors import InputError
 
 _CACHE_BYTES = 2**25  # Strings are read a few at a time, and their chunk should be unpacked once.
 _MOST_STEPS = 1000  # Links can run in a circle.
+_MOST_AT_ONCE = 1024  # libhdf5 takes 4 kB for each chunk of a read, however small.
+_FEWEST_STRINGS = 16
+_GZIP_RATIO = 1032  # The most that it can reach.
 
 
 class _CheckedFile(io.BufferedReader):
@@ -50,8 +56,43 @@ class _CheckedFile(io.BufferedReader):
             place += step
 
 
+def _tiles(shape: Sequence[int], unit: Sequence[int], most: int) -> Iterator[tuple[slice, ...]]:
+    """Blocks that cover the shape, each of at most `most` whole units."""
+    axes: list[list[slice]] = []
+    for size, length in zip(reversed(shape), reversed(unit), strict=True):
+        units = max(1, min(most, -(-size // length)))
+        most, step = most // units, units * length
+        axes.insert(0, [slice(start, start + step) for start in range(0, size, step)])
+    return itertools.product(*axes)
+
+
+def _check_gzip(dataset: Any, most_bytes: float, chunk: Any) -> None:
+    """libhdf5 unpacks a chunk to its end, even past the size that the dataset gives it."""
+    if chunk.size * _GZIP_RATIO > most_bytes:
+        room = math.prod(dataset.chunks) * max(dataset.dtype.itemsize, 16) + 1024  # 16: a string.
+        with contextlib.suppress(zlib.error):  # libhdf5 knows if this chunk was left unpacked.
+            if len(inflated(dataset.id.read_direct_chunk(chunk.chunk_offset)[1], room)) > room:
+                raise InputError(damaged("a chunk holds more than its shape allows"))
+
+
 def _fetch(dataset: Any, name: str, choices: Choices) -> NDArray[Any]:
-    array = read_dataset(dataset, name, choices.limits)
+    """In pieces, since a dataset's shape does not tell how much memory libhdf5 will take."""
+    limits, array, taken = choices.limits, np.empty(dataset.shape, dataset.dtype), 0
+    unit, most = dataset.chunks or [max(size, 1) for size in dataset.shape], _MOST_AT_ONCE
+    if dataset.id.get_create_plist().get_nfilters():  # Then each chunk is unpacked whole.
+        limits.check_unpacked(math.prod(unit) * dataset.dtype.itemsize, f"one chunk of {name}")
+    if dataset.compression == "gzip" and hasattr(dataset.id, "chunk_iter"):  # Not in old builds.
+        dataset.id.chunk_iter(partial(_check_gzip, dataset, unpacked_bytes(limits)))
+    if dataset.dtype.hasobject:  # Every entry may point to one string as long as the file.
+        fitting = unpacked_bytes(limits) / (2 * dataset.file.id.get_filesize())
+        unit, most = [1] * dataset.ndim, int(min(max(fitting, _FEWEST_STRINGS), most))
+    for tile in _tiles(dataset.shape, unit, most):
+        if dataset.dtype.hasobject:
+            array[tile] = piece = dataset[tile]
+            taken += sum(len(string) + 48 for string in np.ravel(piece))
+            limits.check_unpacked(taken, name)
+        else:
+            dataset.read_direct(array, tile, tile)
     is_written = (
         not dataset.size or dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +12,6 @@ Items = TypeVar("Items")
 Beside = list[tuple[str, list[Any]]]  # Named columns. Two may share a name.
 # Lines are the texts of a .txt file, and names are one label and its description in each row.
 Wanted = Literal["embeddings", "labels", "texts", "lines", "names"]
-
-
-class Roles(NamedTuple):
-    """The names of a table's columns."""
-
-    text: str | None = None
-    label: str | None = None
-    others: Sequence[str] = ()  # Those that hold sentences, and are not the text.
 
 
 @dataclass(frozen=True)
@@ -32,7 +24,7 @@ class Inputs(Generic[Items]):
     dimensions: list[str] | None = None  # The names of the embedding's columns, if it has any.
     class_names: list[str] | None = None  # What the labels 0, 1, ... of a `ClassLabel` stand for.
     suggested: NDArray[Any] | None = None  # A mask of the rows that `wfsl suggest` chose.
-    roles: Roles | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # By the option that would name each.
     kept: NDArray[np.bool_] | None = None  # A mask of the file's rows, if some were left out.
 
     @property
@@ -45,11 +37,12 @@ class Inputs(Generic[Items]):
         if wanted.all():
             return self
         items: Any = self.items
+        items = list(compress(items, wanted)) if isinstance(items, list) else items[wanted]
         kept = np.zeros_like(wanted if self.kept is None else self.kept)
         kept[self.row_numbers] = wanted
         return replace(
             self,
-            items=list(compress(items, wanted)) if isinstance(items, list) else items[wanted],
+            items=items,
             labels=None if self.labels is None else self.labels[wanted],
             suggested=None if self.suggested is None else self.suggested[wanted],
             kept=kept,

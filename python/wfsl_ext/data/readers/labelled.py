@@ -22,10 +22,10 @@ _JOINED_SPLITS = {100: ("miniImageNet and CIFAR-FS", 80), 608: ("tieredImageNet"
 def with_label_file(choices: Choices) -> Choices:
     if not choices.label_file:
         return choices
-    own = replace(choices, skip_lines=0, keys_as_classes=None, fitted=None, label_file=None)
-    with opened(choices.label_file, own) as content:
+    own = replace(choices, skip_lines=0, keys_as_classes=None, ignore_columns=(), label_file=None)
+    with opened(choices.label_file, own) as (content, own):
         if not callable(content):
-            return replace(choices, apart=Inputs(None, read_labels(content, choices)))
+            return replace(choices, apart=Inputs(None, read_labels(content, own)))
         from wfsl_ext.data.readers.tables.roles import read_label_table
 
         return replace(choices, apart=read_label_table(content("labels")))
@@ -132,5 +132,5 @@ def embeddings_in(content: Content, choices: Choices) -> Inputs[NDArray[Any]]:
 
 
 def read_embeddings(source: Any, choices: Choices) -> Inputs[NDArray[Any]]:
-    with opened(source, choices := with_label_file(choices)) as content:
-        return embeddings_in(content, choices)
+    with opened(source, with_label_file(choices)) as (content, own):
+        return embeddings_in(content, own)

@@ -114,7 +114,7 @@ def _meaning(label: Any, is_loose: bool = True) -> Any:
     text = _spelling(str(int(label) if is_whole else label))
     if is_loose:
         bare = _UNSEEN.sub("", " ".join(unicodedata.normalize("NFKC", text).split()))
-        text = bare.lower().removesuffix(".") or text
+        text = re.sub(r"(?<=[^.])\.$", "", bare.lower())
     return text if (number := _number(text)) is None else number
 
 

@@ -16,7 +16,7 @@ LABEL_KEYS = ("labels", "y"), ("all_labels", "label", "targets"), ("gnd",)
 # The column in which `wfsl suggest` marks its rows. A spreadsheet would translate "true".
 SUGGESTED, MARKED = "suggested", "yes"
 SPLITS = {"train", "val", "valid", "validation", "dev", "test", "base", "novel", "support", "query"}
-TABLE_SUFFIXES = {*".csv .tsv .json .jsonl .ndjson .parquet .feather .arrow .xlsx".split()}
+NEEDED_TABLE = "What is needed is a table with the columns text and label, and a row for each text"
 
 _SPLIT = f"({'|'.join(SPLITS)}|training|testing|eval)(_?set)?"
 _ARRAY = "(x|y|z|data|inputs?|emb(ed(ding)?)?s?|feat(ure)?s?|fts|vec(tor)?s?|labels?|targets?)"
@@ -25,6 +25,7 @@ _SPLIT_ARRAY = re.compile(f"{_SPLIT}[_./]?{_ARRAY}|{_ARRAY}[_./]?{_SPLIT}")
 _NOT_A_SHARD = re.compile(
     r"(^|/)([._]|(readme|licen[sc]e)[^/]*$|(dataset_infos?|state)\.json$|thumbs\.db$)|/$", re.I
 )
+_TABLE = re.compile(r"\.([ct]sv|(nd)?jsonl?|parquet|feather|arrow|xlsx)(\.|$)", re.I)
 _LABEL = re.compile(r"(labels?|class|category|target|intent)(_?(name|text|id|idx|index|label))?|y")
 _TEXT = re.compile(
     r"([a-z]+_)?(text|sentence|utterance|message)s?"
@@ -42,7 +43,7 @@ _LONGEST_QUOTE = 60
 
 def plain(name: str) -> str:
     """One spelling for `Class Name`, `class-name` and `className`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name[:1000])  # Any cell may be tried as a name.
     return re.sub(r"[\s_-]+", "_", spaced).strip("_").casefold()
 
 
@@ -56,6 +57,10 @@ def is_text(name: str) -> bool:
 
 def is_description(name: str) -> bool:
     return is_text(name) or bool(re.fullmatch(r"(.*_)?(desc(ription)?|definition)s?", plain(name)))
+
+
+def is_table(name: str) -> bool:
+    return bool(_TABLE.search(name))
 
 
 def is_picture(name: str) -> bool:

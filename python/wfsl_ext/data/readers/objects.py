@@ -34,21 +34,13 @@ def _is_sequence(item: Any) -> bool:
     return isinstance(item, (list, tuple))
 
 
-def _numpy_lacks_type(tensor: Any) -> bool:
-    return str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8"))
+def _numpy_lacks_type(item: Any) -> bool:
+    return str(getattr(item, "dtype", "")).startswith(("torch.bfloat16", "torch.float8"))
 
 
 def _itemsize(item: Any) -> int:
     """Once it is read."""
-    if _is_tensor(item) and _numpy_lacks_type(item):
-        return 4
-    return 8 if _is_sequence(item) else getattr(item, "itemsize", 8)
-
-
-def tensor_values(tensor: Any) -> NDArray[Any]:
-    if tensor.is_sparse or tensor.is_sparse_csr or tensor.is_quantized or tensor.is_meta:
-        raise InputError("holds a sparse, quantized or meta tensor; save a dense one")
-    return (tensor.float() if _numpy_lacks_type(tensor) else tensor).numpy(force=True)
+    return 4 if _numpy_lacks_type(item) else getattr(item, "itemsize", 8)
 
 
 def _shape(item: Any) -> tuple[int, ...]:
@@ -69,7 +61,9 @@ def _values(
     item = finished(item)
     check(_itemsize(item))  # Every row will take the type of the widest.
     if _is_tensor(item):
-        return tensor_values(item)
+        if item.is_sparse or item.is_sparse_csr or item.is_quantized or item.is_meta:
+            raise InputError("holds a sparse, quantized or meta tensor; save a dense one")
+        return (item.float() if _numpy_lacks_type(item) else item).numpy(force=True)
     if not _is_sequence(item):
         return np.asarray(item)
     if len(shape) == 1:
@@ -89,7 +83,7 @@ def _values(
 
 
 def _numbers(array: NDArray[Any], name: str) -> NDArray[Any]:
-    if not array.dtype.hasobject:
+    if array.dtype.kind not in "OSU":  # Joined with text, every number would become text.
         return array
     for value in array.flat:
         if not isinstance(value, (float, int, np.number)):
@@ -121,13 +115,6 @@ def stored_object(item: Any, name: str, limits: Limits) -> Stored:
     return Stored(shape, _itemsize(item), fetch)
 
 
-def _real(array: NDArray[Any], label: Any) -> NDArray[Any]:
-    """Joined with text, every number would become text as long as the longest."""
-    if array.dtype.kind in "SU":
-        raise InputError(f"class {quote(label)} must be real numbers, got {array.dtype}")
-    return array
-
-
 def by_class(keyed: Keyed, choices: Choices) -> Keyed:
     choices.refuse("embeddings_key", "labels_key", "label_file", because="the keys are the classes")
     arrays = {label: array() for label, array in keyed.items()}
@@ -149,7 +136,9 @@ def by_class(keyed: Keyed, choices: Choices) -> Keyed:
     embeddings = Stored(
         (sum(sizes), arrays[first].shape[1]),
         max(array.itemsize for array in arrays.values()),
-        lambda: np.concatenate([_real(array.fetch(), label) for label, array in arrays.items()]),
+        lambda: np.concatenate(
+            [_numbers(a.fetch(), f"class {quote(c)}") for c, a in arrays.items()]
+        ),
     )
     labels = Stored((sum(sizes),), names.itemsize, lambda: np.repeat(names, sizes))
     return {"embeddings": lambda: embeddings, "labels": lambda: labels}

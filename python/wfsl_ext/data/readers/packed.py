@@ -60,21 +60,16 @@ def inflated(stream: bytes | memoryview, most: float) -> bytes:
     return zlib.decompressobj().decompress(stream, int(min(most + 1, sys.maxsize)))
 
 
-def is_deflated(archive: zipfile.ZipFile) -> bool:
-    """zipfile unpacks a block of any other method to its end, whatever is asked for."""
-    methods = {member.compress_type for member in archive.infolist()}
-    return methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
-
-
 def check_zip(archive: zipfile.ZipFile, limits: Limits) -> None:
     limits.check_unpacked(sum(member.file_size for member in archive.infolist()), "the archive")
-    if not is_deflated(archive):
+    # zipfile unpacks a block of any other method to its end, whatever is asked for.
+    if {m.compress_type for m in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise InputError("the zip archive is not packed with deflate; unpack it first")
     if any(member.flag_bits & _IS_ENCRYPTED for member in archive.infolist()):
         raise InputError("the zip archive needs a password; unpack it first")
 
 
-def member(archive: zipfile.ZipFile, name: str | zipfile.ZipInfo, limits: Limits) -> bytes:
+def member(archive: zipfile.ZipFile, name: str, limits: Limits) -> bytes:
     with library_errors(), archive.open(name) as file:
         return _bounded(file, limits.check_unpacked, "the archive")
 

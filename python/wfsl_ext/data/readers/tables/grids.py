@@ -9,9 +9,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from wfsl_ext._core.spelling import keyword
+from wfsl_ext.data.limits import LONGEST_CELL
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.tables.cells import Kind
-from wfsl_ext.data.readers.tables.table import SAMPLE_ROWS, check_length
+from wfsl_ext.data.readers.tables.table import LONG_CELL, SAMPLE_ROWS
 from wfsl_ext.errors import InputError
 
 DELIMITERS = "\t;|, "  # The rarer a mark is inside a cell, the more it says.
@@ -45,27 +46,27 @@ def filled_length(cells: list[str]) -> int:
     return next((i + 1 for i in reversed(range(len(cells))) if cells[i]), 0)
 
 
-def _split(lines: Iterable[str], delimiter: str) -> list[str] | None:
+def _split(lines: Iterable[str], delimiter: str, line: int) -> list[str] | None:
     """The cells of the first row, or None if a quote in it is not closed properly."""
-    before = csv.field_size_limit(2**31 - 1)
+    before = csv.field_size_limit(LONGEST_CELL)
     try:  # Strict, or one stray quote would swallow the rows after it.
         return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
+    except csv.Error as error:
+        if "limit" in str(error):
+            raise InputError(f"line {line} {LONG_CELL}, or a quote that is not closed") from None
         return None
     finally:
         csv.field_size_limit(before)
 
 
-def _patterns(line: str, delimiter: str) -> set[tuple[int, str]]:
+def _patterns(line: str, delimiter: str) -> list[tuple[int, str]]:
     """What rows of one table share: a label, or the form of a number, in the same column."""
-    cells = re.sub(r"-?\d+", "0", line).split(delimiter)
-    return {(column, cell.strip()) for column, cell in enumerate(cells) if cell.strip()}
+    return list(enumerate(map(str.strip, re.sub(r"-?\d+", "0", line).split(delimiter))))
 
 
-def _patterns_at_start(utf8: bytes, delimiter: str) -> set[tuple[int, str]]:
-    lines = utf8[:_SAMPLE_CHARACTERS].decode(errors="ignore").splitlines()
-    plain = (line for line in lines if '"' not in line and delimiter in line)
-    return {pattern for line in plain for pattern in _patterns(line, delimiter)}
+def _usual_patterns(utf8: bytes, delimiter: str) -> set[tuple[int, str]]:
+    lines = re.sub('"[^"]*"', "", utf8[:_SAMPLE_CHARACTERS].decode(errors="ignore")).splitlines()
+    return {found for line in lines for found in _patterns(line, delimiter) if found[1]}
 
 
 class Grid:
@@ -73,7 +74,7 @@ class Grid:
         self.utf8, self.choices = utf8, choices
         self.ends_mid_line = utf8[-1:] not in b"\r\n"
         self.stray_quotes: dict[str, int] = {}  # The first line that has one, by the delimiter.
-        self._plain_patterns = cache(partial(_patterns_at_start, utf8))
+        self._usual = cache(partial(_usual_patterns, utf8))
 
     def _lines(self, delimiter: str) -> Iterator[tuple[int, str]]:
         padding = re.compile(f'" +(?={re.escape(delimiter)}|$)')
@@ -84,22 +85,19 @@ class Grid:
                 is_padded = '" ' in line and delimiter != WHOLE_LINES
                 yield number, padding.sub('"', line) if is_padded else line
 
-    def _is_stray(self, lines: list[str], is_closed: bool, delimiter: str, width: int) -> bool:
-        """Whether the quote that opens on the first of these lines is only part of a text."""
-        if not is_closed:
-            is_bare = delimiter in (
-                "\t",
-                ONE_COLUMN,
-            )  # Such files are often written with no quotes.
-            in_sentence = re.search(f'"[^{re.escape(delimiter)}"]*["]? ', lines[0])
-            fits = lines[0].count(delimiter) + 1 == width
-            return (is_bare and (fits or not width)) or bool(fits and in_sentence)
-        return (len(lines) > 1 and delimiter in lines[0]) and all(
-            line.count(delimiter) + 1 == (width or lines[0].count(delimiter) + 1)
-            and (delimiter == "\t" or _patterns(line, delimiter) & self._plain_patterns(delimiter))
-            for line in lines
-            if line.strip()
-        )
+    def _is_stray(self, lines: list[str], cells: list[str] | None, mark: str, width: int) -> bool:
+        """Whether a quote on the first line is only text, though it made `cells` of them all."""
+        is_bare = mark in ("\t", ONE_COLUMN)  # Such files are often written with no quoting.
+        if cells is None:
+            in_sentence = re.search(f'"[^{re.escape(mark)}"]*"? ', lines[0])
+            fits = lines[0].count(mark) + 1 == width
+            return (fits or not width) if is_bare else bool(fits and in_sentence)
+        if len(lines) == 1 or {n.count(mark) + 1 for n in lines if n.strip()} != {len(cells)} - {1}:
+            return False
+        # Each line could be a row. It is one if what the quotes enclose is like the other rows.
+        column = ["\n" in cell for cell in cells].index(True)
+        enclosed = _patterns(lines[0], mark)[column + 1 :], _patterns(lines[-1], mark)[:column]
+        return is_bare or all(self._usual(mark).intersection(part) for part in enclosed if part)
 
     def rows(self, delimiter: str, keeps_quoted: bool = False) -> Iterator[Row]:
         """The rows that are not blank, with no spaces around their cells. `""` may count as one."""
@@ -113,16 +111,14 @@ class Grid:
 
         while first := again.pop() if again else next(lines, None):
             (number, text), taken = first, [first]
-            cells = [text] if delimiter == WHOLE_LINES else _split(texts(taken), delimiter)
-            if self._is_stray([line for _, line in taken], cells is not None, delimiter, width):
+            cells = [text] if delimiter == WHOLE_LINES else _split(texts(taken), delimiter, number)
+            if self._is_stray([line for _, line in taken], cells, delimiter, width):
                 cells = text.split(delimiter)
                 again += taken[:0:-1]
                 self.stray_quotes.setdefault(delimiter, number)
-            if cells is None:
-                raise InputError(
-                    f"line {number} has a quote that is not closed properly, or the file is cut short"
-                )
-            check_length(max(cells, key=len, default=""), partial("line {}".format, number))
+            elif cells is None:
+                cause = "has a quote that is not closed properly, or the file is cut short"
+                raise InputError(f"line {number} {cause}")
             if any(cells := list(map(str.strip, cells))) or (keeps_quoted and '"' in text):
                 width = len(cells)
                 yield Row(number, cells)

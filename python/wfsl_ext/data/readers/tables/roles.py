@@ -3,37 +3,23 @@
 What names and values leave in doubt is an error, or a guess that is reported.
 """
 
-import dataclasses
-import re
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.spelling import argument, keyword
-from wfsl_ext.data.readers.inputs import Inputs, Roles
-from wfsl_ext.data.readers.names import (
-    MARKED,
-    SUGGESTED,
-    is_identifier,
-    is_label,
-    is_text,
-    is_vector,
-    plain,
-    quote,
-)
+from wfsl_ext.data.readers.inputs import Inputs
+from wfsl_ext.data.readers.names import is_identifier, is_label, is_text, is_vector, plain
 from wfsl_ext.data.readers.tables import named_columns
 from wfsl_ext.data.readers.tables.cells import DATA, Kind
 from wfsl_ext.data.readers.tables.named_columns import find_column, find_columns
-from wfsl_ext.data.readers.tables.table import SAMPLE_ROWS, Table, cells_of
+from wfsl_ext.data.readers.tables.table import Table
 from wfsl_ext.errors import InputError
 
 _FEW_ROWS = 4  # With fewer, distinct values or a run of them are no sign of anything.
 _SURE_TEXTS = {"text", "texts", "sentence", "sentences", "utterance", "utterances"}
-# Three words, or a run of a script that has no spaces.
-_SENTENCE = re.compile(r"[^\W\d]\S{0,40}\s+\S{1,40}\s+[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{6}")
 
 
 class _Roles:
@@ -45,13 +31,9 @@ class _Roles:
         self.table, self.choices, self.needs_label = table, table.choices, needs_label
         # With a label file, the option names a column of that file.
         names, is_own = table.names, needs_label or not self.choices.label_file
-        self.fitted = (table.has_header and self.choices.fitted) or Roles()
         given = self.choices.label_column if is_own else None
-        if given is None and is_own and (found := _called(table, self.fitted.label)):
-            given = names[found[0]]
         self.kept = sorted(set(range(len(names))).difference(ignored))
-        marks, self.suggested = _suggested_rows(table, set(self.kept).difference(taken))
-        free = sorted(set(self.kept).difference(taken, [marks]))
+        free = sorted(set(self.kept).difference(taken))
         is_plane = "x" in (plain(names[c]) for c in table.of_kind(Kind.NUMBER, range(len(names))))
         called = [
             c for c in free if is_label(names[c]) and not (is_plane and plain(names[c]) == "y")
@@ -112,60 +94,35 @@ class _Roles:
         self.free = [column for column in self.free if column != candidates[0]]
         return candidates[0]
 
-    def wanted_rows(self, cells: list[Any]) -> NDArray[np.bool_]:
-        """Those that the file itself does not mark as having no label, given its labels."""
-        table, unwanted = self.table, dict[str, Any]()
-        if self.label in table.class_names:
-            unwanted["their label is -1, which marks a row as unlabelled"] = [
-                c == -1 for c in cells
-            ]
-        if self.suggested is not None:
-            is_empty = np.array([cell is None for cell in cells])
-            unwanted["they were suggested, and have no label yet"] = self.suggested & is_empty
-        for column in set(_called(table, "answer")).intersection(self.free):
-            answers = [str(cell or "").strip().lower() for cell in table.cells(column)]
-            if {""} != set(answers) <= {"accept", "reject", "ignore", ""}:
-                unwanted["their 'answer' is not 'accept'"] = [a != "accept" for a in answers]
-        kept = np.ones(len(cells), bool)
-        for cause, rows in unwanted.items():
-            if not (kept := kept & ~np.array(rows)).any():
-                raise InputError(f"no row has a label, since {cause}")
-            if count := sum(rows):
-                note = f"{count:,} of the {len(kept):,} rows are left out, since {cause}"
-                self.choices.guesses.append(note)
-        return kept
-
-    def inputs(self, read: Callable[[NDArray[np.bool_]], Any], shown: list[int]) -> Inputs[Any]:
-        """`read` gives the items of all rows, from a mask of those that will be kept."""
-        table, kept = self.table, np.ones(len(self.table.arrow), bool)
+    def inputs(self, items: Any, shown: list[int]) -> Inputs[Any]:
+        table, found = self.table, Inputs(items, None, kept=self.table.kept)
         if not self.choices.labelled:
             beside = [(table.names[c], table.cells(c)) for c in shown if table.is_shown(c)]
-            return Inputs(read(kept), None, beside, suggested=self.suggested)
+            return replace(found, beside=beside)
         if self.label is None or self.choices.label_file:
-            return Inputs(read(kept), None, suggested=self.suggested)
-        kept = self.wanted_rows(cells := table.label_cells(self.label))
-        is_unusual = table.has_header and self.choices.label_column is not None
-        return dataclasses.replace(
-            Inputs(read(kept), None, suggested=self.suggested).rows(kept),
-            labels=table.labels(self.label, cells, kept),
-            class_names=table.class_names.get(self.label),
-            roles=Roles(label=table.names[self.label]) if is_unusual else None,
-        )
+            return found
+        if table.has_header and self.choices.label_column is not None:
+            found.columns["label_column"] = table.names[self.label]
+        labels, names = table.labels(self.label), table.class_names.get(self.label)
+        found = replace(found, labels=labels, class_names=names)
+        if names is None:
+            return found
+        table.without(labels == -1, "their label is -1, which marks a row as unlabelled")
+        return found.rows(labels != -1)
 
 
-def _called(table: Table, name: str | None) -> list[int]:
-    return [c for c, own in enumerate(table.names) if name and plain(own) == plain(name)]
-
-
-def _suggested_rows(table: Table, free: set[int]) -> tuple[int | None, NDArray[np.bool_] | None]:
-    """The column that marks them, and their mask. One with other cells is the user's own."""
-    if plain(str(table.choices.label_column)) == SUGGESTED:
-        return None, None
-    for column in (c for c in sorted(free) if table.names[c].strip().lower() == SUGGESTED):
-        cells = [str(cell or "").strip().lower() for cell in table.cells(column)]
-        if set(cells) <= {MARKED, "true", "", "no", "false"}:
-            return column, np.isin(cells, [MARKED, "true"])
-    return None, None
+def _accepted(table: Table) -> Table:
+    """Prodigy keeps the rows whose label was rejected."""
+    choices, names = table.choices, table.names
+    label = choices.label_column or next(filter(is_label, names), "answer")
+    if not choices.labelled or choices.label_file or plain(str(label)) == "answer":
+        return table
+    ignored = find_columns(names, choices.ignore_columns, "ignore_columns")
+    for column in set(table.called("answer")).difference(ignored):
+        answers = [str(cell or "").strip().lower() for cell in table.cells(column)]
+        if {""} != set(answers) <= {"accept", "reject", "ignore", ""}:
+            return table.without([a != "accept" for a in answers], "their 'answer' is not 'accept'")
+    return table
 
 
 def _use(option: str) -> str:
@@ -308,7 +265,7 @@ def _embeddings(roles: _Roles, chosen: list[int] | None) -> tuple[NDArray[Any], 
 
 def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
     """The embeddings, and the labels unless they are not needed or have a file of their own."""
-    choices, chosen = table.choices, None
+    table, choices, chosen = _accepted(table), table.choices, None
     choices.refuse("embeddings_key", "keys_as_classes", because=_use("embedding_columns"))
     ignored = find_columns(table.names, choices.ignore_columns, "ignore_columns")
     if choices.embedding_columns is not None:
@@ -329,46 +286,28 @@ def read_embedding_table(table: Table) -> Inputs[NDArray[Any]]:
         roles.set_label(roles.guess(candidates, "label"))
     embeddings, used = _embeddings(roles, chosen)
     shown = sorted(set(roles.kept).difference(used, table.of_kind(Kind.LIST, roles.kept)))
-    found = roles.inputs(lambda _: embeddings, shown)
+    found = roles.inputs(embeddings, shown)
     names = [table.names[column] for column in used]
     if not (table.has_header and len(set(names)) == embeddings.shape[1] > 1):
         return found
     if choices.dimensions and chosen is None:
         named_columns.check_other_names(names, choices)
-    return dataclasses.replace(found, dimensions=names)
-
-
-def holds_sentences(table: Table, column: int) -> bool:
-    cells = [cell for cell in cells_of(table.arrow[column][:SAMPLE_ROWS]) if cell]
-    found = {cell for cell in cells if isinstance(cell, str) and _SENTENCE.search(cell[:200])}
-    return 2 * len(found) > len(cells)
-
-
-def _text_column(roles: _Roles, sentences: list[int]) -> int:
-    table, fitted = roles.table, roles.fitted
-    called = [column for column in roles.free if is_text(table.names[column])]
-    if called and not _SURE_TEXTS.intersection(plain(table.names[c]) for c in called):
-        called = sorted({*called, *sentences})
-    column = roles.one_of(called, "text") if called else roles.guess(roles.free, "text")
-    if fitted.text:
-        lack = f"has no column {quote(fitted.text)}, which the model was fitted on"
-        if plain(table.names[column]) in map(plain, fitted.others):
-            raise InputError(f"{lack}; name the text with {keyword('text_column')}")
-        roles.choices.guesses.append(f"{lack}, so {table.quoted([column])} is read as the text")
-    return column
+    return replace(found, dimensions=names)
 
 
 def read_text_table(table: Table) -> Inputs[list[str]]:
+    table = _accepted(table)
     choices, names = table.choices, table.names
     ignored = find_columns(names, choices.ignore_columns, "ignore_columns")
-    given = [c for c in _called(table, (choices.fitted or Roles()).text) if c not in ignored][:1]
-    if choices.text_column is not None:
-        given = [find_column(names, choices.text_column, "text_column")]
+    named = choices.text_column
+    given = [] if named is None else [find_column(names, named, "text_column")]
     roles = _Roles(table, ignored, given, choices.labelled and not choices.label_file)
     if roles.label in given:
         raise InputError(f"column {table.quoted(given)} cannot be both text and label")
-    sentences = [column for column in roles.free if holds_sentences(table, column)]
-    column = given[0] if given else _text_column(roles, sentences)
+    called = given or [column for column in roles.free if is_text(names[column])]
+    if called and not (given or _SURE_TEXTS.intersection(plain(names[c]) for c in called)):
+        called = [c for c in roles.free if c in called or table.holds_sentences(c)]
+    column = roles.one_of(called, "text") if called else roles.guess(roles.free, "text")
     if roles.needs_label:
         if not (left := [other for other in roles.free if other != column]):
             raise InputError(
@@ -378,15 +317,14 @@ def read_text_table(table: Table) -> Inputs[list[str]]:
         roles.set_label(roles.guess(left, "label"))
     if not table.has_header:
         names[column] = "text"
-    found = roles.inputs(partial(table.texts, column), roles.kept)
-    others = [names[other] for other in sentences + ignored if other not in (column, roles.label)]
-    own = (found.roles or Roles())._replace(text=names[column], others=others)
-    return dataclasses.replace(found, roles=own if table.has_header else None)
+    found = roles.inputs(table.texts(column), roles.kept)
+    found.columns.update({"text_column": names[column]} if table.has_header else {})
+    return found
 
 
 def read_label_table(table: Table) -> Inputs[Any]:
-    roles = _Roles(table, [], [], needs_label=True)
+    roles = _Roles(table := _accepted(table), [], [], needs_label=True)
     if roles.label is None:
         others = [column for column in roles.kept if column not in table.indexes]
         roles.set_label(roles.guess(others, "label", is_noted=False))
-    return roles.inputs(lambda kept: kept, [])
+    return roles.inputs(np.arange(len(table.arrow)), [])

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.names import SPLITS, quote, quote_all
 from wfsl_ext.data.readers.tables.cells import Kind
 from wfsl_ext.data.readers.tables.table import Table
@@ -29,12 +28,12 @@ def _partitioned(table: Table, name: str) -> Table:
     return dataclasses.replace(table, arrow=arrow, kinds=kinds, as_written=None)
 
 
-def joined(shards: Iterable[tuple[str, Table]], choices: Choices) -> Table:
+def joined(shards: Iterable[tuple[str, Table]]) -> Table:
     names, tables, nbytes = [], [], 0
     for name, shard in shards:
         names.append(name)
         tables.append(table := _partitioned(shard, name))
-        first = tables[0]
+        first, choices = tables[0], table.choices
         if differing := set(table.names) ^ set(first.names):
             raise InputError(
                 f"only one of {quote_all([names[0], name])} has the columns "
@@ -67,4 +66,4 @@ def joined(shards: Iterable[tuple[str, Table]], choices: Choices) -> Table:
         n: k for t in tables[::-1] for n, k in zip(t.names, t.kinds, strict=True) if k != Kind.EMPTY
     }
     kinds = [known.get(name, Kind.EMPTY) for name in first.names]
-    return dataclasses.replace(first, arrow=arrow, kinds=kinds, place=place, choices=choices)
+    return dataclasses.replace(first, arrow=arrow, kinds=kinds, place=place)

@@ -1,11 +1,11 @@
 """The one table that every format becomes, and its columns as numbers, labels or cells."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import compress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from wfsl_ext.data.damage import NoRows
 from wfsl_ext.data.limits import LONGEST_CELL
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import from_cells, from_objects
-from wfsl_ext.data.readers.names import quote, quote_all
+from wfsl_ext.data.readers.names import plain, quote, quote_all
 from wfsl_ext.data.readers.precision import fits_float32, narrowed
 from wfsl_ext.data.readers.tables.cells import (
     FLAGS,
@@ -32,7 +32,10 @@ from wfsl_ext.data.readers.tables.cells import (
 from wfsl_ext.errors import InputError
 
 SAMPLE_ROWS = 200
+LONG_CELL = f"has a cell over the limit of {LONGEST_CELL:,} characters"
 _ROWS_AT_ONCE = 1024
+# Three words, or a run of a script that has no spaces.
+_SENTENCE = re.compile(r"[^\W\d]\S*\s+\S+\s+[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{6}")
 
 
 def is_number(dtype: Any) -> bool:
@@ -49,13 +52,6 @@ def cells_of(column: Any) -> list[Any]:
         distinct = dict(enumerate(chunk.dictionary.to_pylist()))
         cells += map(distinct.get, chunk.indices.to_pylist())
     return cells
-
-
-def check_length(cell: Any, place: Callable[[], str]) -> None:
-    if isinstance(cell, str) and len(cell) > LONGEST_CELL:
-        raise InputError(
-            f"{place()} has a cell of {len(cell):,} characters, over the limit of {LONGEST_CELL:,}"
-        )
 
 
 def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -77,6 +73,7 @@ class Table:
     decimal: str | None = None  # What the first rows of all the columns of numbers show.
     delimiter: str = ","
     as_written: Callable[[], Any] | None = None  # `arrow`, with its numbers as they were spelled.
+    kept: NDArray[np.bool_] | None = None  # A mask of the file's rows, if some were left out.
 
     def __post_init__(self) -> None:
         if not len(self.arrow):
@@ -85,6 +82,25 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         return self.arrow.column_names
+
+    def without(self, unwanted: Any, cause: str) -> "Table":
+        """Less the rows of a mask, which are no labelled rows for this `cause`."""
+        if not (count := int(np.sum(unwanted))):
+            return self
+        if count == len(self.arrow):
+            raise InputError(f"no row has a label, since {cause}")
+        note = f"{count:,} of the {len(self.arrow):,} rows are left out, since {cause}"
+        self.choices.guesses.append(note)
+        rows = np.flatnonzero(np.logical_not(unwanted)).tolist()
+        kept = np.ones(len(self.arrow), bool) if self.kept is None else self.kept.copy()
+        kept[np.flatnonzero(kept)[unwanted]] = False
+        arrow = (self.as_written() if self.as_written else self.arrow).take(rows)
+        return replace(
+            self, arrow=arrow, as_written=None, kept=kept, place=lambda row: self.place(rows[row])
+        )
+
+    def called(self, name: str) -> list[int]:
+        return [column for column, own in enumerate(self.names) if plain(own) == plain(name)]
 
     def quoted(self, columns: Iterable[int]) -> str:
         return quote_all(self.names[column] for column in columns)
@@ -95,6 +111,11 @@ class Table:
     def fault(self, row: int, column: int | None, cause: str) -> InputError:
         within = "" if column is None else f", column {self.quoted([column])}"
         return InputError(f"{self.place(row)}{within} {cause}")
+
+    def holds_sentences(self, column: int) -> bool:
+        cells = [cell for cell in cells_of(self.arrow[column][:SAMPLE_ROWS]) if cell]
+        found = {cell for cell in cells if isinstance(cell, str) and _SENTENCE.search(cell[:200])}
+        return 2 * len(found) > len(cells)
 
     def is_shown(self, column: int) -> bool:
         """Whether a table of answers has room for it. It has none for lists or pictures."""
@@ -118,32 +139,28 @@ class Table:
             cells = [c if isinstance(c, (list, type(None))) else str(c).strip() for c in cells]
         return [None if cell == "" else cell for cell in cells]
 
-    def labels(self, column: int, cells: list[Any], kept: NDArray[np.bool_]) -> NDArray[Any]:
-        """From the rows of `label_cells` that are kept."""
-        rows, cells = np.flatnonzero(kept).tolist(), list(compress(cells, kept))
-        for row, cell in zip(rows, cells, strict=True):
+    def labels(self, column: int) -> NDArray[Any]:
+        for row, cell in enumerate(cells := self.label_cells(column)):
             if cell is None or isinstance(cell, list):
-                cause = (
-                    f"has the labels {quote_all(cell)}, and needs one" if cell else "has no label"
-                )
+                cause = f"has several labels, {quote_all(cell)}" if cell else "has no label"
                 raise self.fault(row, column if len(self.names) > 1 else None, cause)
         if self.is_typed:
-            return from_objects(cells, self.choices.limits, lambda i: self.place(rows[i]))
-        return from_cells(cells, lambda i: self.place(rows[i]), self.choices)
+            return from_objects(cells, self.choices.limits, self.place)
+        return from_cells(cells, self.place, self.choices)
 
-    def texts(self, column: int, kept: NDArray[np.bool_]) -> list[str]:
-        """Of all rows. Only those that are kept must have one."""
+    def texts(self, column: int) -> list[str]:
         cells = self.cells(column)
         if not all(cell is None or isinstance(cell, str) for cell in cells):
             raise InputError(f"column {self.quoted([column])} does not hold text")
         texts = [(cell or "").strip() for cell in cells]
-        check_length(longest := max(texts, key=len), lambda: self.place(texts.index(longest)))
-        if empty := [row for row in np.flatnonzero(kept).tolist() if not texts[row]]:
+        if len(longest := max(texts, key=len)) > LONGEST_CELL:
+            raise self.fault(texts.index(longest), column, LONG_CELL)
+        if "" in texts:
             if self.choices.labelled or not longest:
-                raise self.fault(empty[0], column, "has no text")
+                raise self.fault(texts.index(""), column, "has no text")
             self.choices.guesses.append(
-                f"{len(empty):,} of the texts are empty, first at {self.place(empty[0])}, so "
-                "their answers mean nothing"
+                f"{texts.count(''):,} of the texts are empty, first at "
+                f"{self.place(texts.index(''))}, so their answers mean nothing"
             )
         return texts
 
@@ -224,9 +241,10 @@ class Table:
         lists = self.arrow[column][start : start + _ROWS_AT_ONCE]
         if pa.types.is_nested(lists.type):
             return lists
-        for row, cell in enumerate(cells := cells_of(lists), start):
-            check_length(cell, partial(self.place, row))
-        items = [list_items(str(cell).strip()) or None for cell in cells]
+        cells = [str(cell) for cell in cells_of(lists)]
+        if len(longest := max(cells, key=len)) > LONGEST_CELL:
+            raise self.fault(start + cells.index(longest), column, LONG_CELL)
+        items = [list_items(cell.strip()) or None for cell in cells]
         if None in items:
             cause = f"has {quote(cells[items.index(None)])}, which is not a list of numbers"
             raise self.fault(start + items.index(None), column, cause)

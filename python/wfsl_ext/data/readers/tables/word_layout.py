@@ -83,7 +83,7 @@ def text_layout(grid: Grid, choices: Choices, wanted: Wanted) -> Layout:
     has_labels = choices.labelled and not choices.label_file
     # Sentences hold commas, so a list of them can split alike by chance.
     is_list = is_txt and not (has_labels or choices.delimiter or choices.text_column)
-    named += filter(None, (choices.fitted.text, choices.fitted.label) if choices.fitted else ())
+    named += choices.known_columns
     samples = {mark: grid.sample(mark) for mark in choices.delimiter or DELIMITERS.strip(" ")}
     for index in range(1 if has_header or is_numbered else _MOST_TITLE_ROWS):
         for delimiter, rows in samples.items():
@@ -95,10 +95,8 @@ def text_layout(grid: Grid, choices: Choices, wanted: Wanted) -> Layout:
             if has_header is None and is_numbered and has_labels:
                 label = str(choices.label_column or "")
                 has_header = _has_own_header(grid, delimiter, rows[0], label)
-            elif has_header is None:
-                has_header = not (
-                    is_numbered or wanted == "names" or _looks_like_data(rows[0], rows)
-                )
+            elif has_header is None and not (is_numbered or wanted == "names"):
+                has_header = not _looks_like_data(rows[0], rows)
             return _layout(delimiter, rows, has_header)
     rows = grid.sample(ONE_COLUMN)
     if rows and has_header is None:
