@@ -375,6 +375,25 @@ def test_nan_is_an_empty_cell(key):
         assert read_source(Path("a.jsonl"), Reading(), True).inputs.items[5] == ""
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"```csv\n{table(ROWS)}```\n",
+        f"```json\n{lines(records())}```",
+        table((text, label + "\0\0") for text, label in ROWS),
+    ],
+    ids=["fenced CSV", "fenced JSON", "padded with zeros"],
+)
+def test_what_surrounds_a_table_or_a_text_is_no_part_of_it(content):
+    assert_rows(read("a", content))
+
+
+@pytest.mark.parametrize("above", ["sep=,\n", "Inbox\n\n# Exported: today\n"])
+def test_a_title_above_one_column(above):
+    source = read_source(put("a.csv", above + table(zip(TEXTS), ["text"])), Reading(), True)
+    assert (source.inputs.items, "read as a title" in source.guesses[0]) == (TEXTS, True)
+
+
 def test_half_of_an_emoji():
     rows = [("cut \ud83d", "login"), *ROWS]
     for content in (
@@ -455,6 +474,7 @@ NAME_TABLES = {
     "ids": table([(7, *row) for row in NAMED], ["id", "name", "description"]),
     "a title": "Our classes\n\n" + table(NAMED, ["label", "description"]),
     "no header": table(NAMED, None),
+    "no header, a title": "sep=,\nOur classes,\n" + table(NAMED, None),
     "no header, turned": table([row[::-1] for row in NAMED], None, delimiter="\t"),
     "a header of its own": table(NAMED, ["Kategorie", "Beschreibung"]),
     "an object": json.dumps(dict(NAMED)),

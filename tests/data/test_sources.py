@@ -314,12 +314,17 @@ def test_an_empty_shard_is_passed_over(suffix, tmp_path):
 def test_partitions_are_read_as_pyarrow_reads_them(kind, labels, tmp_path):
     from pyarrow import dataset
 
-    whole = pa.table(POOL.assign(label=labels, site="x", text="some words"))
+    columns = files.HEADER[1:]
+    whole = pa.table(
+        POOL.rename(columns=dict(zip("0123", columns, strict=True))).assign(
+            label=labels, site="x", text="some words"
+        )
+    )
     options = {"format": kind, "partitioning": ["site", "label"], "partitioning_flavor": "hive"}
     dataset.write_dataset(whole, tmp_path, **options)
     expected = dataset.dataset(tmp_path, format=kind, partitioning="hive").to_table().to_pandas()
-    points = expected[list("0123")].to_numpy("f4")
-    assert_loads(tmp_path, expected["label"], points, embedding_columns="0:3")
+    points = expected[columns].to_numpy("f4")
+    assert_loads(tmp_path, expected["label"], points)
     found = read_source(tmp_path, LabelledReading(), is_encoded=True)
     assert found.labels.tolist() == expected["label"].tolist()
 

@@ -351,9 +351,10 @@ def test_labels_that_differ_in_more_stay_apart(cells, tmp_path):
 
 @pytest.mark.parametrize("cells", [["1", "NA", "2"], ["cat", "nan", "dog"]])
 def test_a_label_that_may_mark_a_missing_one_is_kept_and_reported(cells, tmp_path):
-    with pytest.warns(GuessWarning, match=f"'{cells[1]}' is read as a class"):
-        labels = load_embeddings(put(tmp_path, table(np.array(cells)[NUMBERS])))[1]
-    assert labels[:: files.POINTS].tolist() == cells
+    labels = np.array(cells)[NUMBERS]
+    for content in table(labels), files.npz(X=X, y=labels):
+        with pytest.warns(GuessWarning, match=f"'{cells[1]}' is read as a class"):
+            assert_right(load_embeddings(put(tmp_path, content)), labels)
 
 
 @pytest.mark.parametrize("value", [0.1 + 2**-40, 16777217.0, 1000000.01, 1e-50, 1e39])

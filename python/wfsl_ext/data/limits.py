@@ -3,7 +3,7 @@
 import math
 import os
 import re
-import resource
+import sys
 from dataclasses import dataclass, fields
 
 from wfsl_ext._core.spelling import limit
@@ -104,7 +104,7 @@ class FileLimits(Limits):
         values = {field.name: getattr(limits, field.name) for field in fields(Limits)}
         if limits.unpacked_gb == Limits.unpacked_gb:
             values["unpacked_gb"] = min(limits.unpacked_gb, round(memory_bytes() / 2 / _GB, 2))
-        return cls(**values, size=size)
+        return cls(**values, size=min(size, getattr(limits, "size", size)))
 
     def check_unpacked(self, nbytes: int, what: str) -> None:
         super().check_unpacked(nbytes, what)
@@ -122,8 +122,12 @@ def memory_bytes() -> float:
     """The least of the machine's memory, a container's limit, and `ulimit -v`."""
     import proclimits
 
-    budget, cap = proclimits.get_memory_budget(), resource.getrlimit(resource.RLIMIT_AS)[0]
-    sizes = proclimits.get_machine_memory_bytes(), budget and budget.limit, cap
+    budget = proclimits.get_memory_budget()
+    sizes = [proclimits.get_machine_memory_bytes(), budget.limit if budget else None]
+    if sys.platform != "win32":
+        import resource
+
+        sizes.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min((size for size in sizes if size and size > 0), default=math.inf)
 
 

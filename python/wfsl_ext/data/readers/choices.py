@@ -3,13 +3,15 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.data.limits import DEFAULT_LIMITS, Limits
-from wfsl_ext.data.readers.inputs import Inputs
 from wfsl_ext.errors import InputError
+
+if TYPE_CHECKING:
+    from wfsl_ext.data.readers.inputs import Inputs
 
 Column = str | int
 Columns = Column | Sequence[Column]
@@ -40,7 +42,7 @@ class Choices:
     labelled: bool = True  # False for rows to predict on, whose labels are not read.
     dimensions: Sequence[str] | None = None  # The named columns that a classifier was fitted on.
     known_columns: Sequence[str] = ()  # Any other names that show a header.
-    apart: Inputs[Any] | None = None  # The labels of `label_file`, once they are read.
+    apart: "Inputs[Any] | None" = None  # The labels of `label_file`, once they are read.
     limits: Limits = DEFAULT_LIMITS
     guesses: list[str] = field(default_factory=list)  # Readers add each one that they make.
 

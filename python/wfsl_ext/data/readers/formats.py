@@ -40,11 +40,13 @@ _SAFETENSORS = re.compile(rb".{4}\0{4}\s*\{", re.DOTALL)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(+[dl]p\d+\r?\n|\(*[}\]]q[\0\1]|\(*c[\w.]+\n\w+\n[p(q]")
 # An object, even below a comment; a list of lists; one flat list; or a list on each line.
 _JSON = re.compile(
-    rb'\s*(((//|```).*\s+)?(\[\s*)?\{\s*"|\[\s*\[|\[\s*["\d-][^\[\]]*\]\s*\Z'
+    rb'\s*((//.*\s+)?(\[\s*)?\{\s*"|\[\s*\[|\[\s*["\d-][^\[\]]*\]\s*\Z'
     rb'|\[(("[^"\n]*"|[-\d.eE+]+), ?)+("[^"\n]*"|[-\d.eE+]+)\]\r?\n\[)'
 )
 _MARK = rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\0\0\xfe\xff"  # A byte-order mark.
-_BINARY = re.compile(rb"(?!%b).*[\0-\x08\x0e-\x19]" % _MARK, re.DOTALL)
+_BINARY = re.compile(rb"(?!%b)([^\n]*\0|.*\n\0|.*[\1-\x08\x0e-\x19])" % _MARK, re.DOTALL)
+# The fence around a table from a chat, and the zeros with which some exports pad a text.
+_PADDING = re.compile(rb'\A```\w*|```\s*\Z|(?<=[^\d\0])\0{1,255}(?=[,;|\t\r\n"])')
 _REFUSED = [
     (rb".{257}ustar[\0 ]", "the file is a tar archive; unpack it first"),
     (rb"\xd0\xcf\x11\xe0", "the file is an old or encrypted spreadsheet; save it as CSV or xlsx"),
@@ -87,7 +89,9 @@ def _open_text(file: IO[bytes], head: bytes, choices: Choices) -> Content:
         raise InputError(damaged("only its first bytes are there"))
     # The start is judged first, so that a large file of another kind is never read whole.
     is_binary = _BINARY.match(head) and not choices.encoding
-    if is_binary or b"\0" in (utf8 := _as_utf8(file.read(), choices)):
+    utf8 = b"" if is_binary else _as_utf8(file.read(), choices)
+    utf8 = _PADDING.sub(b"", utf8) if utf8.startswith(b"```") or b"\0" in utf8 else utf8
+    if is_binary or b"\0" in utf8:
         raise InputError(
             f"{_FORMATS}; it may be damaged or cut short, or be text that needs "
             f"{keyword('encoding')} (such as utf-16-le)"

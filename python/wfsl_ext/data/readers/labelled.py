@@ -11,7 +11,7 @@ from wfsl_ext.data.readers.arrays import read_arrays, read_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.formats import Content, opened
 from wfsl_ext.data.readers.inputs import Inputs
-from wfsl_ext.data.readers.labels import is_heading, merged
+from wfsl_ext.data.readers.labels import is_heading, merged, note_missing
 from wfsl_ext.data.readers.names import quote
 from wfsl_ext.errors import InputError
 
@@ -69,7 +69,7 @@ def with_labels(found: Inputs[Any], choices: Choices) -> Inputs[Any]:
             f"{count:,} {what} need as many labels, got {got}"
             + (f" in {choices.label_file}" if choices.label_file else "")
         )
-    labels = np.require(labels.ravel(), requirements="W")
+    note_missing(labels := np.require(labels.ravel(), requirements="W"), choices)
     return replace(found, labels=labels, class_names=given.class_names)
 
 

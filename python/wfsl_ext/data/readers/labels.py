@@ -18,7 +18,7 @@ from wfsl_ext.errors import InputError
 MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-"}
 
 _OBJECT_BYTES = 128  # A label as bytes and as text, and its places in their lists.
-_NEVER_A_CLASS = {"nan", "#n/a", "<na>"}
+_NEVER_A_CLASS = {"nan", "#n/a", "<na>", "#ref!", "#value!", "#name?", "#div/0!"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # How pandas and numpy.savetxt write a class number that was kept as a float.
 _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,14})[.,]0+|-?[0-9]([.,][0-9]+)?[eE]\+(0[0-9]|1[0-4])")
@@ -87,19 +87,28 @@ def from_cells(cells: Sequence[str], place: Place, choices: Choices) -> NDArray[
     spelling = {cell: _spelling(cell) for cell in counts}
     numbers = {cell: _number(text) for cell, text in spelling.items()}
     words = [cell for cell in counts if numbers[cell] is None]
-    is_among_numbers = len(words) == 1 < len(counts)
-    for word in words:
-        doubt = ""
-        if is_among_numbers and word.casefold() in _NEVER_A_CLASS:
-            raise InputError(f"{place(cells.index(word))} has no label, only {word!r}")
-        if word.casefold() in (MISSING_MARKS if is_among_numbers else _NEVER_A_CLASS):
-            doubt = f"the label {quote(word)} is read as a class; if it marks a missing label"
-        elif _SUMMARY.fullmatch(word.casefold()) and counts[word] == 1:
-            point = f"{place(cells.index(word))} is read as a point of the class {quote(word)}"
-            doubt = f"{point}; if it sums up other rows"
-        choices.guesses.extend([f"{doubt}, remove it"] if doubt else [])
+    if len(words) == 1 < len(counts) and words[0].casefold() in _NEVER_A_CLASS:
+        raise InputError(f"{place(cells.index(words[0]))} has no label, only {words[0]!r}")
+    choices.guesses.extend(
+        f"{place(cells.index(word))} is read as a point of the class {quote(word)}; if it "
+        "sums up other rows, remove it"
+        for word in words
+        if _SUMMARY.fullmatch(word.casefold()) and counts[word] == 1
+    )
     are_numbers = not words and len(set(numbers.values())) == len(numbers)
     return np.array([(numbers if are_numbers else spelling)[cell] for cell in cells])
+
+
+def note_missing(labels: NDArray[Any], choices: Choices) -> None:
+    """A missing value that was saved as text looks like a class."""
+    distinct = set(labels.tolist()) if labels.dtype.kind == "U" else set()
+    words = sorted(label for label in distinct if _number(label) is None)
+    marks = MISSING_MARKS if len(words) == 1 < len(distinct) else _NEVER_A_CLASS
+    if found := [word for word in words if word.casefold() in marks]:
+        choices.guesses.append(
+            f"the label {quote(found[0])} is read as a class; if it marks a missing label, remove "
+            "those rows"
+        )
 
 
 def is_heading(cells: Sequence[Any]) -> bool:

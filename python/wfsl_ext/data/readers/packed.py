@@ -77,4 +77,9 @@ def member(archive: zipfile.ZipFile, name: str, limits: Limits) -> bytes:
 def standard_input(limits: Limits) -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("stands for standard input, but nothing is piped into it")
-    return _bounded(sys.stdin.buffer, limits.check_size, "standard input")
+
+    def check(nbytes: int, what: str) -> None:
+        limits.check_size(nbytes, what)
+        FileLimits.of(limits).check_unpacked(nbytes, what)
+
+    return _bounded(sys.stdin.buffer, check, "standard input")

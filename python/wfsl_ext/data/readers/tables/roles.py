@@ -80,11 +80,16 @@ class _Roles:
     def guess(self, candidates: list[int], role: str, is_noted: bool = True) -> int:
         option, has_file = keyword(f"{role}_column"), self.choices.label_file
         if len(candidates) != 1:
+            which = "cannot tell which" if candidates or role == "label" else "none"
             raise InputError(
-                f"cannot tell which of the columns {self.table.quoted(self.kept)} is the {role}; "
+                f"{which} of the columns {self.table.quoted(self.kept)} is the {role}; "
                 f"name it with {option}"
                 + (f", or give {keyword('label_file')}" if role == "label" and not has_file else "")
-                + (". With no header, they are called 1, 2, ..." if role == "text" else "")
+                + (
+                    ". With no header, they are called 1, 2, ..."
+                    if role == "text" and candidates
+                    else ""
+                )
             )
         # With no header, the one column of text can be nothing else.
         if is_noted and (self.table.has_header or self.table.kinds[candidates[0]] != Kind.TEXT):

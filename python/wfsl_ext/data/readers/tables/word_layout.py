@@ -1,6 +1,7 @@
 """Finds the delimiter and the header of a table of texts or labels, by its columns' names."""
 
 import contextlib
+import itertools
 
 from wfsl_ext._core.spelling import keyword
 from wfsl_ext.data.readers.choices import Choices
@@ -21,6 +22,7 @@ from wfsl_ext.data.readers.tables.grids import (
     Grid,
     Layout,
     Row,
+    filled_length,
 )
 from wfsl_ext.errors import InputError
 
@@ -91,14 +93,22 @@ def text_layout(grid: Grid, choices: Choices, wanted: Wanted) -> Layout:
                 grid.note_title(rows[0], rows[index])
                 return _layout(delimiter, rows[index:], has_header=True)
     for delimiter, rows in samples.items():
+        if wanted == "names":  # Its title is no label.
+            rows = list(itertools.dropwhile(lambda row: filled_length(row.cells) < 2, rows))
         if _mostly_split_alike(rows) and (delimiter == "\t" or not is_list):
             if has_header is None and is_numbered and has_labels:
                 label = str(choices.label_column or "")
                 has_header = _has_own_header(grid, delimiter, rows[0], label)
             elif has_header is None and not (is_numbered or wanted == "names"):
                 has_header = not _looks_like_data(rows[0], rows)
+            grid.note_title(samples[delimiter][0], rows[0])
             return _layout(delimiter, rows, has_header)
     rows = grid.sample(ONE_COLUMN)
+    sure = {"text", *map(plain, named)} if has_header is None and not is_txt else ()
+    starts = [i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if plain(row.cells[0]) in sure]
+    if starts and not _names_a_column(rows[0], named):
+        grid.note_title(rows[0], rows[starts[0]])
+        rows = rows[starts[0] :]
     if rows and has_header is None:
         is_id = not is_txt and is_identifier(rows[0].cells[0])
         has_header = is_id or _names_a_column(rows[0], named)
