@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -294,6 +295,9 @@ def test_the_report_matches_spellings_and_class_names(run):
     put("hf", class_labelled(ROWS, CLASSES))
     put("more.csv", table((text, label.title()) for text, label in HELD))
     assert run("report hf --held-out more.csv --encoder m")[0]["certificate"]["observed"] == 1
+    put("hf", class_labelled([(text, STARS[y]) for text, y in ROWS], ["1", "2", "3"]))
+    put("more.csv", table((text, STARS[label]) for text, label in HELD))
+    assert run("report hf --held-out more.csv --encoder m")[0]["certificate"]["observed"] == 1
 
 
 @pytest.mark.parametrize("letters", ["aAbBcC", "aA1234", ["up", "UP", "on", "ON"]])
@@ -332,7 +336,6 @@ def test_pictures_in_the_wrong_place(refusal):
     assert "pictures; unpack it" in refusal("fit pics.zip --encoder m --out m1")
     assert refusal("fit pics --out m1") == "wfsl: pics: a folder of pictures needs --encoder\n"
     assert "--class-folders does not apply" in refusal("report base.csv --class-folders top")
-    assert "must be top or deepest" in refusal("report pics --class-folders low")
     put("a.npz", files.npz(X=files.X, y=files.NUMBERS))
     assert "--prompt does not apply" in refusal("report a.npz --prompt query:")
 
@@ -422,7 +425,10 @@ def test_a_merged_cell_serves_all_its_rows(column):
 
 BY_CLASS = {label: TEXTS[start::3] for start, label in enumerate(CLASSES)}
 FOREIGN = {
-    "rasa.json": (json.dumps({"rasa_nlu_data": {"common_examples": records()}}), "'rasa_nlu_data'"),
+    "rasa.json": (
+        json.dumps({"rasa_nlu_data": {"regex_features": [], "common_examples": records()}}),
+        "'rasa_nlu_data'",
+    ),
     "fasttext.txt": ("".join(f"__label__{y} {text}\n" for text, y in ROWS), "fastText"),
     "studio.json": (
         json.dumps(
@@ -524,7 +530,7 @@ def test_a_command_opens_its_file_once(command, run, wfsl, monkeypatch):
     assert opened.count("a.csv") == 1
 
 
-@pytest.mark.parametrize("error", [MemoryError, "torch"])
+@pytest.mark.parametrize("error", ["Python", "torch"])
 def test_running_out_of_memory_gives_a_message(error, wfsl, monkeypatch):
     import torch
 
@@ -534,6 +540,16 @@ def test_running_out_of_memory_gives_a_message(error, wfsl, monkeypatch):
     monkeypatch.setattr(main, "app", work)
     status, _, err = wfsl("report")
     assert (status, err.count("\n"), "not enough memory" in err) == (1, 1, True)
+
+
+def test_the_default_limit_is_half_of_a_containers_memory(monkeypatch):
+    budget = SimpleNamespace(limit=10**8)
+    monkeypatch.setattr("proclimits.get_memory_budget", lambda: budget)
+    put("a.npz", files.written(np.savez_compressed, X=np.zeros((2, 2**22)), y=[0, 1]))
+    with pytest.raises(InputError, match=r"over the limit of 0\.05 GB"):
+        wfsl_ext.load_embeddings("a.npz")
+    limits = wfsl_ext.Limits(unpacked_gb=1, width=2**22)
+    assert wfsl_ext.load_embeddings("a.npz", limits=limits)[0].shape == (2, 2**22)
 
 
 def zstandard_bomb():

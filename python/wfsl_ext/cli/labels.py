@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.listing import name_some
 from wfsl_ext.cli.messages import counted, note
-from wfsl_ext.cli.sources import Source, named, two_labels
+from wfsl_ext.cli.sources import Source, named, named_as_in_another, two_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import of_one_kind, spelled_as
 from wfsl_ext.errors import InputError
@@ -28,22 +28,13 @@ def _noting(path: object, source: Source) -> Iterator[Choices]:
         note(f"{path}: {guess}")
 
 
-def _by_name(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
-    """Numbers as the names that another file gives them, unless they are those names."""
-    return labels if set(map(str, np.unique(labels))) <= set(names or ()) else named(labels, names)
-
-
 def comparable_labels(sources: list[Source]) -> list[NDArray[Any]]:
     """Each file's labels, spelled alike. Class numbers stay numbers where the files agree."""
-    lists = [names for source in sources if (names := source.inputs.class_names)]
     parts = [source.labels for source in sources]
-    if lists:
-        by_name = [
-            s.named_labels() if s.inputs.class_names else _by_name(s.labels, lists[0])
-            for s in sources
-        ]
+    if namer := next((source for source in sources if source.inputs.class_names), None):
+        by_name, names = [s.named_labels(namer) for s in sources], namer.inputs.class_names
         are_numbers = all(part.dtype.kind != "U" for part in parts)
-        agree = all(map(np.array_equal, by_name, (named(part, lists[0]) for part in parts)))
+        agree = all(map(np.array_equal, by_name, (named(part, names) for part in parts)))
         parts = parts if are_numbers and agree else by_name
     labels = parts[0]
     for source, part in zip(sources[1:], parts[1:], strict=True):
@@ -103,7 +94,7 @@ def _as_classes(
                 "its classes are matched by number, since the model has no names"
             )
     else:
-        labels = spelled_as(_by_name(labels, names), titles, choices)
+        labels = spelled_as(named_as_in_another(labels, names), titles, choices)
     numbers = dict(zip(titles.tolist(), classes.tolist(), strict=True))
     found = [numbers.get(label, label) for label in labels.tolist()]
     return np.array(found, dtype=object if len(set(map(type, found))) > 1 else None)

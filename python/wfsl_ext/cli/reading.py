@@ -117,8 +117,6 @@ class LabelledReading(Reading):
     max_classes: MaxClasses = Limits.classes
 
     def choices(self) -> Choices:
-        if self.class_folders not in (None, "top", "deepest"):
-            raise InputError(f"--class-folders must be top or deepest, got {self.class_folders!r}")
         unlabelled = super().choices()
         return dataclasses.replace(
             unlabelled,

@@ -52,7 +52,9 @@ class Source:
 
     def named_labels(self, other: Source | None = None) -> NDArray[Any]:
         """Class numbers as the names that this file gives them, or else that the other does."""
-        return named(self.labels, self.inputs.class_names or (other or self).inputs.class_names)
+        if self.inputs.class_names or other is None:
+            return named(self.labels, self.inputs.class_names)
+        return named_as_in_another(self.labels, other.inputs.class_names)
 
     @property
     def row_numbers(self) -> NDArray[np.intp]:
@@ -128,6 +130,11 @@ def named(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
     return np.array([names[n] if 0 <= n < len(names) else str(n) for n in numbers])[positions]
 
 
+def named_as_in_another(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
+    """Numbers as the names that another file gives them, unless they are those names."""
+    return labels if set(map(str, np.unique(labels))) <= set(names or ()) else named(labels, names)
+
+
 def _table_names(path: Path) -> list[str]:
     """Those of a folder of shards, which only their names can tell from one of pictures."""
     names = list(shards_in(str(path))) if path.is_dir() and os.access(path, os.R_OK) else []
@@ -144,13 +151,13 @@ def _may_hold_embeddings(folder: Path) -> bool:
 
 
 def _read_folder(folder: Path, choices: Choices, is_encoded: bool) -> Inputs[list[Path]]:
-    from wfsl_ext.data.images.picture_inputs import list_pictures
-
     has_pictures = any(is_picture(path.name) for path in folder.rglob("*"))
     if not has_pictures and (text := next(folder.rglob("*.txt"), None)):
         raise InputError(f"{folder}: holds files of text, such as {text}. {NEEDED_TABLE}")
     if not is_encoded:
         raise InputError(f"{folder}: a folder of pictures needs --encoder")
+    from wfsl_ext.data.images.picture_inputs import list_pictures
+
     return list_pictures(folder, replace(choices, merge_labels=None))
 
 

@@ -38,7 +38,8 @@ def _other_layout(table: Table) -> str | None:
     columns = range(len(table.names))
     if len(columns) > 1 and all(map(table.holds_sentences, columns)):
         return f"holds a list of texts under each of {table.quoted(columns)}"
-    nested = [c for c in columns if str(table.arrow[c][0].as_py()).startswith(("[{'", '[{"'))]
+    starts = {c: {str(cell)[:3] for cell in table.cells(c)} for c in columns}
+    nested = [c for c in columns if starts[c] & {"[{'", '[{"'}]
     return f"holds nested records, in {table.quoted(nested)}" if nested else None
 
 
