@@ -50,7 +50,8 @@ class Classifier(Estimator):
     def decide(self, X: Any, *, set_error: float | None = 0.1) -> Decisions:
         """The inputs' `Decisions`. `set_error` is as in `predict_set`, or None for no sets."""
         error = None if set_error is None else as_share(argument("set_error"), set_error)
-        rows, readers = self._rows(X), [attrgetter("given"), self._confidence]
+        rows = self._rows(X)
+        readers: list[Any] = [attrgetter("given"), self._confidence]
         if error and self._held_out:
             readers.append(lambda ranking: self._widened(self._p_values(ranking) > error, False))
             self._warn_of_weak_sets(error)
@@ -86,7 +87,7 @@ class Classifier(Estimator):
         queries = self._rows(X).vectors
         self._warn_of_weak_sets(None)
         if self._held_out:
-            return self._widened(*self._read(queries, self._p_values), 0)
+            return self._columns(queries, self._p_values, 0)
         return self._widened(self._promises.p_values(queries), 0)
 
     def predict_set(self, X: Any, error: float = 0.1) -> NDArray[np.bool_]:
@@ -100,7 +101,7 @@ class Classifier(Estimator):
         error, queries = as_share(argument("error"), error), self._rows(X).vectors
         self._warn_of_weak_sets(error)
         if self._held_out:
-            return self._widened(*self._read(queries, lambda r: self._p_values(r) > error), False)
+            return self._columns(queries, lambda ranking: self._p_values(ranking) > error, False)
         return self._widened(self._promises.sets(queries, error), False)
 
     def certify(

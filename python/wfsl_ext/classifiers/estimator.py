@@ -152,7 +152,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         With two classes it is `[Q]`, the second column less the first, as in scikit-learn.
         """
-        scores = self._widened(*self._read(self._rows(X).vectors, self._known_scores), -np.inf)
+        scores = self._columns(self._rows(X).vectors, self._known_scores, -np.inf)
         scores = scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
         with np.errstate(over="ignore"):
             return scores * self._unit * self._unit
@@ -161,7 +161,7 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """`[Q, N]`, the logarithm of `predict_proba`."""
         queries = self._rows(X).vectors
         scale = self.confidence_scale_ if self._options.get("calibrate", True) else 1
-        return self._widened(*self._read(queries, lambda r: self._log_chances(r, scale)), -np.inf)
+        return self._columns(queries, lambda ranking: self._log_chances(ranking, scale), -np.inf)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """`[Q, N]`, each class's estimated chance, from the scores and `confidence_scale_`."""
@@ -404,6 +404,9 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             for whole, part in zip(found, parts, strict=True):
                 whole[block] = part
         return found
+
+    def _columns(self, queries: Tensor, read: Callable[[Ranking], Any], fill: Any) -> NDArray[Any]:
+        return self._widened(self._read(queries, read)[0], fill)
 
     def _known_scores(self, ranking: Ranking) -> Tensor:
         return ranking.scores[:, : len(self._classes)]

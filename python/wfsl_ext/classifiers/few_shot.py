@@ -229,9 +229,10 @@ class FewShotClassifier(Classifier):
     def _learn_map(self, rows: Rows, held_out: Rows | None, progress: Progress) -> Learned:
         classes, given = len(self._classes), len(rows)
         if len(rows):
-            kept_out = held_out and Compared(
-                held_out.vectors, self._nearest_mean(held_out.vectors), held_out.digests
-            )
+            kept_out = None
+            if held_out is not None:
+                vectors = held_out.vectors
+                kept_out = Compared(vectors, self._nearest_mean(vectors), held_out.digests)
             rows = rows[~self._repeats(rows, self._nearest_mean(rows.vectors), kept_out).doubtful]
         points, links = self._in_frame(rows.vectors), neighbour_map.link_count(len(rows), classes)
         if len(rows) < (needed := neighbour_map.LEAST_FOR_A_CLASS * classes):

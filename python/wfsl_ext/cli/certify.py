@@ -47,7 +47,9 @@ def _page(opened: "ModelAndFile", model: Path, sentences: list[str], mistakes: "
 
     source, classifier, rows = opened.source, opened.classifier, mistakes.wrong_rows()[:MOST_ROWS]
     at_hand = list(dict.fromkeys(p.resolve() for p in (source.path.parent, model.parent, Path())))
-    shots = shown_shots(classifier, mistakes.decisions.nearest[rows], source.holds, at_hand)
+    shots = shown_shots(
+        classifier, mistakes.decisions.nearest[rows].tolist(), source.holds, at_hand
+    )
     pairs = [(shown_row(source, row), shot) for row, shot in zip(rows, shots, strict=True)]
     title, sentences = printable(f"{model} on {source.path}"), list(map(printable, sentences))
     return render(title, sentences, mistakes, classifier.threshold_, pairs)

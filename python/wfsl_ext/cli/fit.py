@@ -36,7 +36,7 @@ def _read_beside(first: "Source", path: Path, reading: Reading) -> "Source":
     if not isinstance(reading, LabelledReading):
         reading = dataclasses.replace(reading, text_column=None, label_column=None)
     is_encoded, dimensions = first.holds is not None, first.inputs.dimensions
-    like_first = {"remembered": first.remembered(), "may_be_embedded": is_encoded}
+    like_first: dict[str, Any] = {"remembered": first.remembered(), "may_be_embedded": is_encoded}
     return read_source(path, reading, is_encoded, dimensions, first.holds, **like_first).noted()
 
 
@@ -204,14 +204,15 @@ def fit(
         if source.holds is None:
             check_width(source.path, source.rows(None), parts[0].vectors.shape[1], files[0])
     suggested = np.concatenate([source.suggested for source in sources])
-    options = {"encoder": found, "reject": reject}
+    options: dict[str, Any] = {"encoder": found, "reject": reject}
     options["unknown_label"] = typed_label(unknown_label, labels)
     classifier: Classifier
+    aids: dict[str, Any] = {}
     if rule == Rule.PROTOTYPE:
-        classifier, aids = PrototypeClassifier(**options), {}
+        classifier = PrototypeClassifier(**options)
     else:
         classifier = FewShotClassifier(**options)
-        aids = {name: source.inputs.items for name, source in extras.items()}
+        aids |= {name: source.inputs.items for name, source in extras.items()}
         aids |= {"names": descriptions, "progress": Progress(shown=True)}
     with data_named(X=files[0], names=names or "the list of class names", **extra_files):
         classifier.fit(Rows.joined(parts), labels, suggested=suggested, **aids)

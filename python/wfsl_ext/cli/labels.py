@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wfsl_ext._core.listing import name_some
 from wfsl_ext.cli.messages import counted, note
-from wfsl_ext.cli.sources import Source, named, two_labels
+from wfsl_ext.cli.sources import Source, named, named_as_in_another, two_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import of_one_kind, spelled_as
 from wfsl_ext.errors import InputError
@@ -28,24 +28,14 @@ def _noting(path: object, source: Source) -> Iterator[Choices]:
         note(f"{path}: {guess}")
 
 
-def _by_name(labels: NDArray[Any], names: list[str] | None) -> NDArray[Any]:
-    """Numbers as the names that another file gives them, unless they are those names."""
-    return labels if set(map(str, np.unique(labels))) <= set(names or ()) else named(labels, names)
-
-
 def comparable_labels(sources: list[Source]) -> list[NDArray[Any]]:
     """Each file's labels, spelled alike. Class numbers stay numbers where the files agree."""
-    lists = [names for source in sources if (names := source.inputs.class_names)]
     parts = [source.labels for source in sources]
-    by_name = [
-        source.named_labels() if source.inputs.class_names else _by_name(source.labels, lists[0])
-        for source in (sources if lists else ())
-    ]
-    if not all(
-        np.array_equal(named(part, lists[0]), names) and part.dtype.kind != "U"
-        for part, names in zip(parts, by_name, strict=False)
-    ):
-        parts = by_name
+    if namer := next((source for source in sources if source.inputs.class_names), None):
+        by_name, names = [s.named_labels(namer) for s in sources], namer.inputs.class_names
+        are_numbers = all(part.dtype.kind != "U" for part in parts)
+        agree = all(map(np.array_equal, by_name, (named(part, names) for part in parts)))
+        parts = parts if are_numbers and agree else by_name
     labels = parts[0]
     for source, part in zip(sources[1:], parts[1:], strict=True):
         with _noting(source.path, source) as choices:
@@ -97,8 +87,12 @@ def _as_classes(
         # Against bare numbers, names help only if they are those numbers.
         if titles.dtype.kind == "U" or set(by_name.tolist()) <= set(titles.tolist()):
             labels = by_name
+        else:
+            choices.guesses.append(
+                "its classes are matched by number, since the model has no names"
+            )
     else:
-        labels = spelled_as(_by_name(labels, names), titles, choices)
+        labels = spelled_as(named_as_in_another(labels, names), titles, choices)
     numbers = dict(zip(titles.tolist(), classes.tolist(), strict=True))
     found = [numbers.get(label, label) for label in labels.tolist()]
     return np.array(found, dtype=object if len(set(map(type, found))) > 1 else None)

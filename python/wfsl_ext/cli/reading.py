@@ -12,7 +12,7 @@ import typer
 
 from wfsl_ext.cli import images
 from wfsl_ext.cli.options import MaxClasses, MaxFileGb, MaxUnpackedGb, MaxWidth, option
-from wfsl_ext.data.limits import FileLimits, Limits
+from wfsl_ext.data.limits import Limits
 from wfsl_ext.data.readers.choices import Choices, ClassRange
 from wfsl_ext.errors import InputError
 
@@ -91,7 +91,7 @@ class Reading:
             encoding=self.encoding,
             sheet=self.sheet,
             keys_as_classes=self.keys_as_classes or None,
-            limits=FileLimits.of(limits),
+            limits=limits,
         )
 
 
@@ -108,7 +108,7 @@ class LabelledReading(Reading):
         bool | None,
         typer.Option(
             "--merge-labels/--no-merge-labels",
-            help="Whether labels that differ only in case, spacing or a final period are one class.",
+            help="Whether labels that differ only in case, spacing or a final period are one.",
         ),
     ] = None
     class_folders: Annotated[
@@ -117,8 +117,6 @@ class LabelledReading(Reading):
     max_classes: MaxClasses = Limits.classes
 
     def choices(self) -> Choices:
-        if self.class_folders not in (None, "top", "deepest"):
-            raise InputError(f"--class-folders must be top or deepest, got {self.class_folders!r}")
         unlabelled = super().choices()
         return dataclasses.replace(
             unlabelled,

@@ -10,6 +10,8 @@ from wfsl_ext.guarantees.copies.evidence import Mask
 from wfsl_ext.guarantees.copies.held_out import Repeats
 from wfsl_ext.guarantees.held_out import Values
 
+Counts = NDArray[np.intp] | Values
+
 _FEW, _MANY = 8, 64
 # The many cutoffs need so many distinct rows, over the error, to answer more than the few.
 _ROWS_FOR_MANY = 15
@@ -36,7 +38,7 @@ def _many_cutoffs(certainty: Values) -> Values:
     return np.append(steps * (1 + _MARGIN) + _ROUNDING, -math.inf)
 
 
-def _tail(wrong: NDArray[np.integer], answers: NDArray[np.integer], error: float) -> Values:
+def _tail(wrong: Counts, answers: Counts, error: float) -> Values:
     """The chance of so few wrong answers, if their true share were `error`."""
     from scipy.special import betaincc
 
@@ -53,11 +55,12 @@ class CutoffSearch:
         self._repeats, self._risk = repeats, risk
         self.counted = ~(repeats.doubtful & right)  # A copy must earn no credit.
 
-    def tally(self, cutoffs: Values, rows: Mask) -> list[NDArray[np.intp]]:
+    def tally(self, cutoffs: Values, rows: Mask) -> tuple[Counts, Counts]:
         """How many of these rows each cutoff gets wrong, and how many it answers."""
         answerable = rows & self._accepted
         kinds = (np.sort(self._certainty[k]) for k in (answerable & ~self._right, answerable))
-        return [len(kind) - np.searchsorted(kind, cutoffs, "right") for kind in kinds]
+        wrong, answers = (len(kind) - np.searchsorted(kind, cutoffs, "right") for kind in kinds)
+        return wrong, answers
 
     def _among_few(self, error: float) -> Values:
         """Whichever a cutoff is, the rows above it are independent draws of its answers."""

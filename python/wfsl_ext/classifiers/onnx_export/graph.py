@@ -65,5 +65,6 @@ def traced(module: nn.Module, example: dict[str, Tensor]) -> Any:
         module(**example)  # What a classifier makes on first use must be there before the trace.
         program = torch.export.export(module.eval(), (), example, dynamic_shapes=shapes)
         program = program.run_decompositions(plain)
-        names = {"input_names": list(example), "output_names": OUTPUTS}
-        return torch.onnx.export(program, dynamo=True, verbose=False, **names)
+        return torch.onnx.export(
+            program, input_names=list(example), output_names=OUTPUTS, dynamo=True, verbose=False
+        )

@@ -60,21 +60,16 @@ def inflated(stream: bytes | memoryview, most: float) -> bytes:
     return zlib.decompressobj().decompress(stream, int(min(most + 1, sys.maxsize)))
 
 
-def is_deflated(archive: zipfile.ZipFile) -> bool:
-    """zipfile unpacks a block of any other method to its end, whatever is asked for."""
-    methods = {member.compress_type for member in archive.infolist()}
-    return methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
-
-
 def check_zip(archive: zipfile.ZipFile, limits: Limits) -> None:
     limits.check_unpacked(sum(member.file_size for member in archive.infolist()), "the archive")
-    if not is_deflated(archive):
+    # zipfile unpacks a block of any other method to its end, whatever is asked for.
+    if {m.compress_type for m in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise InputError("the zip archive is not packed with deflate; unpack it first")
     if any(member.flag_bits & _IS_ENCRYPTED for member in archive.infolist()):
         raise InputError("the zip archive needs a password; unpack it first")
 
 
-def member(archive: zipfile.ZipFile, name: str | zipfile.ZipInfo, limits: Limits) -> bytes:
+def member(archive: zipfile.ZipFile, name: str, limits: Limits) -> bytes:
     with library_errors(), archive.open(name) as file:
         return _bounded(file, limits.check_unpacked, "the archive")
 
@@ -82,4 +77,9 @@ def member(archive: zipfile.ZipFile, name: str | zipfile.ZipInfo, limits: Limits
 def standard_input(limits: Limits) -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("stands for standard input, but nothing is piped into it")
-    return _bounded(sys.stdin.buffer, limits.check_size, "standard input")
+
+    def check(nbytes: int, what: str) -> None:
+        limits.check_size(nbytes, what)
+        FileLimits.of(limits).check_unpacked(nbytes, what)
+
+    return _bounded(sys.stdin.buffer, check, "standard input")
