@@ -134,7 +134,7 @@ def test_fitting_is_linear(tables):
             (seconds, peak_memory(functools.partial(few_shot_fit, shots, unlabelled), CPU))
         )
         tables.setdefault("fitting at scale", []).append(
-            f"{shots:,} shots, {unlabelled:,} unlabelled: {seconds:.0f} s, {costs[-1][1] / 1e6:.0f} MB"
+            f"{shots:,} and {unlabelled:,} unlabelled: {seconds:.0f} s, {costs[-1][1] / 1e6:.0f} MB"
         )
     assert (np.divide(*costs[::-1]) <= 10).all()
 

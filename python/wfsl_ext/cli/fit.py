@@ -108,7 +108,7 @@ def _in_words(facts: dict[str, Any], noun: str, can_reject: bool) -> Iterator[st
     for count, kind in (facts["suggested"], "suggested"), (facts["duplicates"], "duplicate"):
         if count:
             some = counted(count, f"{kind} {noun}")
-            yield f"It learns from {some} too, but gives them no credit in estimates and promises."
+            yield f"It learns from {some} too, but with no credit in estimates and promises."
     if (reject := facts["reject"]) and not can_reject:
         yield f"It rejects nothing, since these are too few {noun}s for --reject {reject:g}."
     elif reject:

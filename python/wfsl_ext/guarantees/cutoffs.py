@@ -1,6 +1,7 @@
 """Searches for the lowest cutoff on the certainty whose answers are provably seldom wrong."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from wfsl_ext.guarantees.copies.evidence import Mask
 from wfsl_ext.guarantees.copies.held_out import Repeats
 from wfsl_ext.guarantees.held_out import Values
 
-Counts = NDArray[np.intp] | Values
+Counts = NDArray[Any]
 
 _FEW, _MANY = 8, 64
 # The many cutoffs need so many distinct rows, over the error, to answer more than the few.
