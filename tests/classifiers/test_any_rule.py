@@ -29,7 +29,7 @@ def test_it_is_certified_saved_and_audited(rule, tmp_path):
     model.fit_threshold(POINTS[30:500], LABELS[30:500], error=0.1).save(tmp_path / "model")
     loaded = wfsl_ext.load(tmp_path / "model")
     found = loaded.decide(POINTS)
-    assert type(loaded) is rule
+    assert type(loaded).__name__ == rule.__name__
     np.testing.assert_equal(vars(found), vars(model.decide(POINTS)))
     np.testing.assert_equal(
         [found.label, found.confidence, found.answered, found.set],

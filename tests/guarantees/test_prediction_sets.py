@@ -92,7 +92,7 @@ def test_rejection_by_the_own_distance_is_that_of_a_real_swap(sizes, kind):
     values, single = p_by_swapping(points, labels, queries, lambda own, _: own), np.equal(sizes, 1)
     for share in (0.05, 0.2, 0.5):
         stored = ShotPromises(Shots(points, labels), share, by_own_distance=True)
-        expected, rejected = (values <= share).all(1), stored.rejects(torch.tensor(queries))
+        expected, rejected = (values <= share).all(1), stored.rejects(torch.tensor(queries)).numpy()
         if single.any():  # What lies near the only point of a class is accepted too.
             assert (rejected <= expected).all()
             assert not stored.rejects(torch.tensor(points[single[labels]])).any()

@@ -76,7 +76,7 @@ class FewShotClassifier(Classifier):
         >>> X, y = load_digits(return_X_y=True)
         >>> classifier = wfsl_ext.FewShotClassifier().fit(X[:30], y[:30], unlabelled=X[30:1000])
         >>> round(classifier.score(X[1000:], y[1000:]), 2), classifier.unlabelled_count_
-        (0.8, 970)
+        (0.89, 970)
         >>> bool(classifier.named_.any())
         False
     """

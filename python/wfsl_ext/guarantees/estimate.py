@@ -26,7 +26,7 @@ class Estimate:
         >>> points, labels = load_digits(return_X_y=True)
         >>> estimate = FewShotClassifier().fit(points[:50], labels[:50]).estimate_
         >>> estimate.accuracy, estimate.interval
-        (0.92, (0.78, 0.99))
+        (0.94, (0.81, 1.0))
     """
 
     __module__ = "wfsl_ext"

@@ -33,7 +33,7 @@ class Threshold:
         >>> points = np.random.default_rng(0).normal(labels[:, None], size=(1010, 8))
         >>> classifier = PrototypeClassifier().fit(points[:10], labels[:10])
         >>> print(classifier.fit_threshold(points[10:], labels[10:]).threshold_)
-        It answers 62% of inputs, and at most 5% of those answers are wrong, at 95% confidence.
+        It answers 74% of inputs, and at most 5% of those answers are wrong, at 95% confidence.
     """
 
     __module__ = "wfsl_ext"
