@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from scipy.stats import hmean
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -26,12 +27,16 @@ def blobs(count, seed, classes=3):
 NAMES = dict(enumerate(3 * np.eye(6)[:3]))
 
 
-def plain_scores(points, labels, queries, spread=None):
+def plain_scores(points, labels, queries, spread=None, sizes=None):
     spread = spread or cdist(points, points, "sqeuclidean").mean()
     means = [points[labels == label].mean(0) for label in np.unique(labels)]
     own, across = (np.exp(-2 * cdist(x, points, "sqeuclidean") / spread) for x in (points, queries))
     weights = np.linalg.solve(own + 0.1 * np.eye(len(own)), np.eye(len(means))[labels])
-    return across @ weights - cdist(queries, means, "sqeuclidean") / spread
+    sizes = np.bincount(labels) if sizes is None else sizes
+    return (
+        across @ weights * (hmean(sizes) / sizes) ** 0.4
+        - cdist(queries, means, "sqeuclidean") / spread
+    )
 
 
 def plain_map(rows, links):
@@ -66,7 +71,10 @@ def test_the_estimate_is_that_of_fitting_again_without_each_fold():
     for fold in np.arange(12).reshape(4, 3):
         kept = rows[~np.isin(rows, fold)]
         right.extend(
-            plain_scores(points[kept], labels[kept], points[fold], spread).argmax(1) == labels[fold]
+            plain_scores(
+                points[kept], labels[kept], points[fold], spread, np.bincount(labels)
+            ).argmax(1)
+            == labels[fold]
         )
     assert (
         0
@@ -120,6 +128,40 @@ def test_an_answer_depends_on_neither_the_unit_nor_the_batch(unit, offset, whole
     np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-3)
     alone = [model.confidence(query[None])[0] for query in queries[:20]]
     np.testing.assert_allclose(alone, found.confidence[:20], atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.* is not used")
+def test_sparse_rows_with_nothing_in_common_are_no_neighbours():
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    words = np.zeros((400, 600))
+    for row, label in zip(words, labels, strict=True):
+        row[300 * label + random.choice(300, 3, replace=False)] = random.random(3)
+    words /= np.linalg.norm(words, axis=1, keepdims=True)
+    models = {
+        u: FewShotClassifier().fit(u * words[:40], labels[:40], unlabelled=u * words[40:300])
+        for u in (1, 3)
+    }
+    assert models[1].unlabelled_count_ > 200
+    np.testing.assert_allclose(
+        *(m.predict_proba(u * words[300:]) for u, m in models.items()), atol=1e-3
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_large_classes_do_not_swamp_small_ones(name, pool_named):
+    tasks, leads = Tasks(name, pool_named), []
+    for _ in range(20):
+        shots, queries = tasks.draw(10, [15, 15, 15, 15, 2, 2, 2, 2, 2, 2], 5)
+        leads.append(
+            np.subtract(
+                *(
+                    rule().fit(*tasks[shots]).score(*tasks[queries])
+                    for rule in (FewShotClassifier, PrototypeClassifier)
+                )
+            )
+        )
+    assert np.mean(leads) > -0.005
 
 
 def test_a_wild_shot_costs_only_its_own_class():
@@ -229,6 +271,8 @@ def test_rows_with_the_unknown_label_teach_what_to_leave_unanswered(unknown):
     assert model.certify(queries, truth).observed == model.score(queries, truth) > 0.9
     np.testing.assert_allclose(model.predict_proba(queries).sum(1), 1)
     assert FewShotClassifier().fit(points, np.arange(40) % 4 - 1).classes_[0] == -1
+    with pytest.warns(EvidenceWarning, match="No row has the unknown label"):
+        FewShotClassifier(unknown_label="2").fit(SHOTS, LABELS)
 
 
 @pytest.mark.slow

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
@@ -33,11 +35,15 @@ def test_fit_says_what_it_used_and_what_to_do_next(run):
     assert list(table(run("predict", "one", "fit.npz"))[0]) == ["label", "confidence", "like"]
 
 
-def test_held_out_rows_are_kept_out_of_the_unlabelled_ones(run):
+def test_held_out_rows_are_kept_out_of_the_unlabelled_ones(run, wfsl):
     np.savez("all.npz", X=np.r_[blobs(600, seed=1)["X"], blobs(99, seed=2)["X"]])
     run("fit", "fit.npz", "--unlabelled", "all.npz", "--out", "mixed")
     found = run("certify", "mixed", "new.npz", "--json")
     assert (found["lower"], "as --held-out" in " ".join(found["notes"])) == (0, True)
+    assert (wfsl("certify", "mixed", "new.npz", "--out", "no")[0], Path("no").exists()) == (
+        1,
+        False,
+    )
     apart = "--unlabelled", "all.npz", "--held-out", "new.npz"
     assert run("fit", "fit.npz", *apart, "--out", "apart", "--json")["unlabelled"] == 99
     assert run("certify", "apart", "new.npz", "--json")["samples"] == 600
@@ -63,6 +69,18 @@ def test_rows_of_the_unknown_label_are_no_class(classes, run):
     assert {row["label"]: row["share"] for row in found["per_class"]} == dict(
         zip(classes, [1, 1, 0], strict=True)
     )
+
+
+@pytest.mark.parametrize("typed", ["other", "Other", "0"])
+def test_the_unknown_label_is_matched_as_any_label_is(typed, run):
+    features = {"label": {"_type": "ClassLabel", "names": ["Other", "card", "parcel"]}}
+    texts = pa.table({"text": ["hello", "my card", "my parcel"], "label": [0, 1, 2]})
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(texts.replace_schema_metadata(metadata), "few.parquet")
+    found = run(
+        "fit", "few.parquet", "--encoder", "m", "--unknown-label", typed, "--out", "a", "--json"
+    )
+    assert (found["classes"], found["unknown_label"], found["names"]) == ([1, 2], 0, 2)
 
 
 def test_no_model_is_written_without_the_promise(wfsl):
@@ -199,3 +217,10 @@ def test_audit_takes_no_other_column_for_labels_and_ignores_no_labels(run, wfsl)
     assert run("audit", "ship", "towns.csv", "--json")["wrong"] is None
     write_table("gap.csv", [["text", "label"], ["my card", "billing"], ["my parcel", ""]])
     assert wfsl("audit", "ship", "gap.csv")[0] == 2
+
+    run("predict", "ship", "towns.csv", "--out", "log.csv")
+    assert run("audit", "ship", "log.csv", "--json")["wrong"] is None
+    run("predict", "ship", DESK / "held_out.csv", "--out", "both.csv")
+    for command in ("audit", "certify"):
+        assert "own answers" in wfsl(command, "ship", "both.csv")[2]
+    assert run("audit", "ship", "both.csv", "--label-column", "input_label", "--json")["wrong"] > 0

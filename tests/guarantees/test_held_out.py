@@ -116,6 +116,20 @@ def test_an_audit_is_quiet_on_unchanged_traffic_and_finds_new_classes(
     assert caught.mean() >= 0.9
 
 
+@pytest.mark.slow
+def test_easy_inputs_that_keep_coming_are_no_shift_in_a_larger_batch():
+    points, labels = gaussian_pool([3000] * 3, separation=0.7)
+    model, random = FewShotClassifier().fit(points[:30], labels[:30]), np.random.default_rng(0)
+    easy, shifted = np.argsort(-model.confidence(points))[:100], []
+    for _ in range(30):
+        rows = np.where(
+            random.random(2300) < 0.5, random.choice(easy, 2300), random.integers(30, 9000, 2300)
+        )
+        model.fit_threshold(points[rows[:300]], labels[rows[:300]], error=None)
+        shifted.append(model.audit(points[rows[300:]]).shifted)
+    assert sum(shifted) <= 1
+
+
 def test_an_audit_counts_what_decide_says():
     model = FewShotClassifier().fit(POINTS[SHOTS], LABELS[SHOTS])
     with pytest.raises(InputError, match="call fit_threshold"):
@@ -127,3 +141,5 @@ def test_an_audit_counts_what_decide_says():
     assert (found.samples, found.answered, found.wrong) == (500, decided.answered.sum(), wrong)
     assert (blind.answered, blind.wrong, blind.verdict) == (found.answered, None, "unclear")
     assert model.audit(points, labels[::-1]).verdict == "broken"
+    with pytest.warns(EvidenceWarning, match="support no verdict"):
+        model.audit(POINTS[SHOTS], LABELS[SHOTS])

@@ -62,7 +62,7 @@ _FIRST_OPTIONS = {"encoder": None, "reject_scope": "class", "calibrate": False}
 def _learned(scale: float | None, reject_score: str) -> _Fields:
     import numpy as np
 
-    found = {"scale": scale, "by_own_distance": reject_score == "own" or None}
+    found = {"confidence_scale": scale, "by_own_distance": reject_score == "own" or None}
     return {name: np.array(value) for name, value in found.items() if value is not None}
 
 

@@ -14,8 +14,9 @@ from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import argument, data_name
 from wfsl_ext._core.storage import PathLike
 from wfsl_ext.classifiers.decisions import Decisions, nearest_of_class
-from wfsl_ext.classifiers.estimator import Estimator, as_encoder
+from wfsl_ext.classifiers.estimator import Estimator
 from wfsl_ext.classifiers.inputs import as_class_labels, class_positions
+from wfsl_ext.classifiers.learner import as_encoder
 from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.classifiers.suggestion import most_useful_first, sketches
 from wfsl_ext.encoders.encoder import Encoder
@@ -188,13 +189,14 @@ class Classifier(Estimator):
             confidence_curve(certainty[new], (best == targets.clip(max=classes))[new]),
             np.sort(missed[is_known & new]),
             np.sort(missed[is_known & ~new]),
-            np.sort(np.where(given < 0, 0, certainty)[new]),
+            np.where(given < 0, 0, certainty)[new],
+            np.array(len(rows)),
         )
         search = CutoffSearch(certainty, given >= 0, given == targets, repeats, 1 - confidence)
         threshold = None if error is None else find_threshold(search, kept, error, confidence)
         if threshold and not threshold.answered:
             warn_of(str(threshold))
-        self._held_out, self.threshold_ = kept, threshold
+        self._held_out, self.threshold_ = kept if new.any() else None, threshold
         return self
 
     def answers(self, X: Any) -> Mask:
@@ -218,14 +220,23 @@ class Classifier(Estimator):
         answered, shifted = self._answered(rows, given, confidence), None
         if self._held_out:
             first = first_repeats(as_pool(rows.vectors, best), rows.digests)
-            distinct = (first == np.arange(len(rows))) & ~rows.blank
+            # Where common inputs recur, a larger sample's distinct rows have more of the rare ones.
+            has_repeats = (first != np.arange(len(rows))).any()
+            some = np.random.default_rng(0).permutation(np.flatnonzero(~rows.blank))
+            some = some[: int(self._held_out.rows)] if has_repeats else some
+            distinct = some[np.unique(first[some], return_index=True)[1]]
             new = np.where(given < 0, 0, certainty)[distinct]
             shifted = has_shifted(self._held_out.certainties, new)
         if y is None:
             return Audit(len(rows), int(answered.sum()), None, shifted, "unclear")
         targets = self._targets(y, len(rows))
         right = (given == targets)[answered]
-        doubtful = self._repeats(rows, targets, self._unlabelled()).doubtful[answered]
+        repeats = self._repeats(rows, targets, self._unlabelled())
+        if (doubtful := repeats.doubtful[answered]).any():
+            warn_of(
+                f"{doubtful.sum():,} of the {len(right):,} answers are for repeats of an earlier "
+                "row, or of one that was given to fit. They support no verdict."
+            )
         verdict = verdict_on(self.threshold_, right, doubtful) if self.threshold_ else "unclear"
         return Audit(len(rows), len(right), int((~right).sum()), shifted, verdict)
 

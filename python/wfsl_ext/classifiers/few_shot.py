@@ -18,9 +18,10 @@ from wfsl_ext._core.spelling import data_name
 from wfsl_ext._core.units import unit_of
 from wfsl_ext.classifiers import neighbour_map
 from wfsl_ext.classifiers.base import Classifier
-from wfsl_ext.classifiers.estimator import Learned
+from wfsl_ext.classifiers.estimator import SCALE
 from wfsl_ext.classifiers.inputs import raw_inputs
 from wfsl_ext.classifiers.kernel_scores import KernelScores, learn, with_even_lengths
+from wfsl_ext.classifiers.learner import Learned
 from wfsl_ext.classifiers.names import are_worth_using
 from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.errors import InputError, warn_of
@@ -109,8 +110,10 @@ class FewShotClassifier(Classifier):
         """
         if not (names is None or names is False or isinstance(names, Mapping)):
             raise TypeError(f"names must map labels to inputs, or be False, got {names!r:.60}")
+        uses_labels = names is not False
         with self._all_or_nothing():
             self._adopt(*self._first_shots(X, y, suggested))
+            names = names and {c: name for c, name in names.items() if c != self.unknown_label_}
             if strangers := [label for label in names or () if label not in self._position_of()]:
                 raise InputError(
                     f"{data_name('names')} has labels that are no class: {name_some(strangers)}"
@@ -119,7 +122,7 @@ class FewShotClassifier(Classifier):
             described = dict(zip(names or (), () if given is None else given, strict=True))
             rows = None if unlabelled is None else self._sampled(unlabelled)
             kept_out = None if held_out is None else self._rows(held_out, name="held_out")
-            self._fit_rule(described, names is not False, rows, kept_out, progress or Progress())
+            self._fit_rule(described, uses_labels, rows, kept_out, progress or Progress())
         return self
 
     @property
@@ -152,6 +155,7 @@ class FewShotClassifier(Classifier):
         chosen = neighbour_map.even_sample(count := _num_samples(inputs), len(self._classes))
         if not count:
             return Rows(self._points()[:0])
+        inputs = inputs.tocsr() if hasattr(inputs, "tocsr") else inputs
         some = inputs if len(chosen) == count else _safe_indexing(inputs, chosen)
         rows = self._rows(some, name="unlabelled")
         return rows[~rows.blank]
@@ -188,17 +192,19 @@ class FewShotClassifier(Classifier):
         padded = (np.pad(fold, ((0, 0), (0, len(names)))) for fold in shots.folds())
         folds = [(tested, out) for tested, out in map(torch.from_numpy, padded)]
         with progress.task("wfsl: fitting", len(points)) as task:
-            rule, rehearsed = learn(points, classes, folds, task)
+            sizes = torch.from_numpy(np.bincount(shots.positions[shots.kinds.distinct]))
+            rule, rehearsed = learn(points, classes, sizes, folds, task)
         learned |= {name: values.numpy() for name, values in rule._asdict().items()}
         if rehearsed:
             scores, own = map(torch.cat, zip(*rehearsed, strict=True))
             kept_share = 1 - float(folds[0][1].sum()) / len(points)
-            found = cross_validated((scores.argmax(1) == own).numpy(), kept_share, shots.testable)
-            learned["estimate"] = np.array([found.accuracy, *found.interval])
-            learned["scale"] = np.array(confidence_scale(scores, own))
+            if len(right := (scores.argmax(1) == own)[own < len(self._classes)].numpy()):
+                found = cross_validated(right, kept_share, shots.testable(len(self._classes)))
+                learned["estimate"] = np.array([found.accuracy, *found.interval])
+            learned[SCALE] = np.array(confidence_scale(scores, own))
         else:
             means = rule.means[spaced(len(rule.means), _ROWS_MEASURED)]
-            learned["scale"] = np.array(math.sqrt(2) * one_shot_scale(-rule.farness(means)))
+            learned[SCALE] = np.array(math.sqrt(2) * one_shot_scale(-rule.farness(means)))
         self._set_learned(learned)
 
     def _names(self) -> tuple[Tensor, NDArray[np.intp]]:

@@ -16,6 +16,7 @@ from wfsl_ext._core.listing import name_some
 from wfsl_ext.errors import InputError
 
 _ENCODED = str, os.PathLike, Image.Image
+_LOOKED_AT = 100
 
 
 def raw_inputs(X: Any, name: str) -> list[Any] | None:
@@ -27,7 +28,8 @@ def raw_inputs(X: Any, name: str) -> list[Any] | None:
         if isinstance(X, Tensor) or not shape or shape[1:] not in ((), (1,)):
             return None
         X = np.asarray(X).ravel()
-    return list(X) if len(X) and isinstance(X[0], _ENCODED) else None
+    # A column of texts may start with missing ones.
+    return list(X) if any(isinstance(item, _ENCODED) for item in X[:_LOOKED_AT]) else None
 
 
 def as_points(estimator: Any, X: Any, reset: bool, name: str = "X") -> Tensor:

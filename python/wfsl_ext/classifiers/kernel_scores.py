@@ -15,6 +15,8 @@ from wfsl_ext.progress import Task
 Fold = tuple[Tensor, Tensor]  # Masks of the points to test, and of all that leave with them.
 
 _SHARPNESS, _RIDGE = 2, 0.1
+# The regression favours a class with more shots, so its scores are divided by this power of them.
+_EVENING = 0.4
 _MOST_EXACT, _CENTERS = 4096, 2048
 _JITTER = 1e-12  # Of the trace. Equal centres would leave the equations without one solution.
 # A point whose square is so many times the upper quartile would flatten the kernel for all others.
@@ -69,10 +71,10 @@ def _without(rule: KernelScores, points: Tensor, classes: Tensor, out: Tensor) -
 
 
 def _exactly(
-    rule: KernelScores, classes: Tensor, folds: Sequence[Fold]
+    rule: KernelScores, classes: Tensor, worth: Tensor, folds: Sequence[Fold]
 ) -> tuple[KernelScores, list[tuple[Tensor, Tensor]]]:
     """With the inverse at hand, a fold needs no new fit."""
-    points, wanted = rule.centers, one_hot(classes).double()
+    points, wanted = rule.centers, one_hot(classes) * worth
     system = rule.kernel(points)
     system.diagonal().add_(_RIDGE)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
@@ -85,7 +87,7 @@ def _exactly(
 
 
 def _through_centers(
-    rule: KernelScores, classes: Tensor, folds: Sequence[Fold], task: Task
+    rule: KernelScores, classes: Tensor, worth: Tensor, folds: Sequence[Fold], task: Task
 ) -> tuple[KernelScores, list[tuple[Tensor, Tensor]]]:
     """Nyström's method, in linear time. Its sums are solved once without the first fold."""
     points, rehearsed = rule.centers, []
@@ -102,7 +104,8 @@ def _through_centers(
             sums.index_add_(0, classes[rows[block]], kernel)
             task.advance(len(kernel))
         system.diagonal().add_(_JITTER * system.trace())
-        rule = rule._replace(weights=torch.cholesky_solve(sums.T, torch.linalg.cholesky(system)))
+        weights = torch.cholesky_solve(sums.T * worth, torch.linalg.cholesky(system))
+        rule = rule._replace(weights=weights)
         if rows is kept and folds:
             some = tested.nonzero()[spaced(int(tested.sum()), _MOST_EXACT), 0]
             rehearsed.append((_without(rule, points, classes, out).of(points[some]), classes[some]))
@@ -110,10 +113,14 @@ def _through_centers(
 
 
 def learn(
-    points: Tensor, classes: Tensor, folds: Sequence[Fold], task: Task
+    points: Tensor, classes: Tensor, sizes: Tensor, folds: Sequence[Fold], task: Task
 ) -> tuple[KernelScores, list[tuple[Tensor, Tensor]]]:
-    """The rule, and for some folds the scores and the classes of the points that were left out."""
+    """The rule, and for some folds the scores and the classes of the points that were left out.
+
+    `sizes` count the distinct shots of each class.
+    """
+    worth = (sizes.double() * (1 / sizes.double()).mean()) ** -_EVENING
     rule = KernelScores(points, torch.empty(0), prototypes(points, classes), _spread(points))
     if len(points) <= _MOST_EXACT:
-        return _exactly(rule, classes, folds)
-    return _through_centers(rule, classes, folds, task)
+        return _exactly(rule, classes, worth, folds)
+    return _through_centers(rule, classes, worth, folds, task)

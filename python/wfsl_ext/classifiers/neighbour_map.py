@@ -17,8 +17,10 @@ _ROWS_FOR_A_LINK, _LINKS, _STEPS = 6, (2, 10), 4
 # The search takes time in the square of the rows, and more than this many add nothing.
 _ENOUGH_FOR_A_CLASS, _ENOUGH = 200, (20_000, 50_000)
 # A row that is up to this share farther than the last neighbour counts in part. So the map is
-# continuous, and neither a tie nor rounding can decide an answer.
+# continuous, and neither a tie nor rounding can decide an answer. If so many times the neighbours
+# are tied, as sparse rows with nothing in common are, then none of those counts.
 _FADE, _MOST_TIED = 1e-3, 3
+_ROUNDING = 0.01  # A smaller weight may be a tie, in float32.
 # The kernel lays out all the rows for each block, so its blocks are this many times the usual.
 BLOCK_FACTOR = 8
 _ROWS_COMPARED = 512
@@ -53,7 +55,9 @@ def _neighbours(squares: Tensor, links: int) -> tuple[Tensor, Tensor]:
     """For each row of squared distances, the nearest columns and the weight of each."""
     near, columns = squares.topk(_MOST_TIED * links, largest=False)
     last = near[:, links - 1 : links]
-    return columns, (1 - (near - last) / (_FADE * last + 2.0**-100)).clamp(0, 1)
+    beyond = (near - last) / (_FADE * last + 2.0**-100)
+    weights = beyond[:, -1:].clamp(max=1) - beyond
+    return columns, (weights * (1 + _ROUNDING) - _ROUNDING).clamp(0, 1)
 
 
 def smoothed(rows: Tensor, links: int, task: Task) -> NDArray[np.float32]:
@@ -71,7 +75,7 @@ def smoothed(rows: Tensor, links: int, task: Task) -> NDArray[np.float32]:
     ends = is_linked.nonzero()[0], columns[is_linked]
     graph = csr_array((weights[is_linked], ends), shape=(len(rows),) * 2)
     graph, walked = graph + graph.T, rows.numpy()
-    totals = graph.sum(1).reshape(-1, 1)
+    totals = graph.sum(1).reshape(-1, 1).clip(min=1)
     for _ in range(_STEPS):
         walked = graph @ walked / totals
     return walked
@@ -79,4 +83,5 @@ def smoothed(rows: Tensor, links: int, task: Task) -> NDArray[np.float32]:
 
 def mapped(points: Tensor, rows: Tensor, walked: Tensor, links: int) -> Tensor:
     columns, weights = _neighbours(distances(points, rows), links)
-    return points + (weights[:, None] @ walked[columns].double())[:, 0] / weights.sum(1, True)
+    total = (weights[:, None] @ walked[columns].double())[:, 0]
+    return points + total / weights.sum(1, True).clamp(min=1)

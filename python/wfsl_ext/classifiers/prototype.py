@@ -17,7 +17,7 @@ from wfsl_ext._core.units import in_units, unit_of
 from wfsl_ext.analysis.forecasting import Forecast, forecast_shots
 from wfsl_ext.analysis.nearest_mean import closeness
 from wfsl_ext.classifiers.base import MOST_CERTAIN, Classifier
-from wfsl_ext.classifiers.estimator import Learned
+from wfsl_ext.classifiers.learner import Learned
 from wfsl_ext.encoders.encoder import Encoder
 from wfsl_ext.errors import InputError, warn_of
 from wfsl_ext.guarantees.copies.held_out import count_rows

@@ -79,6 +79,7 @@ def audit(
 ) -> None:
     """Check a certified model on new rows. The status is 1 if they break its promise or shift."""
     from wfsl_ext.cli.saved_model import ModelAndFile
+    from wfsl_ext.cli.suggested_table import are_own_answers
     from wfsl_ext.data.readers.names import is_label
 
     try:
@@ -88,7 +89,10 @@ def audit(
         if reading.label_column or reading.label_file or reading.labels_key:
             raise
         opened = ModelAndFile(model, file, reading.without_labels(), encoder)
-        if any(is_label(name) and any(cells) for name, cells in opened.source.inputs.beside):
+        columns = dict(opened.source.inputs.beside)
+        if are_own_answers([*columns]):
+            columns = {"label": columns.get("input_label", [])}
+        if any(is_label(name) and any(cells) for name, cells in columns.items()):
             raise
         found = _audited(opened, model)
         note(f"no labels are read: {error}")

@@ -109,9 +109,10 @@ def certify(
     threshold = classifier.threshold_ if error else None
     mistakes = Mistakes.of(classifier, rows, labels, source.labels)
     sentences = _in_words(certificate, model, source)
-    sentences += [str(threshold).replace("of inputs", f"of {noun}s")] if threshold else []
+    if threshold and classifier.certified_:
+        sentences.append(str(threshold).replace("of inputs", f"of {noun}s"))
     sentences.append(f"This assumes that these {noun}s are a random sample of the real ones.")
-    has_failed = out is not None and threshold is not None and not threshold.answered
+    has_failed = out and not (classifier.certified_ and (threshold is None or threshold.answered))
     if out and not has_failed:
         with writing(out, overwrite) as draft:
             classifier.save(draft)
@@ -131,6 +132,7 @@ def certify(
             notes=certificate.notes,
             threshold=threshold and dataclasses.asdict(threshold) | {"share": threshold.share},
             per_class=[tally._asdict() for tally in mistakes.per_class()],
+            by_threshold=mistakes.answered is not mistakes.has_class,
             confusions=[confusion._asdict() for confusion in mistakes.confusions()],
             model=None if has_failed else out and str(out),
         )
@@ -148,5 +150,5 @@ def certify(
     for remark in certificate.notes:
         note(remark)
     if has_failed:
-        tell(f"{out} is not written. {threshold}" if as_json else f"{out} is not written")
+        tell(f"{out} is not written" + f". {sentences[-2]}" * as_json)
         raise typer.Exit(1)

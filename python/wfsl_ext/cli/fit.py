@@ -119,7 +119,8 @@ def _in_words(facts: dict[str, Any], noun: str, can_reject: bool) -> Iterator[st
     if estimate := facts["estimate"]:
         yield (
             f"Its cross-validated accuracy is {percent(estimate['accuracy'], decimals=0)} (95% "
-            f"interval {span(estimate['interval'], 0)}), on {noun}s like these. That is no promise."
+            f"interval {span(estimate['interval'], 0)}), on {noun}s like these, in this mix of "
+            "classes. That is no promise."
         )
     elif facts["rule"] == Rule.FEW_SHOT:
         yield f"Its accuracy cannot be estimated until a class has two distinct {noun}s."
@@ -177,7 +178,7 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.cli.labels import joined_labels, typed_label
+    from wfsl_ext.cli.labels import joined_labels, unknown_as_fitted
     from wfsl_ext.cli.sources import check_width, read_source
     from wfsl_ext.progress import Progress
 
@@ -205,7 +206,7 @@ def fit(
             check_width(source.path, source.rows(None), parts[0].vectors.shape[1], files[0])
     suggested = np.concatenate([source.suggested for source in sources])
     options: dict[str, Any] = {"encoder": found, "reject": reject}
-    options["unknown_label"] = typed_label(unknown_label, labels)
+    options["unknown_label"] = unknown_as_fitted(unknown_label, labels, first)
     classifier: Classifier
     aids: dict[str, Any] = {}
     if rule == Rule.PROTOTYPE:

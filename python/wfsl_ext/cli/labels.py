@@ -60,9 +60,13 @@ def joined_labels(sources: list[Source]) -> NDArray[Any]:
     return labels if are_plain else labels.astype(str)
 
 
-def typed_label(text: str | None, labels: NDArray[Any]) -> str | int | None:
-    is_number = text and labels.dtype.kind != "U" and text.removeprefix("-").isdecimal()
-    return int(text) if text and is_number else text
+def unknown_as_fitted(text: str | None, labels: NDArray[Any], source: Source) -> Any:
+    """The unknown label, spelled as the rows that have it are, if any does."""
+    if text is None:
+        return None
+    is_number = labels.dtype.kind != "U" and text.removeprefix("-").isdecimal()
+    typed = np.array([int(text) if is_number else text])
+    return names_as_fitted(typed, source.path, labels, source).tolist()[0]
 
 
 def names_as_fitted(

@@ -77,7 +77,19 @@ def listed_pictures(table: Table, folder: Path) -> Inputs[list[Path]]:
     return replace(found, items=pictures, columns={})
 
 
+def are_own_answers(names: list[str]) -> bool:
+    """Whether `wfsl predict` wrote a table with these columns."""
+    return {"label", "confidence"} <= set(names) and not {"like", "set"}.isdisjoint(names)
+
+
 def unguarded_texts(table: Table) -> Inputs[list[str]]:
+    choices = table.choices
+    is_told = choices.label_column or choices.label_file
+    if choices.labelled and not is_told and are_own_answers(table.names):
+        raise InputError(
+            "its column 'label' holds a model's own answers, which prove nothing; name the true "
+            "labels with --label-column, even if they are that column, corrected"
+        )
     if not {ROW, QUOTE_ADDED} <= set(table.names):
         return texts_in(table)
     ignored = ",".join(filter(None, [str(table.choices.ignore_columns or ""), QUOTE_ADDED]))

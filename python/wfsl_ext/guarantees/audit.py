@@ -56,7 +56,7 @@ def has_shifted(held_out: Values, new: Values) -> bool:
     """A one-sided Kolmogorov-Smirnov test on the certainties of distinct rows."""
     from scipy.stats import ks_2samp
 
-    if not (len(held_out) and len(new)):
+    if not len(new):
         return False
     test = ks_2samp(new * (1 + _SLACK), held_out, alternative="greater", method="asymp")
     return bool(test.pvalue <= _FALSE_ALARMS)

@@ -47,12 +47,13 @@ def confidence_curve(certainty: Values, right: Mask) -> Values:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A saved classifier stores every field. All but the curve are in ascending order."""
+    """A saved classifier stores every field. The shortfalls are in ascending order."""
 
     curve: Values
     shortfalls: Values  # Of the true class, in each distinct row of a known class.
     repeated_shortfalls: Values  # The same, for rows that may be copies.
     certainties: Values  # Of the distinct rows, with 0 for one that got no class.
+    rows: NDArray[np.intp]  # How many there were, with their repeats.
 
     def confidence(self, certainty: Tensor) -> Tensor:
         typical, slope, intercept, power, ceiling = torch.tensor(self.curve)

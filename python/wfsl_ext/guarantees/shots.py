@@ -47,10 +47,9 @@ class Shots:
         suggested = None if self.suggested is None else self.suggested[rows]
         return Shots(moved[rows], self.positions[rows], suggested, originals=first[groups])
 
-    @property
-    def testable(self) -> float:
-        """The share of the fair points whose class has another."""
-        fair = self.positions[self.kinds.counted & self.kinds.fair]
+    def testable(self, classes: int) -> float:
+        """The share of the fair points, in the first so many classes, whose class has another."""
+        fair = self.positions[self.kinds.counted & self.kinds.fair & (self.positions < classes)]
         return float(np.mean(np.bincount(self.positions[self.kinds.distinct])[fair] > 1))
 
     def folds(self) -> Iterator[tuple[Mask, Mask]]:

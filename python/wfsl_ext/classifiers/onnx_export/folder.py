@@ -120,8 +120,8 @@ def export(
         raise InputError('an export needs the extra onnx: pip install "wfsl_ext[onnx]"')
     if not classifier._promises.can_be_traced:
         raise InputError(
-            "only the default test of rejection can be exported, so fit the classifier again, with "
-            "reject_scope='overall'"
+            "rejection cannot be exported with reject_scope='class', or as release 0.2 stored it, "
+            "so fit the classifier again with the default scope"
         )
     reads_texts = (classifier.encoder_ or {}).get("takes") == "texts" and not on_embeddings
     for name in [] if overwrite else ["model.onnx", "model.json", "tokenizer.json"]:

@@ -59,12 +59,16 @@ def traced(module: nn.Module, example: dict[str, Tensor]) -> Any:
         torch.ops.wfsl_ext.distances.default: _squared_distances,
         torch.ops.aten.searchsorted.Tensor: _places,
     }
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in "torch.onnx", "onnx_ir":
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # Remarks on torch's own internals.
         module(**example)  # What a classifier makes on first use must be there before the trace.
         program = torch.export.export(module.eval(), (), example, dynamic_shapes=shapes)
         program = program.run_decompositions(plain)
-        return torch.onnx.export(
-            program, input_names=list(example), output_names=OUTPUTS, dynamo=True, verbose=False
-        )
+        try:
+            return torch.onnx.export(
+                program, input_names=[*example], output_names=OUTPUTS, dynamo=True, verbose=False
+            )
+        except torch.onnx.OnnxExporterError as error:  # Its own text is advice on filing a report.
+            raise error.__cause__ or error from None
