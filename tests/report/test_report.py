@@ -14,6 +14,7 @@ import wfsl_ext
 from wfsl_ext import InputError
 from wfsl_ext.analysis.diagnostics import classes, plan
 from wfsl_ext.analysis.forecasting import forecasts
+from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.report.build import build_report
 from wfsl_ext.report.html import render
 
@@ -136,7 +137,7 @@ def test_400_classes_name_only_the_weakest_in_the_plots():
     ids=["no spread", "all equal", "huge"],
 )
 def test_the_least_data_gives_a_page_that_says_what_is_unknown(points, plots):
-    held_out = points[1:3] / 2, [0, 1]
+    held_out = Rows(points[1:3] / 2), np.array([0, 1])
     report = build_report(points, [0, 0, 1, 1], source="pool", curves=True, held_out=held_out)
     page = Page(render(report))
     assert len(page.plots()) == plots

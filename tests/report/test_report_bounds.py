@@ -14,7 +14,7 @@ from wfsl_ext.analysis.diagnostics import bounds, plan
 from wfsl_ext.analysis.diagnostics.folds import draw_folds
 from wfsl_ext.analysis.diagnostics.splits import draw_splits
 from wfsl_ext.report.build import build_report
-from wfsl_ext.report.sections import headline
+from wfsl_ext.report.sections import nearest_mean
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +99,7 @@ def test_the_new_class_floor_is_that_of_evaluate():
     report = build_report(points, labels, source="pool", ways=4, seed=2)
     result = wfsl_ext.evaluate(points, labels, ways=4, episodes=report.episodes, seed=2)
     assert 0.5 < report.new_class_floor == result.new_class_floor()
-    values = {name: value for name, value, _ in headline(report).rows}
+    values = {name: value for name, value, _ in nearest_mean(report).rows}
     assert values["New classes"] == f"{int(report.new_class_floor * 1000) / 10}%"
 
 
@@ -125,6 +125,17 @@ def test_a_class_too_narrow_to_measure_gets_a_note_and_no_warning(spread, dtype)
     report = build_report(points.astype(dtype), labels, source="pool")
     assert report.bound == report.tight_bound == 0
     assert "no spread (one point, or equal points): 0." in report.notes[-1]
+
+
+@pytest.mark.parametrize(("separation", "vanishes"), [(0.2, True), (3, False)])
+def test_a_closed_form_that_vanishes_is_not_worked_out_in_full(separation, vanishes, monkeypatch):
+    monkeypatch.setattr(plan, "WORK_BUDGET", 1e7)
+    whole = as_pool(*pool([400] * 60, separation))
+    task = plan.make_plan(whole, None, None)
+    found = bounds.closed_form_bound(whole, task, 0)[0].mean
+    monkeypatch.setattr(bounds, "_vanishes", lambda *_: False)
+    full = bounds.closed_form_bound(whole, task, 0)[0].mean
+    assert found == (0 if vanishes else full) == pytest.approx(full, abs=1e-9)
 
 
 def test_more_shots_than_can_be_redrawn_give_the_closed_form(monkeypatch):

@@ -12,12 +12,13 @@ import pytest
 from rich.console import Console
 
 from wfsl_ext.analysis.diagnostics import plan
+from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.report.build import build_report
 from wfsl_ext.report.figures import LabelsNeeded
 from wfsl_ext.report.formatting import percent
 from wfsl_ext.report.html import render
 from wfsl_ext.report.opening_lines import verdict_of
-from wfsl_ext.report.sections import headline
+from wfsl_ext.report.sections import nearest_mean
 from wfsl_ext.report.targets import Status, judge_targets
 from wfsl_ext.report.terminal import show
 
@@ -39,11 +40,20 @@ def with_twin_classes():
     return points, np.where((labels == 0) & (np.arange(320) < 40), 9, labels)
 
 
+def rings():
+    """The classes have one mean, so only the nearest mean is lost."""
+    points, labels = drawn([150] * 3, 0, width=3)
+    lengths = 1 + labels + np.random.default_rng(1).normal(0, 0.2, 450)
+    return points * (lengths / np.linalg.norm(points, axis=1))[:, None], labels
+
+
 GOOD, NEW = drawn([20] * 3, 5), drawn([200] * 3, 5, seed=1)
 # The file, the report's options, and what its next step must say.
 CASES = {
     "overlapping": (drawn([200] * 3, 2), {}, "try a better embedding"),
     "few shots": (drawn([8] * 4, 4.5, 200), {}, r"Label (about )?\d+ more points"),
+    "rings": (rings(), {}, "^For 9.%, label more points"),
+    "unlabelled would help": (drawn([8] * 4, 2.5), {}, "40 or more points .* as unlabelled"),
     "skewed": (drawn([3, 10, 300], 3), {}, "[Ll]abel"),
     "noise": (drawn([60] * 4, 0), {}, "labels line up"),
     "two points each": (drawn([2] * 3, 1), {}, "guessing"),
@@ -52,12 +62,12 @@ CASES = {
     "twin classes": (with_twin_classes(), {}, "Merge '[09]' and '[09]'"),
     "copies": (copied(GOOD), {}, "Remove the 120 duplicate rows"),
     "no spread": ((np.eye(2).repeat(2, 0), [0, 0, 1, 1]), {}, "two different points"),
-    "fewer ways": (drawn([20] * 3, 2), {"ways": 2}, "on 2-way tasks"),
+    "fewer ways": (drawn([20] * 3, 2), {"ways": 2}, "^For 9.%, label more points"),
     "certified": (GOOD, {"held_out": NEW, "target": 0.9}, "Nothing more is needed for 90%"),
     "few held out": (GOOD, {"held_out": drawn([3] * 3, 5, seed=1)}, "new held-out points"),
     "harder": (GOOD, {"held_out": drawn([99] * 3, 1, seed=1)}, "same source as the held-out"),
     "easier": (drawn([40] * 3, 2), {"held_out": NEW}, "certif|guarantee"),
-    "held out, fewer ways": (GOOD, {"held_out": NEW, "ways": 2}, "guarantee|[Ll]abel"),
+    "held out, fewer ways": (GOOD, {"held_out": NEW, "ways": 2}, "it is certified"),
     "the file again": (GOOD, {"held_out": GOOD}, "not in the file"),
     "held-out copies": (GOOD, {"held_out": copied(NEW)}, "1,200 repeated held-out rows"),
     "a new label": (GOOD, {"held_out": drawn([30] * 4, 5, seed=1)}, "25.0% of the held-out"),
@@ -69,6 +79,8 @@ CASES = {
 @functools.cache
 def report_on(case):
     rows, options, _ = CASES[case]
+    if held := options.get("held_out"):
+        options = options | {"held_out": (Rows(held[0]), held[1])}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "WORK_BUDGET", 5e6)
         patch.setattr(plan, "MOST_BOUND_TASKS", 1)
@@ -81,23 +93,32 @@ def test_the_next_step_fits_the_data(case):
 
 
 def check_targets(report):
-    held, forecast = report.certificate, report.forecast
-    real = bool(report.tested) and report.ways == report.classes
-    estimates = [forecast.accuracy, *([held.observed] if real else [])]
-    best = max(report.accuracy, report.tight_bound, held.lower if held else 0, *estimates)
+    held, forecast, rule = report.tested, report.forecast, report.classifier
+    accuracy = held.observed if held else rule.accuracy
     for need, status, takes, held_out in judge_targets(report):
         assert not re.search(r"\b0 ", takes)
-        assert (status is Status.CERTIFIED) == (real and held.lower >= need.accuracy)
+        assert (status is Status.CERTIFIED) == bool(held and held.lower >= need.accuracy)
         if status is Status.LIKELY_MET:
-            assert min(estimates) >= need.accuracy
+            assert min(rule.interval[0], accuracy) >= need.accuracy
         if status in (Status.IN_REACH, Status.PERHAPS_IN_REACH):
-            assert best < need.accuracy <= forecast.ceiling_interval[1]
+            assert accuracy < need.accuracy <= forecast.ceiling_interval[1]
         if status is Status.OUT_OF_REACH:
-            assert max(best, forecast.ceiling_interval[1]) < need.accuracy
-            assert not re.search(r"\d", takes)
+            assert max(accuracy, rule.accuracy) <= forecast.ceiling
+            assert max(accuracy, forecast.ceiling_interval[1]) < need.accuracy
         if held_out:
-            assert estimates[-1] > need.accuracy
-            assert held_out > (held.samples if real else 0)
+            assert accuracy > need.accuracy
+            assert held_out > (held.samples if held else 0)
+
+
+def test_a_rule_that_beats_the_nearest_mean_is_not_judged_by_it():
+    report = report_on("rings")
+    assert report.forecast.ceiling_interval[1] < 0.6 < 0.9 < report.classifier.accuracy
+    assert judge_targets(report)[0].status is Status.LIKELY_MET
+    assert percent(report.classifier.accuracy) in report.verdict.accuracy
+    opening = " ".join(dataclasses.astuple(report.verdict))
+    assert not re.search("Merge|guessing|better embedding|unlabelled", opening)
+    for figure in (report.accuracy, report.forecast.accuracy, report.forecast.ceiling):
+        assert percent(figure) not in opening
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -108,15 +129,16 @@ def test_no_line_contradicts_another(case):
     held, weakest = report.certificate, report.verdict.weakest_classes
     assert ("held-out" in weakest) == (bool(report.tested) and len(held.per_class) > 1)
     mistakes = held and [c for c in held.per_class if c.accuracy < 1]
-    assert ("no query" in weakest) == (
-        not (mistakes if "held-out" in weakest else report.most_confused)
+    rule = report.classifier
+    assert ("no point" in weakest) == (
+        not (mistakes if "held-out" in weakest else rule.most_confused or not rule.per_class)
     )
-    meanings = {name: meaning for name, _, meaning in headline(report).rows}
+    meanings = {name: meaning for name, _, meaning in nearest_mean(report).rows}
     assert ("above the accuracy" in meanings["Bound"]) == (report.tight_bound > report.accuracy)
 
     # Targets that rise through every figure: the outlook never improves, and the advice agrees.
     order = ["certified", "likely met", "out of reach"]
-    for target in (0.3, report.accuracy, report.forecast.accuracy, held.lower if held else 0, 1):
+    for target in (0.3, rule.accuracy, report.forecast.accuracy, held.lower if held else 0, 1):
         if math.isnan(report.forecast.accuracy):
             break
         # Whatever the forecast's search gave, even a count that the file already has.

@@ -1,6 +1,8 @@
 """`wfsl compare`."""
 
+import dataclasses
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,13 +12,14 @@ from wfsl_ext._core.spelling import data_named
 from wfsl_ext.cli.messages import counted, say, say_json
 from wfsl_ext.cli.options import SEED, AsJson, option
 from wfsl_ext.cli.reading import ENCODERS, LabelledReading, with_reading_options
+from wfsl_ext.cli.report import saved_rule
 from wfsl_ext.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from wfsl_ext.analysis.comparison import Comparison
     from wfsl_ext.cli.sources import Source
+    from wfsl_ext.report.figures import Paired
 
 
 def _count(meaning: str, least: int = 1) -> Any:
@@ -24,7 +27,7 @@ def _count(meaning: str, least: int = 1) -> Any:
 
 
 def _check_same_rows(first: "Source", second: "Source") -> None:
-    from wfsl_ext.data.readers.labels import of_one_kind
+    from wfsl_ext.cli.labels import comparable_labels
 
     advice = "compare needs the same rows in the same order"
     if len(first) != len(second):
@@ -32,7 +35,7 @@ def _check_same_rows(first: "Source", second: "Source") -> None:
             f"{first.path} has {counted(len(first), 'row')}, but {second.path} has "
             f"{len(second):,}; {advice}"
         )
-    ours, theirs = of_one_kind(first.labels, second.labels)
+    ours, theirs = comparable_labels([first, second])
     if (differs := ours != theirs).any():
         row = int(differs.argmax())
         raise InputError(
@@ -63,28 +66,25 @@ def _task(
     return ways, shots, queries
 
 
-def _better(result: "Comparison") -> int | None:
-    """Which of the two, if the interval over classes shows it."""
-    low, high = result.class_interval or (-1.0, 1.0)
-    return 0 if low > 0 else 1 if high < 0 else None
+def _better(paired: "Paired", names: list[str]) -> str | None:
+    low, high = paired.interval
+    return names[0] if low > 0 else names[1] if high < 0 else None
 
 
-def _verdict(result: "Comparison", names: list[str]) -> str:
-    ahead = int(result.difference < 0)
-    sign = -1 if ahead else 1
-    low, high = sorted(sign * end for end in result.class_interval or result.episode_interval)
+def _verdict(paired: "Paired", names: list[str]) -> str:
+    if not paired.tested_rows:
+        return "The data cannot tell which is better: no class has two distinct rows."
+    ahead = int(paired.difference < 0)
+    low, high = sorted(-end if ahead else end for end in paired.interval)
     ends = f"{math.floor(low * 1000) / 10:.1f} to {math.ceil(high * 1000) / 10:.1f}"  # Outwards.
-    lead = f"by {abs(result.difference) * 100:.1f} points (95% interval: {ends})"
-    if _better(result) is not None:
+    lead = f"by {abs(paired.difference) * 100:.1f} points (95% interval: {ends})"
+    if _better(paired, names) is not None:
         return f"{names[ahead]} is better, {lead}."
-    if result.difference == 0:
-        return "The data cannot tell which is better: they score the same."
-    if result.class_interval is None:
-        return (
-            f"The data cannot tell which is better on new data, since every episode uses every "
-            f"class. On these very rows, {names[ahead]} is ahead {lead}."
-        )
     return f"The data cannot tell which is better. {names[ahead]} is ahead {lead}."
+
+
+def _listed(names: list[str], accuracies: Sequence[float]) -> list[str]:
+    return [f"{accuracy:7.1%}  {name}" for name, accuracy in zip(names, accuracies, strict=True)]
 
 
 @with_reading_options
@@ -107,19 +107,22 @@ def compare(
     *,
     reading: LabelledReading,
 ) -> None:
-    """Say which of two embeddings is better at few-shot tasks, or that the data cannot tell."""
+    """Say which of two embeddings gives the better classifier, or that the data cannot tell."""
     if (len(files), len(encoder or ())) not in ((2, 0), (1, 2)):
         raise InputError("compare needs two files of embeddings, or one FILE and --encoder twice")
 
     from wfsl_ext.analysis import comparison
     from wfsl_ext.cli.sources import read_source
+    from wfsl_ext.report.figures import NEAREST_MEAN
+    from wfsl_ext.report.saved_rule import compare_rules
 
-    sources = [read_source(file, reading, bool(encoder)).noted() for file in files]
-    first, second = sources[0], sources[-1]
-    _check_same_rows(first, second)
+    first = second = read_source(files[0], reading, bool(encoder)).noted()
+    if len(files) == 2:
+        second = read_source(files[1], reading, False, remembered=first.remembered()).noted()
+        _check_same_rows(first, second)
     ways, shots, queries = _task(first.labels, ways, shots, queries)
     encoders = [first.encoder(name) for name in encoder] if encoder else [None, None]
-    a, b = first.rows(encoders[0]).vectors, second.rows(encoders[1]).vectors
+    a, b = map(saved_rule, (first, second), encoders)
     task: dict[str, Any] = {
         "ways": ways,
         "shots": shots,
@@ -129,25 +132,23 @@ def compare(
     }
     names = encoder or [str(file) for file in files]
     with data_named(a=names[0], b=names[1]):
-        result = comparison.compare(a, b, first.labels, **task)
+        result = comparison.compare(a.rows.vectors, b.rows.vectors, first.labels, **task)
+    paired = compare_rules(a, b)
 
-    better = _better(result)
     if as_json:
         say_json(
             names=names,
-            better=None if better is None else names[better],
-            accuracies=result.accuracies,
-            difference=result.difference,
-            class_interval=result.class_interval,
-            episode_interval=result.episode_interval,
+            better=_better(paired, names),
+            classifier=dataclasses.asdict(paired),
+            rule=NEAREST_MEAN,
+            **dataclasses.asdict(result),
             **task,
         )
         return
     say(
-        _verdict(result, names),
-        f"Accuracy on the same {episodes:,} episodes, {ways}-way and {shots}-shot:",
-        *(
-            f"{accuracy:7.1%}  {name}"
-            for name, accuracy in zip(names, result.accuracies, strict=True)
-        ),
+        _verdict(paired, names),
+        f"The few-shot rule that `wfsl fit` saves, cross-validated on {paired.tested_rows:,} rows:",
+        *_listed(names, paired.accuracies),
+        f"The nearest mean, on the same {episodes:,} episodes, {ways}-way and {shots}-shot:",
+        *_listed(names, result.accuracies),
     )

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,24 +13,32 @@ from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import EncoderName, LabelledReading, with_reading_options
 from wfsl_ext.errors import InputError
 
-
-class _Data(NamedTuple):
-    embeddings: Any
-    labels: Any
-    held_out: tuple[Any, Any] | None
-    guesses: list[str]
-    suggested: Any = None
-    digests: Any = None
+if TYPE_CHECKING:
+    from wfsl_ext.cli.sources import Source
+    from wfsl_ext.encoders.encoder import Encoder
+    from wfsl_ext.report.saved_rule import SavedRule
 
 
-def _digits(reading: LabelledReading, **options: Any) -> _Data:
+def saved_rule(source: "Source", encoder: "Encoder | None") -> "SavedRule":
+    """What `wfsl fit` would make of the file, with its defaults."""
+    from wfsl_ext.cli.fit import _descriptions
+    from wfsl_ext.cli.labels import joined_labels
+
+    labels, rows = joined_labels([source]), source.rows(encoder)
+
+    from wfsl_ext.report.saved_rule import SavedRule
+
+    return SavedRule(rows, labels, source.suggested, encoder, _descriptions(None, source, labels))
+
+
+def _digits(reading: LabelledReading, **options: Any) -> tuple[dict[str, Any], list[str]]:
     from wfsl_ext.data.embeddings import load_digits
 
     reading.choices()  # A wrong limit is refused even so.
     for name, value in (options | dataclasses.asdict(reading)).items():
         if (value is False or value) and not name.startswith("max_"):
             raise InputError(f"{as_flag(name)} says how to read a FILE; give one")
-    return _Data(*load_digits(), None, [])
+    return dict(zip(("embeddings", "labels"), load_digits(), strict=True)), []
 
 
 def _read(
@@ -39,31 +47,28 @@ def _read(
     encoder: str | None,
     page: Path | None,
     reading: LabelledReading,
-) -> _Data:
-    from wfsl_ext.cli.sources import read_source
-    from wfsl_ext.data.readers.labels import of_one_kind
+) -> tuple[dict[str, Any], list[str]]:
+    """The data, as arguments of `build_report`, and what the reader had to guess."""
+    from wfsl_ext.cli.labels import comparable_labels
+    from wfsl_ext.cli.sources import check_width, named, read_source
     from wfsl_ext.data.readers.precision import narrowed
-    from wfsl_ext.guarantees.copies.texts import joined_digests
 
-    pool, held = read_source(file, reading, encoder is not None), None
+    sources = [first := read_source(file, reading, encoder is not None)]
     if held_out is not None:
-        dimensions = pool.inputs.dimensions
-        held = read_source(held_out, reading.for_another_file(), encoder is not None, dimensions)
+        like_first = reading.for_another_file(), encoder is not None, first.inputs.dimensions
+        sources.append(held := read_source(held_out, *like_first, remembered=first.remembered()))
         held.require_random_sample()
         held.protect(None, page, "--html")
-    found = pool.encoder(encoder)
-    pool.protect(found, page, "--html")
+    found = first.encoder(encoder)
+    first.protect(found, page, "--html")
+    labels = [named(part, first.inputs.class_names) for part in comparable_labels(sources)]
+    rule = saved_rule(first, found)
     # As text is narrowed, so that a table's report does not depend on its format.
-    rows = pool.rows(found)
-    embeddings, labels = narrowed(rows.vectors), pool.named_labels()
-    if held is None:
-        return _Data(embeddings, labels, None, pool.guesses, pool.suggested, rows.digests)
-    held_labels = held.named_labels(pool) if labels.dtype.kind == "U" else held.labels
-    labels, held_labels = of_one_kind(labels, held_labels)
-    others = held.rows(found)
-    digests = joined_digests((rows.digests, len(rows)), (others.digests, len(others)))
-    held_rows, guesses = (narrowed(others.vectors), held_labels), pool.guesses + held.guesses
-    return _Data(embeddings, labels, held_rows, guesses, pool.suggested, digests)
+    data = {"embeddings": narrowed(rule.rows.vectors), "labels": labels[0], "rule": rule}
+    if held_out is not None:
+        check_width(held_out, rows := held.rows(found), rule.rows.vectors.shape[1], file)
+        data |= {"held_out": (rows, labels[1]), "held_out_source": str(held_out)}
+    return data, [guess for source in sources for guess in source.guesses]
 
 
 @with_reading_options
@@ -92,7 +97,7 @@ def report(
     encoder: EncoderName = None,
     held_out: Annotated[
         Path | None,
-        option("FILE", "Other labelled rows, to certify the classifier made from all of FILE."),
+        option("FILE", "Other labelled rows, to certify what fit would make from FILE."),
     ] = None,
     *,
     reading: LabelledReading,
@@ -104,7 +109,7 @@ def report(
     check_output(html, overwrite, inputs, as_json, is_text=True, flag="--html")
     if file is None and held_out is not None:
         raise InputError("--held-out certifies the classifier made from a FILE; give one")
-    embeddings, labels, held, guesses, suggested, digests = (
+    data, guesses = (
         _digits(reading, encoder=encoder)
         if file is None
         else _read(file, held_out, encoder, html, reading)
@@ -117,18 +122,13 @@ def report(
     with Console(stderr=True).status("Reading") as status:
         try:
             result = build_report(
-                embeddings,
-                labels,
+                **data,
                 source=source,
                 ways=ways,
                 shots=shots,
                 seed=seed,
                 progress=status.update,
                 target=target,
-                held_out=held,
-                held_out_source=None if held_out is None else str(held_out),
-                suggested=suggested,
-                digests=digests,
                 curves=html is not None,
             )
         except InputError as error:

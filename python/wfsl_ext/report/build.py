@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wfsl_ext._core.arguments import TensorLike, as_fraction, as_mask
+from wfsl_ext._core.arguments import TensorLike, as_fraction
 from wfsl_ext._core.pool import as_pool
 from wfsl_ext._core.spelling import argument
 from wfsl_ext._core.storage import finite_or_null
@@ -25,13 +25,20 @@ from wfsl_ext.analysis.diagnostics.curves import (
 from wfsl_ext.analysis.diagnostics.plan import make_plan
 from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.analysis.forecasting import forecast_pool
-from wfsl_ext.guarantees.copies import duplicate_notes, first_in_class, first_repeats
-from wfsl_ext.guarantees.copies.texts import Digests
-from wfsl_ext.report.figures import Figures, LabelsNeeded
-from wfsl_ext.report.held_out import as_held_out, certify_whole_file
+from wfsl_ext.classifiers.rows import Rows
+from wfsl_ext.guarantees.copies import (
+    duplicate_notes,
+    first_in_class,
+    first_repeats,
+    first_repeats_if_likely,
+)
+from wfsl_ext.report.figures import NEAREST_MEAN, Figures, LabelsNeeded
 from wfsl_ext.report.opening_lines import Verdict, verdict_of
+from wfsl_ext.report.saved_rule import SavedRule, certify, cross_validate
 
 _USUAL_TARGETS = (0.8, 0.9, 0.95, 0.99)
+# Among more rows than this, the few near copies that a quick look may miss change no figure.
+_MOST_SEARCHED = 100_000
 
 
 @dataclass(frozen=True)
@@ -54,28 +61,28 @@ def build_report(
     shots: int | None = None,
     seed: int = 0,
     target: float | None = None,
-    held_out: tuple[TensorLike, Any] | None = None,
+    held_out: tuple[Rows, Any] | None = None,
     held_out_source: str | None = None,
-    suggested: Any = None,
-    digests: Digests | None = None,
+    rule: SavedRule | None = None,
     curves: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
     """`target` is one more accuracy to plan labels for. `curves` adds what only plots need.
 
-    With `held_out`, a pair of embeddings and labels that `held_out_source` names, it certifies the
-    classifier made from all of `embeddings`. `digests` are those of the rows' texts, and then of
-    the held-out ones.
+    `rule` has the same rows, with all else that `wfsl fit` would know of them. `held_out` certifies
+    it, and has other rows and their labels, which `held_out_source` names.
     """
     target = None if target is None else as_fraction(argument("target"), target)
     targets = {*_USUAL_TARGETS} if target is None else {*_USUAL_TARGETS, target}
     pool = as_pool(embeddings, labels)
     plan = make_plan(pool, ways, shots)
-    held = None if held_out is None else as_held_out(held_out, held_out_source, pool)
-    chosen = as_mask("suggested", suggested, len(pool.embeddings))
+    if rule is None:
+        rule = SavedRule(Rows(embeddings), np.asarray(labels), np.zeros(len(labels), dtype=bool))
+    chosen = rule.suggested
 
     progress("Looking for duplicate rows")
-    first = first_repeats(pool, None if digests is None else digests[: len(chosen)])
+    is_vast = len(chosen) > _MOST_SEARCHED and rule.rows.digests is None
+    first = first_repeats_if_likely(pool) if is_vast else first_repeats(pool, rule.rows.digests)
     originals = first_in_class(pool.positions(), first)
     progress(f"Scoring {plan.episodes:,} episodes")
     task = plan.ways, plan.shots, plan.queries, plan.episodes, seed
@@ -87,15 +94,17 @@ def build_report(
     progress("Forecasting")
     forecast = forecast_pool(pool, plan.ways, first, chosen, seed)
     notes = [*plan.notes, *tight.notes, *duplicate_notes(pool, first), *forecast.notes]
+    progress("Cross-validating")
+    classifier = cross_validate(rule, pool, first, whole=held_out is not None)
     certificate = certified = None
-    if held is not None:
+    if held_out is not None:
         progress("Certifying")
-        certificate, certified, doubts = certify_whole_file(pool, held, held_out_source, digests)
+        certificate, certified, doubts = certify(rule, pool, *held_out, held_out_source)
         notes += doubts
     if chosen.any():
         notes.append(
             f"Suggested rows ({chosen.sum():,}) are hard on purpose, so they lower the episodes' "
-            "accuracy. They are no evidence for the forecast."
+            "accuracy. They are no evidence for the forecast or the cross-validation."
         )
     if per_class[0].nearest is None:
         notes.append("Margins are left out, since this many classes would exceed the work budget.")
@@ -114,6 +123,9 @@ def build_report(
     # With no spread at all there is no forecast, and so nothing to plan by.
     planned = [] if math.isnan(forecast.accuracy) else sorted(targets)
     figures = Figures(
+        classifier=classifier,
+        certificate=certified,
+        rule=NEAREST_MEAN,
         source=source,
         classes=len(per_class),
         samples=pool.embeddings.shape[0],
@@ -137,10 +149,9 @@ def build_report(
         new_class_floor=result.new_class_floor() if plan.ways < len(per_class) else None,
         paper=paper,
         per_class=per_class,
-        most_confused=most_confused(pool, result),
+        most_confused=most_confused(pool, result.most_confused(), result.class_queries),
         forecast=forecast_curve(forecast, plan.shots),
         labels_needed=[labels_needed(goal) for goal in planned],
-        certificate=certified,
         curves=plotted,
         notes=notes + loose.notes,
     )

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from wfsl_ext.analysis.diagnostics.bounds import PaperFormula
 from wfsl_ext.analysis.diagnostics.classes import ClassFigures, Confusion
 from wfsl_ext.analysis.diagnostics.curves import Curves, ForecastCurve
-from wfsl_ext.analysis.diagnostics.held_out import HeldOutClass
+from wfsl_ext.analysis.diagnostics.held_out import TestedClass
 from wfsl_ext.analysis.evaluation.intervals import Interval
+
+SAVED_RULE, NEAREST_MEAN = "few-shot", "prototype"  # As `wfsl fit` calls them.
 
 
 @dataclass(frozen=True)
 class LabelsNeeded:
-    """None stands for out of reach."""
+    """None stands for out of reach. The shots are those that the nearest mean would need."""
 
     accuracy: float
     shots: int | None
@@ -20,8 +22,21 @@ class LabelsNeeded:
 
 
 @dataclass(frozen=True)
+class CrossValidated:
+    """The classifier that `wfsl fit` would save, judging by the file's own rows."""
+
+    accuracy: float  # NaN if no class has two distinct rows.
+    interval: Interval
+    fitted_rows: int  # A sample, if the file is large.
+    names: int | None  # The classes whose names it uses. None for a sample.
+    per_class: list[TestedClass]
+    most_confused: list[Confusion]
+    rule: str = SAVED_RULE
+
+
+@dataclass(frozen=True)
 class HeldOut:
-    """The certificate of the classifier made from the whole file, and the rows that gave it."""
+    """The certificate of that classifier, and the rows that gave it."""
 
     lower: float
     observed: float
@@ -35,12 +50,28 @@ class HeldOut:
     unknown_rows: int  # They have a label that the file lacks, and so are wrong.
     repeated_rows: int  # They repeat another held-out row, and earn no credit either.
     classes_missing: int  # Those with no held-out point.
-    per_class: list[HeldOutClass]
+    per_class: list[TestedClass]
     whole_file: bool = True
+    rule: str = SAVED_RULE
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Two embeddings' classifiers, as `wfsl compare` finds them on the same folds."""
+
+    accuracies: tuple[float, float]
+    difference: float  # The first less the second.
+    interval: Interval
+    tested_rows: int
+    fitted_rows: int  # In one fold.
+    rule: str = SAVED_RULE
 
 
 @dataclass(frozen=True)
 class Figures:
+    classifier: CrossValidated
+    certificate: HeldOut | None
+    rule: str  # That of every other figure.
     source: str
     classes: int
     samples: int
@@ -67,7 +98,6 @@ class Figures:
     most_confused: list[Confusion]
     forecast: ForecastCurve
     labels_needed: list[LabelsNeeded]
-    certificate: HeldOut | None
     curves: Curves | None
     notes: list[str]
 

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from wfsl_ext.analysis.evaluation.intervals import Interval
-
 _LONGEST_IN_A_SENTENCE = 48
 
 
@@ -37,7 +35,7 @@ def counted(count: int, noun: str, plural: str = "s") -> str:
 
 def percent(fraction: float, rounding: Callable[[float], int] = round, decimals: int = 1) -> str:
     if math.isnan(fraction):
-        return "not drawn"
+        return "untested"
     whole = 100 * 10**decimals
     steps = rounding(fraction * whole)
     if rounding is round and 0 < fraction < 1:
@@ -45,7 +43,7 @@ def percent(fraction: float, rounding: Callable[[float], int] = round, decimals:
     return f"{steps / 10**decimals:.{decimals}f}%"
 
 
-def span(interval: Interval, decimals: int = 1) -> str:
+def span(interval: tuple[float, float], decimals: int = 1) -> str:
     low, high = interval
     return f"{percent(low, math.floor, decimals)} to {percent(high, math.ceil, decimals)}"
 

@@ -2,20 +2,25 @@
 
 import math
 
+from wfsl_ext._core.spelling import argument
+from wfsl_ext.classifiers.neighbour_map import LEAST_FOR_A_CLASS
 from wfsl_ext.report.figures import Figures, HeldOut
 from wfsl_ext.report.formatting import as_typed, counted, percent, quoted
-from wfsl_ext.report.targets import Status, Target, falls_short, judge_targets
+from wfsl_ext.report.targets import Status, Target, falls_short, has_levelled, judge_targets
 
 _MOST_STEPS = 2
 # Fewer faulty rows than this share are left to the notes.
 _HARMFUL_SHARE = 0.01
-# More labels are worth collecting for this much accuracy, up to this many times the present ones.
-_WORTHWHILE_GAIN, _MOST_GROWTH = 0.02, 20
+# More labels are planned for up to this many times the present ones.
+_MOST_GROWTH = 20
+# With more labelled points for each class, unlabelled ones add little.
+_FEW_SHOTS = 20
 # Two classes may be one if each loses this much to the other, for each query that it gets right.
 _MERGE_RATIO = 1 / 3
 # Among many classes with fewer points than this, some pair looks alike by luck.
 _POINTS_TO_MERGE = 15
 _MET = (Status.CERTIFIED, Status.LIKELY_MET)
+_IN_REACH = {Status.IN_REACH: "should", Status.PERHAPS_IN_REACH: "may"}
 _AGAIN = "and run the report again"
 
 
@@ -50,23 +55,25 @@ def _fault(report: Figures) -> str | None:
 
 
 def _at_chance(report: Figures) -> str | None:
-    floor = report.certificate.lower if report.certificate else 0
-    if max(report.forecast.interval[0], floor) > 1 / report.ways:
+    low, high = report.classifier.interval
+    guessing = max(row.samples for row in report.per_class) / report.samples
+    floor = max(low, report.certificate.lower if report.certificate else 0)
+    if floor > guessing or report.forecast.interval[0] > 1 / report.ways:
         return None
-    if report.forecast.interval[1] > (1 + 1 / report.ways) / 2:
+    if high > (1 + guessing) / 2:
         return "Label more points of each class: these are too few to show that it beats guessing."
     return (
         "Check that the labels line up with the rows, and then try another embedding: these "
-        f"points do not show that it beats guessing, which gets {percent(1 / report.ways)}."
+        f"points do not show that it beats guessing, which gets {percent(guessing)}."
     )
 
 
 def _unlike_held_out(report: Figures) -> str | None:
-    if not falls_short(report, report.forecast.interval[0]):
+    if not falls_short(report, report.classifier.interval[0]):
         return None
     return (
         "Add labelled points from the same source as the held-out ones, which fare worse than the "
-        f"forecast of {percent(report.forecast.accuracy)}. Their class mix may differ too."
+        f"cross-validated {percent(report.classifier.accuracy)}. Their class mix may differ too."
     )
 
 
@@ -85,66 +92,57 @@ def _outliers(report: Figures) -> str | None:
 
 
 def _merge(report: Figures) -> str | None:
-    shares = {(pair.label, pair.mistaken_for): pair.share for pair in report.most_confused}
-    right = {row.label: row.accuracy for row in report.per_class if row.samples >= _POINTS_TO_MERGE}
+    rule = report.classifier
+    shares = {(pair.label, pair.mistaken_for): pair.share for pair in rule.most_confused}
+    right = {row.label: row.accuracy for row in rule.per_class if row.samples >= _POINTS_TO_MERGE}
     for (label, other), share in shares.items():
         if label not in right or other not in right:
             continue
         back = shares.get((other, label), 0)
         mutual = share > _MERGE_RATIO * right[label] and back > _MERGE_RATIO * right[other]
         # Where every class does as badly, merging two of them cures nothing.
-        stands_out = min(share, back) > (1 - report.accuracy) * 2 / 3
+        stands_out = min(share, back) > (1 - rule.accuracy) * 2 / 3
         if mutual and stands_out and report.classes > 2:
             return (
                 f"Merge {quoted(label)} and {quoted(other)} if they mean the same: they lose "
-                f"{percent(share)} and {percent(back)} of their queries to each other."
+                f"{percent(share)} and {percent(back)} of their points to each other."
             )
     return None
 
 
-def _worthwhile_labels(report: Figures) -> str | None:
-    """The fewest points per class that are forecast to give half of what more labels can."""
-    forecast, sizes = report.forecast, [row.samples for row in report.per_class]
-    gain = max(_WORTHWHILE_GAIN, (forecast.ceiling - forecast.accuracy) / 2)
-    for point in forecast.by_shots:
-        more = sum(max(0, point.shots - size) for size in sizes)
-        if more and point.accuracy >= forecast.accuracy + gain:
-            return (
-                f"Label {counted(more, 'more point')}, to have {point.shots:,} per class, for a "
-                f"forecast of {percent(point.accuracy)}{_on_tasks(report)}."
-            )
-    return None
-
-
-def _on_tasks(report: Figures) -> str:
-    return f" on {report.ways:,}-way tasks" if report.ways < report.classes else ""
+def _falls_below(report: Figures, goal: Target) -> bool:
+    """Cross-validation errs low, so a narrow miss alone is no reason for more labels."""
+    is_sample = report.classifier.fitted_rows < report.samples
+    has_enough = goal.need.more_labels == 0 and report.ways == report.classes
+    if goal.status is Status.UNCLEAR and not report.tested and (is_sample or has_enough):
+        return False
+    return goal.status not in _MET and not goal.held_out
 
 
 def _improve(report: Figures, goals: list[Target]) -> str | None:
-    goal = next((goal for goal in goals if goal.status not in _MET and not goal.held_out), None)
+    goal = next((goal for goal in goals if _falls_below(report, goal)), None)
     if goal is None:
         return None
-    need, forecast = goal.need, report.forecast
-    target = as_typed(need.accuracy) + _on_tasks(report)
-    if goal.status in (Status.IN_REACH, Status.PERHAPS_IN_REACH):
-        assert need.more_labels is not None
-        if report.target is not None or need.more_labels <= _MOST_GROWTH * report.samples:
-            verb = "should" if goal.status is Status.IN_REACH else "may"
-            return (
-                f"Label about {counted(need.more_labels, 'more point')}, to have {need.shots:,} "
-                f"per class, which {verb} reach {target}."
-            )
-    beyond = goal.status is Status.OUT_OF_REACH
-    if not (beyond and report.target is not None) and (labels := _worthwhile_labels(report)):
-        return labels
-    if beyond or forecast.ceiling_interval[1] - forecast.accuracy < 2 * _WORTHWHILE_GAIN:
-        return (
-            f"For {target}, try a better embedding: even unlimited labels are forecast to give "
-            f"{percent(forecast.ceiling)}."
-            if forecast.ceiling < need.accuracy
-            else f"For a safe {target}, try a better embedding: more labels would add little."
+    need, target = goal.need, as_typed(goal.need.accuracy)
+    most = math.inf if report.target is not None else _MOST_GROWTH * report.samples
+    if goal.status in _IN_REACH and need.more_labels and need.more_labels <= most:
+        step = (
+            f"Label about {counted(need.more_labels, 'more point')}, to have {need.shots:,} per "
+            f"class, with which even the nearest mean {_IN_REACH[goal.status]} reach {target}."
         )
-    return f"Label more points of each class: these cannot tell whether {target} is in reach."
+    elif has_levelled(report):
+        return (
+            f"For {target}, try a better embedding: it does no better than the nearest mean, which "
+            f"unlimited labels would take to {percent(report.forecast.ceiling)}."
+        )
+    else:
+        step = f"For {target}, label more points of each class, or compare other embeddings."
+    if report.samples > _FEW_SHOTS * report.classes:
+        return step
+    return (
+        f"{step} If you have {LEAST_FOR_A_CLASS * report.classes:,} or more points with no label, "
+        f"first give them to `wfsl fit` as {argument('unlabelled')}."
+    )
 
 
 def _certify(report: Figures, goals: list[Target]) -> str | None:
@@ -161,7 +159,7 @@ def _certify(report: Figures, goals: list[Target]) -> str | None:
 
 
 def next_step(report: Figures) -> str:
-    """One or two sentences, the most useful first."""
+    """One or two steps, the most useful first."""
     if urgent := _fault(report) or _unlike_held_out(report) or _at_chance(report):
         return urgent
     goals = [goal for goal in judge_targets(report) if report.target in (None, goal.need.accuracy)]

@@ -1,12 +1,9 @@
-"""The four plain lines that open a report."""
+"""The four plain lines that open a report. They are for the classifier that would be saved."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wfsl_ext._core.spelling import argument
-from wfsl_ext.analysis.diagnostics.classes import ClassFigures
-from wfsl_ext.analysis.diagnostics.held_out import HeldOutClass
 from wfsl_ext.report.figures import Figures
 from wfsl_ext.report.formatting import counted, percent, printable, quoted, span
 from wfsl_ext.report.next_step import next_step
@@ -23,8 +20,9 @@ class Verdict:
 
 
 def _accuracy(report: Figures) -> str:
-    held, forecast = report.tested, report.forecast
-    classifier = f"The classifier made from all {report.samples:,} points"
+    held, rule = report.tested, report.classifier
+    classifier = f"The classifier that `wfsl fit` would make from these {report.samples:,} points"
+    classifier += " and the classes' names" if rule.names else ""
     if held:
         source = f" of {printable(held.held_out_source)}" if held.held_out_source else ""
         return (
@@ -32,14 +30,17 @@ def _accuracy(report: Figures) -> str:
             f"{counted(held.samples, 'held-out point')}{source}"
             f"{' that were counted' if held.samples < held.rows_given else ''}."
         )
-    measured = f"In {report.shots:,}-shot episodes, the accuracy was {percent(report.accuracy)}."
-    if math.isnan(forecast.accuracy):
-        return f"{classifier} has no forecast, since no class has two distinct points. {measured}"
-    tasks = f" in tasks of {report.ways:,} classes" if report.ways < report.classes else ""
-    doubt = "a rough guess" if forecast.heavy_tails else span(forecast.interval)
+    if math.isnan(rule.accuracy):
+        return f"{classifier} cannot be measured, since no class has two distinct points."
+    if rule.fitted_rows < report.samples:
+        return (
+            f"{classifier} should be right on {span(rule.interval)} of new points. One made from "
+            f"only {rule.fitted_rows:,} of them is right on {percent(rule.accuracy)} of others, "
+            "and `wfsl fit` prints the estimate for all."
+        )
     return (
-        f"{classifier} should be right on about {percent(forecast.accuracy)} of new points{tasks} "
-        f"({doubt}). {measured}"
+        f"{classifier} should be right on about {percent(rule.accuracy)} of new points "
+        f"({span(rule.interval)}), by cross-validation."
     )
 
 
@@ -64,19 +65,17 @@ def _guarantee(report: Figures) -> str:
 
 
 def _weakest_classes(report: Figures) -> str:
-    """Held-out points test the real classifier, where episodes only reuse its few shots."""
-    drawn: Sequence[ClassFigures | HeldOutClass]
     held = report.tested
+    drawn, task = report.classifier.per_class, "In cross-validation"
     if held and len(held.per_class) > 1:
         drawn, task = held.per_class, "Among the held-out points of its classes"
-        overall = sum(c.accuracy * c.samples for c in drawn) / sum(c.samples for c in drawn)
-    else:
-        drawn = [row for row in report.per_class if not math.isnan(row.accuracy)]
-        task, overall = f"In {report.ways:,}-way {report.shots:,}-shot episodes", report.accuracy
-    ranked: list[ClassFigures | HeldOutClass] = sorted(drawn, key=lambda row: row.accuracy)
+    if len(drawn) < 2:
+        return "Too few classes could be tested to tell."
+    overall = sum(c.accuracy * c.samples for c in drawn) / sum(c.samples for c in drawn)
+    ranked = sorted(drawn, key=lambda row: row.accuracy)
     weakest = [row for row in ranked[: min(_CLASSES_NAMED, len(drawn) // 2)] if row.accuracy < 1]
     if not weakest:
-        return f"{task}, no query was given the wrong class."
+        return f"{task}, no point was given the wrong class."
     named = (f"{quoted(c.label)} at {percent(c.accuracy)} ({span(c.interval, 0)})" for c in weakest)
     sentence = f"{task}: {', '.join(named)}."
     if all(row.interval[1] >= overall for row in weakest):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from wfsl_ext._core.spelling import argument
 from wfsl_ext.report.build import Report
+from wfsl_ext.report.figures import LabelsNeeded
 from wfsl_ext.report.formatting import as_typed, percent, printable, shown, span
 from wfsl_ext.report.targets import judge_targets
 
@@ -40,6 +41,18 @@ def _verdict(report: Report) -> Section:
     return Section("", "", rows, "verdict")
 
 
+def _saved_rule(report: Report) -> Section:
+    rule, held = report.classifier, report.certificate
+    meaning = f"cross-validated, from {rule.fitted_rows:,} points ({span(rule.interval)})"
+    rows = [("Accuracy", percent(rule.accuracy), meaning)]
+    if held:
+        meaning = f"floor for unseen data at {held.confidence:.0%} confidence"
+        rows.append(("Certificate", percent(held.lower, math.floor), meaning))
+    else:
+        rows.append(("Certificate", "none", f"give new labelled points as {argument('held_out')}"))
+    return Section("The few-shot rule", "what `wfsl fit` saves by default", rows, "headline")
+
+
 def _estimates(report: Report) -> Iterator[tuple[str, str, str]]:
     """Each one's name, value and meaning."""
     yield "Accuracy", percent(report.accuracy), "share of queries given the right class"
@@ -57,24 +70,12 @@ def _estimates(report: Report) -> Iterator[tuple[str, str, str]]:
     yield "Forecast", percent(forecast.accuracy), meaning
     meaning = f"with unlimited shots ({span(forecast.ceiling_interval)})"
     if forecast.ceiling < forecast.accuracy:
-        meaning += "; it is below the forecast, so more labels are unlikely to help"
+        meaning += "; more labels are unlikely to help this rule"
     yield f"{INDENT}ceiling", percent(forecast.ceiling), meaning
 
 
 def _floors(report: Report) -> Iterator[tuple[str, str, str]]:
     """Each one's name, value and meaning."""
-    if held := report.certificate:
-        observed = f", of which {percent(held.observed)} were right" if held.samples else ""
-        meaning = (
-            f"floor for unseen data at {held.confidence:.0%} confidence, for the classifier made "
-            f"from all {report.samples:,} points (held-out points: {held.samples:,}{observed})"
-        )
-        if held.lower > report.forecast.accuracy:
-            meaning += "; it can exceed the forecast, where every class counts equally"
-        yield "Certificate", percent(held.lower, math.floor), meaning
-    else:
-        yield "Certificate", "none", f"give new labelled points as {argument('held_out')}"
-
     if report.new_class_floor is not None:
         meaning = (
             f"floor at 95% confidence for {report.ways:,}-way tasks of classes never seen, if "
@@ -92,28 +93,33 @@ def _floors(report: Report) -> Iterator[tuple[str, str, str]]:
     yield "Bound", percent(report.tight_bound, math.floor), meaning
 
 
-def headline(report: Report) -> Section:
+def nearest_mean(report: Report) -> Section:
     task = (
-        f"{report.ways:,}-way {report.shots:,}-shot, {report.episodes:,} episodes, "
-        f"{report.queries} {'query' if report.queries == 1 else 'queries'} per class, seed "
-        f"{report.seed}"
+        f"the simpler prototype rule, in {report.episodes:,} {report.ways:,}-way "
+        f"{report.shots:,}-shot episodes with {report.queries} "
+        f"{'query' if report.queries == 1 else 'queries'} per class, seed {report.seed}"
     )
-    rows, notes = [*_estimates(report), *_floors(report)], list(map(printable, report.notes))
-    return Section("The figures", task, rows, "headline", notes=notes)
+    return Section("The nearest mean", task, [*_estimates(report), *_floors(report)], "headline")
+
+
+def _forecast_labels(need: LabelsNeeded) -> str:
+    if not need.more_labels:
+        return "more than labels can give" if need.shots is None else "no more labels"
+    return f"about {need.shots:,} per class, or {need.more_labels:,} more"
 
 
 def _labels_to_collect(report: Report) -> Section:
-    subject = "the classifier made from all the points"
-    if report.ways < report.classes:
-        subject = f"{report.ways:,}-way tasks, with all the points as shots"
-    meaning = f"for {subject}; every count is a forecast"
-    rows = [(as_typed(t.need.accuracy), t.status.value, t.takes) for t in judge_targets(report)]
-    header = "target", "outlook", "what it takes"
+    meaning = "the outlook is for the few-shot rule, and every count is a forecast"
+    rows = [
+        (as_typed(need.accuracy), status.value, takes, _forecast_labels(need))
+        for need, status, takes, _ in judge_targets(report)
+    ]
+    header = "target", "outlook", "what it takes", f"the {report.ways:,}-way nearest mean needs"
     return Section("Labels to collect", meaning, rows, "words", header)
 
 
 def _most_confused(report: Report) -> Section:
-    meaning = "share of the class's queries, and the Wasserstein-2 distance between the classes"
+    meaning = "by the nearest mean, with the Wasserstein-2 distance between the classes"
     rows = [
         (shown(pair.label), shown(pair.mistaken_for), percent(pair.share), f"{pair.distance:#.4g}")
         for pair in report.most_confused
@@ -124,14 +130,16 @@ def _most_confused(report: Report) -> Section:
 
 def _classes(report: Report) -> Section:
     meaning = (
-        f"weakest first, in {report.ways:,}-way {report.shots:,}-shot episodes; the radius is w2, "
-        "the RMS distance from the mean, and the margin is half the distance to the nearest other "
-        "mean"
+        "weakest first, by the few-shot rule in cross-validation, and then by the nearest mean in "
+        "its episodes; the radius is w2, the RMS distance from the mean, and the margin is half "
+        "the distance to the nearest other mean"
     )
-    ranked = sorted(report.per_class, key=lambda row: (math.isnan(row.accuracy), row.accuracy))
+    saved = {row.label: row.accuracy for row in report.classifier.per_class}
+    ranked = sorted(report.per_class, key=lambda c: (saved.get(c.label, math.inf), c.accuracy))
     rows = [
         (
             shown(row.label),
+            percent(saved.get(row.label, math.nan)),
             percent(row.accuracy),
             span(row.interval, 0),
             f"{row.samples:,}",
@@ -140,30 +148,33 @@ def _classes(report: Report) -> Section:
         )
         for row in ranked
     ]
-    header = "class", "accuracy", "95% interval", "points", "radius", "margin"
+    header = "class", "few-shot", "nearest mean", "its 95% interval", "points", "radius", "margin"
     return Section("Classes", meaning, rows, header=header, label_columns=1)
 
 
 def sections(report: Report) -> Iterator[Section]:
     """Those that have something to show, in their order."""
     yield _verdict(report)
-    yield headline(report)
-    meaning = (
-        f"for {report.ways:,}-way tasks, measured as far as the smallest class allows; the bound "
-        "is for other queries than the accuracy, so by chance it can lie above it"
-    )
-    yield Section("Accuracy against shots", meaning, plot="shots")
+    if report.notes:
+        yield Section("", "", notes=list(map(printable, report.notes)))
+    yield _saved_rule(report)
     if report.labels_needed:
         yield _labels_to_collect(report)
+    yield nearest_mean(report)
+    meaning = (
+        f"for the nearest mean in {report.ways:,}-way tasks, measured as far as the smallest class "
+        "allows; the bound is for other queries than the accuracy, so by chance it can lie above it"
+    )
+    yield Section("Accuracy against shots", meaning, plot="shots")
     if report.per_class[0].nearest is not None:
         meaning = (
-            "a dot for each class, with the weakest named; wide and crowded classes lie at the "
-            "upper left"
+            "a dot for each class, with the nearest mean's weakest named; wide and crowded classes "
+            "lie at the upper left"
         )
         yield Section("Radii against margins", meaning, plot="radii")
     if report.curves and (count := len(report.curves.confusions.labels)):
         which = "" if count == report.classes else f", for the {count} classes most often confused"
-        meaning = f"the percentage of each true class's queries{which}"
+        meaning = f"by the nearest mean, as a percentage of each true class's queries{which}"
         yield Section("Confusions", meaning, plot="confusions")
     if report.most_confused:
         yield _most_confused(report)

@@ -40,6 +40,6 @@ def show_sections(parts: Iterable[Section], console: Console) -> None:
         if section.title:
             console.print(Text.assemble((section.title, "bold"), f": {section.meaning}."))
         if section.notes:
-            console.print(Text("\n".join(section.notes)), end="\n\n")
+            console.print(Text("\n".join(section.notes)))
         if section.rows:
             console.print(_table(section))

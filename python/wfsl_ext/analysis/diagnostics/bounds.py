@@ -29,6 +29,9 @@ _OVERRUN = 4
 # With fewer rows in a class, the points that a fold leaves are most of its noise.
 _LEAST_ROWS_FOR_FOLDS = 24
 
+# A trial of the closed form takes so many points of each class, if that is a small part of them.
+_TRIAL_POINTS, _WORTH_A_TRIAL, _NEGLIGIBLE = 32, 8, 1e-15
+
 # Work is counted in additions for one query, shot and draw. These are other steps in that unit.
 _TO_DRAW_A_SHOT, _TO_PLACE_A_LISTED_REDRAW = 128, 100
 
@@ -60,12 +63,24 @@ def _without_spread(radii: Radii) -> list[int]:
     return np.flatnonzero(radii.winf.numpy() < 2 * least * radii.centers.shape[1] ** 0.5).tolist()
 
 
+def _vanishes(pool: Pool, split: Split, shots: int) -> bool:
+    """With many rivals the closed form is often next to 0, and a few points can show that."""
+    if sum(map(len, split.point_rows)) < _WORTH_A_TRIAL * _TRIAL_POINTS * len(split.classes):
+        return False
+    radii = split.at_most(len(split.targets), _TRIAL_POINTS).radii(pool)
+    if _without_spread(radii):
+        return False
+    values = bound(split.embeds(pool), radii.centers, radii, shots=shots, targets=split.targets)
+    return bool(values.max() < _NEGLIGIBLE)
+
+
 def closed_form_bound(pool: Pool, plan: Plan, seed: int) -> tuple[MeanBound, PaperFormula]:
     task_means, paper_values, without_spread = [], [], set()
     for split in draw_splits(pool, plan, seed):
         embeds, radii = split.embeds(pool), split.radii(pool)
         if narrow := _without_spread(radii):
             without_spread.update(split.classes[narrow].tolist())
+        if narrow or _vanishes(pool, split, plan.shots):
             task_means.append(0.0)
         else:
             values = bound(embeds, radii.centers, radii, shots=plan.shots, targets=split.targets)

@@ -86,9 +86,11 @@ def _class_distance(pool: Pool, label: Any, other: Any) -> float:
     return float(wasserstein(*samples, p=2, ground_cost="euclidean"))
 
 
-def most_confused(pool: Pool, result: Evaluation) -> list[Confusion]:
-    queries = result.class_queries
+def most_confused(
+    pool: Pool, mistakes: list[tuple[Any, Any, int]], queries: dict[Any, int]
+) -> list[Confusion]:
+    """From each mistake's true label, label given and count, and each label's queries."""
     return [
         Confusion(label, other, count, count / queries[label], _class_distance(pool, label, other))
-        for label, other, count in result.most_confused()
+        for label, other, count in mistakes
     ]

@@ -1,4 +1,4 @@
-"""What held-out points show of each class, and how many more a target would take."""
+"""What rows that were left out show of each class, and how many more a target would take."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,21 +18,21 @@ _RISK = 0.05
 
 
 @dataclass(frozen=True)
-class HeldOutClass:
+class TestedClass:
     label: Any
-    samples: int  # Its held-out rows that the certificate counted.
+    samples: int  # Its rows that were tested, and that count.
     accuracy: float
     interval: Interval
 
 
-def held_out_classes(
+def tested_classes(
     labels: list[Any], positions: NDArray[np.intp], right: NDArray[np.bool_]
-) -> list[HeldOutClass]:
+) -> list[TestedClass]:
     """One for each class among the rows' `positions` in `labels`."""
     counts = np.bincount(positions, minlength=len(labels)).tolist()
     hits = np.bincount(positions[right], minlength=len(labels)).tolist()
     rows = zip(labels, counts, hits, strict=True)
-    return [HeldOutClass(label, n, k / n, count_interval(k, n)) for label, n, k in rows if n]
+    return [TestedClass(label, n, k / n, count_interval(k, n)) for label, n, k in rows if n]
 
 
 def points_to_certify(target: float, accuracy: float, present: int) -> int | None:
