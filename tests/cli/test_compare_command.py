@@ -1,5 +1,6 @@
 """`wfsl compare` judges by the rule that `fit` saves. `-s` prints its interval's coverage."""
 
+import csv
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -127,9 +128,11 @@ def test_rows_that_are_all_copies_tell_nothing(compare):
 
 @pytest.mark.slow
 def test_a_large_difference_shows_on_the_help_desk(wfsl, pretrained, tmp_path):
-    texts = DESK / "held_out.csv"
-    wfsl("embed", texts, "--encoder", "all-MiniLM-L6-v2", "--out", tmp_path / "whole.npz")
-    points, labels = wfsl_ext.load_embeddings(tmp_path / "whole.npz")
+    table = list(csv.DictReader((DESK / "held_out.csv").read_text("utf-8").splitlines()))
+    points = np.asarray(wfsl_ext.Encoder("all-MiniLM-L6-v2").embed([row["text"] for row in table]))
+    labels = [row["label"] for row in table]
+    np.savez(tmp_path / "whole.npz", X=points, y=labels)
     np.savez(tmp_path / "cut.npz", X=points[:, :8], y=labels)
     out = wfsl("compare", tmp_path / "cut.npz", tmp_path / "whole.npz", "--episodes", 50)[1]
+    print(out)
     assert out.startswith(f"{tmp_path / 'whole.npz'} is better")

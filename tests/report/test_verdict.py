@@ -130,8 +130,9 @@ def test_no_line_contradicts_another(case):
     assert ("held-out" in weakest) == (bool(report.tested) and len(held.per_class) > 1)
     mistakes = held and [c for c in held.per_class if c.accuracy < 1]
     rule = report.classifier
-    assert ("no point" in weakest) == (
-        not (mistakes if "held-out" in weakest else rule.most_confused or not rule.per_class)
+    assert ("too few" in weakest) == (case in ("two points each", "no spread"))
+    assert ("no point" in weakest or "too few" in weakest) == (
+        "too few" in weakest or not (mistakes if "held-out" in weakest else rule.most_confused)
     )
     meanings = {name: meaning for name, _, meaning in nearest_mean(report).rows}
     assert ("above the accuracy" in meanings["Bound"]) == (report.tight_bound > report.accuracy)

@@ -59,7 +59,8 @@ def repeats_in_any(firsts: Sequence[Positions]) -> Positions:
 
     size = len(firsts[0])
     ends = np.tile(np.arange(size), len(firsts)), np.concatenate(firsts)
-    _, groups = connected_components(coo_array((np.ones(len(ends[0])), ends)), directed=False)
+    graph = coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
+    _, groups = connected_components(graph, directed=False)
     return np.unique(groups, return_index=True)[1][groups]
 
 

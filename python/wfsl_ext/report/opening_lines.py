@@ -9,6 +9,7 @@ from wfsl_ext.report.formatting import counted, percent, printable, quoted, span
 from wfsl_ext.report.next_step import next_step
 
 _CLASSES_NAMED = 3
+_LEAST_TO_RANK = 3  # Tested points for each class.
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,9 @@ def _accuracy(report: Figures) -> str:
     if rule.fitted_rows < report.samples:
         return (
             f"{classifier} should be right on {span(rule.interval)} of new points. One made from "
-            f"only {rule.fitted_rows:,} of them is right on {percent(rule.accuracy)} of others, "
-            "and `wfsl fit` prints the estimate for all."
+            f"only {rule.fitted_rows:,} of them gets {percent(rule.accuracy)}, and the "
+            f"{report.ways:,}-way nearest mean of all is forecast to get "
+            f"{percent(report.forecast.accuracy)}."
         )
     return (
         f"{classifier} should be right on about {percent(rule.accuracy)} of new points "
@@ -69,9 +71,10 @@ def _weakest_classes(report: Figures) -> str:
     drawn, task = report.classifier.per_class, "In cross-validation"
     if held and len(held.per_class) > 1:
         drawn, task = held.per_class, "Among the held-out points of its classes"
-    if len(drawn) < 2:
-        return "Too few classes could be tested to tell."
-    overall = sum(c.accuracy * c.samples for c in drawn) / sum(c.samples for c in drawn)
+    tested = sum(c.samples for c in drawn)
+    if len(drawn) < 2 or tested < _LEAST_TO_RANK * len(drawn):
+        return f"{task}, too few points of each class were tested to tell."
+    overall = sum(c.accuracy * c.samples for c in drawn) / tested
     ranked = sorted(drawn, key=lambda row: row.accuracy)
     weakest = [row for row in ranked[: min(_CLASSES_NAMED, len(drawn) // 2)] if row.accuracy < 1]
     if not weakest:

@@ -120,7 +120,8 @@ def _class_leads(classes: ClassStats, own: int, most: int) -> tuple[Pairs, Float
     rivals = np.delete(np.arange(len(classes.sizes)), own)
     size, spread = classes.sizes[own], classes.spreads[own]
     rival_sizes, rival_spreads = classes.sizes[rivals], classes.spreads[rivals]
-    axes = classes.centers[own] - classes.centers[rivals]
+    axes = classes.centers[rivals]
+    np.subtract(classes.centers[own], axes, out=axes)  # A second large array is slow to get.
     lengths = np.einsum("id,id->i", axes, axes)
 
     offsets = classes.offsets(own, most)
