@@ -121,7 +121,7 @@ def test_json_stays_valid_when_the_paper_overflows(wfsl, npz):
         ([0, 0, 1, 1], {"X": np.ones(4)}, [], "of shape [points, width]"),
         ([0, 0, 1, 1], {"X": np.diag([1, 1, np.nan, 1])}, [], "in row 2"),
         (np.array([Path(name) for name in "aabb"]), {}, [], "could run code"),
-        (["a"] * 4, {}, [], "every label is 'a'"),
+        (["a"] * 4, {}, [], "has one class"),
         (["a", "a", "b"], {}, [], "class 'b' has 1"),
         ([0, 0, 1, 1], {}, ["--ways", 3], "--ways is 3, but there are only 2"),
         ([0, 0, 1, 1], {}, ["--shots", 2], "needs 3 points (--shots 2 and a query)"),

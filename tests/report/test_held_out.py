@@ -81,8 +81,9 @@ def test_it_agrees_with_fit_and_certify_on_texts_whose_names_count(wfsl, tmp_pat
     assert report["rule"] == "prototype"
 
 
-def test_classes_that_were_fitted_as_numbers_go_by_their_names():
-    numbers = np.array([7, 2, 5])[np.searchsorted(NAMES, FILE[1])]
+@pytest.mark.parametrize("codes", [[7, 2, 5], np.array([2**60 + 1, 2**60, 3], np.uint64)])
+def test_classes_that_were_fitted_as_numbers_go_by_their_names(codes):
+    numbers = np.array(codes)[np.searchsorted(NAMES, FILE[1])]
     assert certified(*HELD_OUT, fitted=numbers) == certified(*HELD_OUT)
     rule = saved_rule.SavedRule(Rows(FILE[0]), numbers, np.zeros(45, dtype=bool))
     found = build_report(*FILE, source="a", rule=rule).classifier

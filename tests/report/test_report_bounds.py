@@ -130,7 +130,7 @@ def test_a_class_too_narrow_to_measure_gets_a_note_and_no_warning(spread, dtype)
 @pytest.mark.parametrize(("separation", "vanishes"), [(0.2, True), (3, False)])
 def test_a_closed_form_that_vanishes_is_not_worked_out_in_full(separation, vanishes, monkeypatch):
     monkeypatch.setattr(plan, "WORK_BUDGET", 1e7)
-    whole = as_pool(*pool([400] * 60, separation))
+    whole = as_pool(*pool([400] * 100, separation))
     task = plan.make_plan(whole, None, None)
     found = bounds.closed_form_bound(whole, task, 0)[0].mean
     monkeypatch.setattr(bounds, "_vanishes", lambda *_: False)

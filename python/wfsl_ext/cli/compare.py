@@ -111,6 +111,8 @@ def compare(
     if (len(files), len(encoder or ())) not in ((2, 0), (1, 2)):
         raise InputError("compare needs two files of embeddings, or one FILE and --encoder twice")
 
+    from rich.console import Console
+
     from wfsl_ext.analysis import comparison
     from wfsl_ext.cli.sources import read_source
     from wfsl_ext.report.figures import NEAREST_MEAN
@@ -133,7 +135,8 @@ def compare(
     names = encoder or [str(file) for file in files]
     with data_named(a=names[0], b=names[1]):
         result = comparison.compare(a.rows.vectors, b.rows.vectors, first.labels, **task)
-    paired = compare_rules(a, b)
+    with Console(stderr=True).status("Cross-validating"):
+        paired = compare_rules(a, b)
 
     if as_json:
         say_json(

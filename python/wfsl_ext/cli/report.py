@@ -1,6 +1,8 @@
 """`wfsl report`."""
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,6 +33,16 @@ def saved_rule(source: "Source", encoder: "Encoder | None") -> "SavedRule":
     return SavedRule(rows, labels, source.suggested, encoder, _descriptions(None, source, labels))
 
 
+@contextmanager
+def _with_guesses(source: object, guesses: list[str]) -> Iterator[None]:
+    """A wrong guess of the reader's may be the cause of an error."""
+    try:
+        yield
+    except InputError as error:
+        cause, *notes = (str(text).removeprefix(f"{source}: ") for text in (error, *guesses))
+        raise InputError(f"{source}: {cause}" + "".join(f" (note: {n})" for n in notes)) from None
+
+
 def _digits(reading: LabelledReading, **options: Any) -> tuple[dict[str, Any], list[str]]:
     from wfsl_ext.data.embeddings import load_digits
 
@@ -49,6 +61,8 @@ def _read(
     reading: LabelledReading,
 ) -> tuple[dict[str, Any], list[str]]:
     """The data, as arguments of `build_report`, and what the reader had to guess."""
+    import numpy as np
+
     from wfsl_ext.cli.labels import comparable_labels
     from wfsl_ext.cli.sources import check_width, named, read_source
     from wfsl_ext.data.readers.precision import narrowed
@@ -61,13 +75,14 @@ def _read(
         held.protect(None, page, "--html")
     found = first.encoder(encoder)
     first.protect(found, page, "--html")
-    labels = [named(part, first.inputs.class_names) for part in comparable_labels(sources)]
-    rule = saved_rule(first, found)
+    labels = named(np.concatenate(comparable_labels(sources)), first.inputs.class_names)
+    with _with_guesses(file, first.guesses):
+        rule = saved_rule(first, found)
     # As text is narrowed, so that a table's report does not depend on its format.
-    data = {"embeddings": narrowed(rule.rows.vectors), "labels": labels[0], "rule": rule}
+    data = {"embeddings": narrowed(rule.rows.vectors), "labels": labels[: len(first)], "rule": rule}
     if held_out is not None:
         check_width(held_out, rows := held.rows(found), rule.rows.vectors.shape[1], file)
-        data |= {"held_out": (rows, labels[1]), "held_out_source": str(held_out)}
+        data |= {"held_out": (rows, labels[len(first) :]), "held_out_source": str(held_out)}
     return data, [guess for source in sources for guess in source.guesses]
 
 
@@ -120,7 +135,7 @@ def report(
     from wfsl_ext.report.terminal import show
 
     with Console(stderr=True).status("Reading") as status:
-        try:
+        with _with_guesses(source, guesses):
             result = build_report(
                 **data,
                 source=source,
@@ -131,10 +146,6 @@ def report(
                 target=target,
                 curves=html is not None,
             )
-        except InputError as error:
-            # A wrong guess may be the cause.
-            notes = "".join(f" (note: {guess.removeprefix(f'{source}: ')})" for guess in guesses)
-            raise InputError(f"{source}: {error}{notes}") from None
         if html is not None:
             from wfsl_ext.report.html import render
 

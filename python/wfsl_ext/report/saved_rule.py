@@ -35,7 +35,7 @@ from wfsl_ext.guarantees.estimate import Estimate, cross_validated
 from wfsl_ext.report.figures import CrossValidated, HeldOut, Paired
 
 # Rows to test. A small difference between two embeddings takes more than a report does.
-_ENOUGH_TESTED, _ENOUGH_COMPARED = 1500, 10_000
+_ENOUGH_TESTED, _ENOUGH_COMPARED = 1500, 5000
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,12 @@ def certify(
     rule: SavedRule, pool: Pool, rows: Rows, labels: NDArray[Any], source: str | None
 ) -> tuple[Certificate, HeldOut, list[str]]:
     """The certificate, its figures and its notes. `labels` are spelled as the pool's are."""
-    classes, own_labels = pool.grouping.classes.tolist(), rule.labels_by_class(pool)
+    classes, own_labels = pool.grouping.classes.tolist(), rule.labels_by_class(pool).tolist()
     position_of = {label: position for position, label in enumerate(classes)}
     positions = np.array([position_of.get(label, len(classes)) for label in labels.tolist()])
-    last = max(own_labels.tolist())
+    last = max(own_labels)
     stranger = last + "?" if isinstance(last, str) else last + 1
-    targets = np.append(own_labels, stranger)[positions]
+    targets = np.array([*own_labels, stranger], dtype=object)[positions]
     with warnings.catch_warnings(), data_named(X=source or argument("held_out")):
         warnings.simplefilter("ignore", EvidenceWarning)  # The certificate's notes say the same.
         found = rule.whole.certify(rows, targets)
