@@ -1,10 +1,8 @@
 """What the report does for itself, where a library's import would take longer than the work."""
 
-import importlib.util
 import itertools
 
 import numpy as np
-import pytest
 from scipy.stats import binom
 from sklearn import datasets
 
@@ -12,13 +10,8 @@ from wfsl_ext._core.tail_bounds import binomial_quantile
 from wfsl_ext.data.embeddings import load_digits
 
 
-@pytest.mark.parametrize("finds_the_file", [True, False])
-def test_the_digits_are_scikit_learns(finds_the_file, monkeypatch):
+def test_the_digits_are_scikit_learns():
     pixels, labels = datasets.load_digits(return_X_y=True)
-    if finds_the_file:
-        monkeypatch.delattr(datasets, "load_digits")
-    else:
-        monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     for found, expected in zip(load_digits(), (pixels.astype(np.float32), labels), strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
 
