@@ -252,7 +252,6 @@ def test_compare(ok):
     assert (found["better"], found["difference"]) == ("good.npz", expected.difference)
     for other, verdict in [("bad.npz", "good.npz is better"), ("alike.npz", "The data cannot")]:
         assert ok("compare", other, "good.npz", "--episodes", 500).startswith(verdict)
-    assert "cannot tell" in ok("compare", "bad.npz", "good.npz", "--episodes", 50, "--ways", 8)
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_names_load_on_first_use_and_bring_no_other_library():
     script = """
 import sys, wfsl_ext, torch
 slow = {"scipy", "sklearn", "ot", "matplotlib", "pydantic", "rich", "typer", "torch._dynamo"}
-with_libraries = {"PrototypeClassifier", "FewShotClassifier", "Encoder", "load"}
+with_libraries = {"PrototypeClassifier", "FewShotClassifier", "Encoder", "load", "export"}
 with_libraries = {"experiments", "protonet"} | with_libraries & set(wfsl_ext.__all__)
 [getattr(wfsl_ext, name) for name in set(wfsl_ext.__all__) - with_libraries]
 print(list(slow & set(sys.modules)))

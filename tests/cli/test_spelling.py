@@ -59,6 +59,7 @@ def test_every_name_that_is_spelled_is_both_an_argument_and_a_flag():
     classifier = wfsl_ext.PrototypeClassifier
     functions += classifier, classifier.predict_set, classifier.suggest, classifier.certify
     functions += classifier.decide, wfsl_ext.Encoder, wfsl_ext.export
+    functions += (wfsl_ext.FewShotClassifier.fit,)
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for option in command.params for flag in option.opts}
     assert {"ways", "label_column", "overwrite"} <= names

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wfsl_ext._core.spelling import data_named
-from wfsl_ext.cli.messages import counted, exact_percent, note, say, say_json
+from wfsl_ext.cli.messages import note, say, say_json
 from wfsl_ext.cli.options import AsJson, Model
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
 from wfsl_ext.errors import InputError
+from wfsl_ext.report.formatting import as_typed, counted
 
 if TYPE_CHECKING:
     from wfsl_ext.cli.saved_model import ModelAndFile
@@ -38,8 +39,8 @@ def _in_words(found: "Audit", threshold: "Threshold | None", noun: str) -> Itera
     elif found.wrong is None:
         yield "The promise is unclear: only labels can check it."
     else:
-        sure = f"at {exact_percent(threshold.confidence)} confidence"
-        error = f"{exact_percent(threshold.error)} of its answers are wrong"
+        sure = f"at {as_typed(threshold.confidence)} confidence"
+        error = f"{as_typed(threshold.error)} of its answers are wrong"
         yield {
             "holds": f"The promise holds: {sure}, at most {error}.",
             "broken": f"The promise is broken: {sure}, more than {error}. Certify it again.",

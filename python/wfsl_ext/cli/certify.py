@@ -1,6 +1,7 @@
 """`wfsl certify`."""
 
 import dataclasses
+import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +10,12 @@ import typer
 
 from wfsl_ext._core.spelling import data_named
 from wfsl_ext._core.storage import write_text
-from wfsl_ext.cli.messages import counted, exact_percent, note, rounded_down, say, say_json, tell
+from wfsl_ext.cli.messages import note, say, say_json, tell
 from wfsl_ext.cli.options import AsJson, Model, Overwrite, check_share, file_option, option
 from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import LabelledReading, MovedEncoder, with_reading_options
 from wfsl_ext.errors import EvidenceWarning, InputError
+from wfsl_ext.report.formatting import as_typed, counted, percent, printable
 
 if TYPE_CHECKING:
     from wfsl_ext.cli.saved_model import ModelAndFile
@@ -35,14 +37,13 @@ def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list
     return [
         f"{model} is right on {certificate.observed:.1%} of "
         f"{counted(certificate.samples, f'held-out {noun}')}{repeats}.",
-        f"Its accuracy on new {noun}s like these is at least {rounded_down(certificate.lower)}, "
-        f"at {exact_percent(certificate.confidence)} confidence.",
+        f"Its accuracy on new {noun}s like these is at least {percent(certificate.lower, math.floor)}, "
+        f"at {as_typed(certificate.confidence)} confidence.",
     ]
 
 
 def _page(opened: "ModelAndFile", model: Path, sentences: list[str], mistakes: "Mistakes") -> str:
     from wfsl_ext.cli.shown_rows import shown_row, shown_shots
-    from wfsl_ext.report.formatting import printable
     from wfsl_ext.report.mistakes_page import MOST_ROWS, render
 
     source, classifier, rows = opened.source, opened.classifier, mistakes.wrong_rows()[:MOST_ROWS]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wfsl_ext._core.spelling import data_named
-from wfsl_ext.cli.messages import counted, say, say_json
+from wfsl_ext.cli.messages import say, say_json
 from wfsl_ext.cli.options import SEED, AsJson, option
 from wfsl_ext.cli.reading import ENCODERS, LabelledReading, with_reading_options
 from wfsl_ext.cli.report import saved_rule
 from wfsl_ext.errors import InputError
+from wfsl_ext.report.formatting import counted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

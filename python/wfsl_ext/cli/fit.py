@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wfsl_ext._core.spelling import data_named
-from wfsl_ext.cli.messages import counted, exact_percent, say, say_json
+from wfsl_ext.cli.messages import say, say_json
 from wfsl_ext.cli.options import STDOUT, AsJson, Overwrite, check_share, file_option, option
 from wfsl_ext.cli.outputs import check_output, writing
 from wfsl_ext.cli.reading import EncoderName, LabelledReading, Reading, with_reading_options
 from wfsl_ext.errors import InputError
+from wfsl_ext.report.formatting import as_typed, counted, percent, span
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from wfsl_ext.classifiers.base import Classifier
     from wfsl_ext.classifiers.rows import Rows
     from wfsl_ext.cli.sources import Source
@@ -38,26 +37,6 @@ def _read_beside(first: "Source", path: Path, reading: Reading) -> "Source":
     is_encoded, dimensions = first.holds is not None, first.inputs.dimensions
     like_first: dict[str, Any] = {"remembered": first.remembered(), "may_be_embedded": is_encoded}
     return read_source(path, reading, is_encoded, dimensions, first.holds, **like_first).noted()
-
-
-def _descriptions(
-    path: Path | None, first: "Source", labels: "NDArray[Any]"
-) -> dict[Any, str] | None:
-    """From a table of them, or else from the names that the file gives its class numbers."""
-    from wfsl_ext.cli.labels import names_as_fitted
-    from wfsl_ext.cli.sources import named, read_names
-
-    if path is None:
-        titles = named(labels, first.inputs.class_names)
-        if first.holds != "texts" or titles.dtype == labels.dtype:
-            return None
-        return {
-            n: t.replace("_", " ") for n, t in zip(labels.tolist(), titles.tolist(), strict=True)
-        }
-    if first.holds != "texts":
-        raise InputError("--names describes the classes in words, so it needs a text --encoder")
-    described, texts = read_names(path, first.reading)
-    return dict(zip(names_as_fitted(described, path, labels, first).tolist(), texts, strict=True))
 
 
 def _with_origins(source: "Source", rows: "Rows") -> "Rows":
@@ -92,7 +71,6 @@ def _facts(classifier: "Classifier", suggested: int) -> dict[str, Any]:
 
 
 def _in_words(facts: dict[str, Any], noun: str, can_reject: bool) -> Iterator[str]:
-    from wfsl_ext.report.formatting import percent, span
 
     counts, encoder, unknown = facts["counts"], facts["encoder"] or {}, facts["unknown_label"]
     each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
@@ -114,7 +92,7 @@ def _in_words(facts: dict[str, Any], noun: str, can_reject: bool) -> Iterator[st
     elif reject:
         yield (
             f"It answers {unknown!r} far from every class, and expects to lose at most "
-            f"{exact_percent(reject)} of true members that way."
+            f"{as_typed(reject)} of true members that way."
         )
     if estimate := facts["estimate"]:
         yield (
@@ -178,7 +156,7 @@ def fit(
 
     import numpy as np
 
-    from wfsl_ext.cli.labels import joined_labels, unknown_as_fitted
+    from wfsl_ext.cli.labels import descriptions_of, joined_labels, unknown_as_fitted
     from wfsl_ext.cli.sources import check_width, read_source
     from wfsl_ext.progress import Progress
 
@@ -191,7 +169,7 @@ def fit(
     extra_files = {"unlabelled": unlabelled, "held_out": held_out}
     extras = {name: _read_beside(first, path, plain) for name, path in extra_files.items() if path}
     labels, found = joined_labels(sources), first.encoder(encoder)
-    descriptions = False if no_names else _descriptions(names, first, labels)
+    descriptions = False if no_names else descriptions_of(names, first, labels)
     for source in [*sources, *extras.values()]:
         source.protect(found, out)
     parts = [_with_origins(source, source.rows(source.holds and found)) for source in sources]

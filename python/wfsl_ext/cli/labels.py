@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wfsl_ext._core.listing import name_some
-from wfsl_ext.cli.messages import counted, note
-from wfsl_ext.cli.sources import Source, named, named_as_in_another, two_labels
+from wfsl_ext.cli.messages import note
+from wfsl_ext.cli.sources import Source, named, named_as_in_another, read_names, two_labels
 from wfsl_ext.data.readers.choices import Choices
 from wfsl_ext.data.readers.labels import of_one_kind, spelled_as
 from wfsl_ext.errors import InputError
+from wfsl_ext.report.formatting import counted
 
 if TYPE_CHECKING:
     from wfsl_ext.classifiers.base import Classifier
@@ -75,6 +76,24 @@ def names_as_fitted(
     """The labels of the names table at `path`, spelled as those that were read from `source`."""
     with _noting(path, source) as choices:
         return _as_classes(labels, None, np.unique(fitted), source.inputs.class_names, choices)
+
+
+def descriptions_of(
+    path: Path | None, first: Source, labels: NDArray[Any]
+) -> dict[Any, str] | None:
+    """From a table of them, or else from the names that the file gives its class numbers."""
+
+    if path is None:
+        titles = named(labels, first.inputs.class_names)
+        if first.holds != "texts" or titles.dtype == labels.dtype:
+            return None
+        return {
+            n: t.replace("_", " ") for n, t in zip(labels.tolist(), titles.tolist(), strict=True)
+        }
+    if first.holds != "texts":
+        raise InputError("--names describes the classes in words, so it needs a text --encoder")
+    described, texts = read_names(path, first.reading)
+    return dict(zip(names_as_fitted(described, path, labels, first).tolist(), texts, strict=True))
 
 
 def _as_classes(

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import re
 import sys
 import warnings
@@ -39,19 +38,6 @@ def note(message: object, kind: str = "note") -> None:
     if str(message) not in _NOTED:
         _NOTED.add(str(message))
         tell(f"{kind}: {message}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
-
-
-def rounded_down(fraction: float) -> str:
-    """A guarantee must not gain from its printing."""
-    return f"{math.floor(fraction * 1000) / 10:.1f}%"
-
-
-def exact_percent(fraction: float) -> str:
-    return f"{fraction * 100:.10g}%"
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from wfsl_ext.cli.audit import shift_in_words
-from wfsl_ext.cli.messages import counted, exact_percent, note, say, say_json
+from wfsl_ext.cli.messages import note, say, say_json
 from wfsl_ext.cli.options import (
     STDOUT,
     AsJson,
@@ -19,6 +19,7 @@ from wfsl_ext.cli.options import (
 )
 from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, write_csv
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
+from wfsl_ext.report.formatting import as_typed, counted
 
 if TYPE_CHECKING:
     from wfsl_ext.classifiers.base import Classifier
@@ -55,11 +56,11 @@ def _notes(classifier: "Classifier", rows: "Rows", error: float | None, noun: st
 
     notes, like = [], f"if the {noun}s are like the held-out ones"
     if (threshold := classifier.threshold_) and threshold.answered:
-        wrong = f"at most {exact_percent(threshold.error)} of the answered are wrong"
-        notes.append(f"at {exact_percent(threshold.confidence)} confidence, {wrong}, {like}")
+        wrong = f"at most {as_typed(threshold.error)} of the answered are wrong"
+        notes.append(f"at {as_typed(threshold.confidence)} confidence, {wrong}, {like}")
     if error:
         like = like if classifier.certified_ else f"if the {noun}s are drawn as the shots were"
-        missed = f"on average, at most {exact_percent(error)} of the sets miss a known class"
+        missed = f"on average, at most {as_typed(error)} of the sets miss a known class"
         notes.append(f"{missed}, {like}, and in the same mix of classes")
     if classifier.certified_:
         some = np.sort(np.random.default_rng(0).permutation(len(rows))[:_ROWS_AUDITED])

@@ -23,14 +23,13 @@ if TYPE_CHECKING:
 
 def saved_rule(source: "Source", encoder: "Encoder | None") -> "SavedRule":
     """What `wfsl fit` would make of the file, with its defaults."""
-    from wfsl_ext.cli.fit import _descriptions
-    from wfsl_ext.cli.labels import joined_labels
+    from wfsl_ext.cli.labels import descriptions_of, joined_labels
 
     labels, rows = joined_labels([source]), source.rows(encoder)
 
     from wfsl_ext.report.saved_rule import SavedRule
 
-    return SavedRule(rows, labels, source.suggested, encoder, _descriptions(None, source, labels))
+    return SavedRule(rows, labels, source.suggested, encoder, descriptions_of(None, source, labels))
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from wfsl_ext._core.csv_lines import is_guarded
-from wfsl_ext.cli.messages import counted, note, say, say_json
+from wfsl_ext.cli.messages import note, say, say_json
 from wfsl_ext.cli.options import STDOUT, AsJson, CsvOut, Model, Overwrite, UnlabelledFile
 from wfsl_ext.cli.outputs import check_output, distinct_names, print_json_rows, write_csv
 from wfsl_ext.cli.reading import MovedEncoder, Reading, with_reading_options
+from wfsl_ext.report.formatting import counted
 
 
 def _gets_a_quote(text: str, cells: list[Any]) -> bool:

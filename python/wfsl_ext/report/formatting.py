@@ -29,8 +29,8 @@ def quoted(label: Any) -> str:
     return f"'{text}'" if printable(label).strip() else text
 
 
-def counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else plural}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
 def percent(fraction: float, rounding: Callable[[float], int] = round, decimals: int = 1) -> str:

@@ -61,13 +61,20 @@ def render(
     ]
     some = f"{len(rows):,} of {len(wrong):,}, " if len(rows) < len(wrong) else ""
     meaning = f"{some}the surest first, each with the nearest shot of the class that it was given"
-    header = "row", "class", "given", "most like", "confidence", "answered"
+    header = (
+        "row",
+        "its class",
+        "the class given",
+        "the shot that it is most like",
+        "confidence",
+        "answered",
+    )
     curve = "as the cutoff falls; a promise leaves a margin for chance, so it stops early"
     sections = [
         Section("", "", [(sentence,) for sentence in sentences], "verdict"),
         Section("Answers against errors", curve, plot="answers"),
         *mistakes.sections(),
-        *[Section("Wrong rows", meaning, rows, header=header, label_columns=4)] * bool(rows),
+        *[Section("Wrong rows", meaning, rows, "pairs", header, label_columns=4)] * bool(rows),
     ]
     return page(
         title, sections, lambda _: drawn(partial(_share_against_error, mistakes, threshold))

@@ -81,7 +81,7 @@ def _untested(report: Figures) -> str | None:
     held = report.certificate
     if not (held and held.classes_missing):
         return None
-    classes = counted(held.classes_missing, "class", "es")
+    classes = counted(held.classes_missing, "class")
     return f"Hold out points of every class, since the certificate leaves out {classes}."
 
 

@@ -61,7 +61,7 @@ def _guarantee(report: Figures) -> str:
         "drawn as the held-out ones were."
     )
     if held.classes_missing:
-        classes = counted(held.classes_missing, "class", "es")
+        classes = counted(held.classes_missing, "class")
         sentence += f" It says nothing of the {classes} with no held-out point."
     return sentence
 

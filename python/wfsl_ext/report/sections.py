@@ -19,7 +19,7 @@ class Section(NamedTuple):
     title: str
     meaning: str
     rows: Sequence[tuple[str, ...]] = ()
-    layout: Literal["verdict", "headline", "words", "numbers"] = "numbers"
+    layout: Literal["verdict", "headline", "words", "numbers", "pairs"] = "numbers"
     header: tuple[str, ...] = ()
     label_columns: int = 0  # So many come first, and hold the user's labels.
     notes: Sequence[str] = ()
