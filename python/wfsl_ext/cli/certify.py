@@ -33,11 +33,12 @@ def _in_words(certificate: "Certificate", model: Path, source: "Source") -> list
             f"Nothing is certified: every {noun} of {source.path} that {model} gets right repeats "
             f"another, or one that it was fitted on. Label new {noun}s, and hold those out."
         ]
+    lower = percent(certificate.lower, math.floor)  # A guarantee must not gain from its printing.
     repeats = f", leaving out {left_out:,} repeats that it gets right" if left_out else ""
     return [
         f"{model} is right on {certificate.observed:.1%} of "
         f"{counted(certificate.samples, f'held-out {noun}')}{repeats}.",
-        f"Its accuracy on new {noun}s like these is at least {percent(certificate.lower, math.floor)}, "
+        f"Its accuracy on new {noun}s like these is at least {lower}, "
         f"at {as_typed(certificate.confidence)} confidence.",
     ]
 
