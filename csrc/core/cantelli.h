@@ -23,7 +23,7 @@ WFSL_INLINE V rounded_up_chance(V chance) {
 template <class T>
 WFSL_INLINE T rounded_down(double probability) {
   const T narrow = static_cast<T>(probability);
-  return narrow * (1 - T(narrow > probability) * (Math<T>::kEpsilon / 2));
+  return bit_cast<T>(bit_cast<Bits<T>>(narrow) - (narrow > probability));
 }
 
 // What an episode's values allow its bounds to be. A later state overrules an earlier one.

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <type_traits>
+
 // Shared code is always inlined. An out-of-line copy built for one instruction set could be
 // picked by the linker for all of them.
 #ifdef __CUDACC__
@@ -29,6 +31,10 @@
 namespace wfsl {
 
 using Index = int64_t;
+
+// The unsigned integer as wide as T.
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 
 // What a formula needs of its value type. cpu/simd/vector_math.h adds the vector types.
 template <class V>

@@ -5,6 +5,7 @@
 
 #include "cpu/buffer.h"
 #include "cpu/isa.h"
+#include "cpu/line_transport.h"
 #include "cpu/parallel.h"
 
 namespace wfsl::cpu {
@@ -55,6 +56,9 @@ Sharing sharing(const WassersteinProblem<T>& problem, int) {
   return {problem.episodes, 1, pairs * 4 * double(problem.width() + 64)};
 }
 
+// Sorting a point takes about as long as this many multiply-adds.
+constexpr double kSortCost = 500;
+
 // Offsets past this size are formed again for each group of queries, and never stored.
 constexpr double kMostOffsetBytes = 1 << 20;
 
@@ -79,10 +83,11 @@ Findings measure_episodes(const BoundProblem<T>& problem, Index begin, Index end
   const bool keep = double(support.total) * double(stride) * sizeof(T) <= kMostOffsetBytes;
   const Buffer<T> high(classes, stride), low(classes, stride), extents(classes);
   const Buffer<T> offsets(keep ? support.total : 0, stride), excess(support.total);
+  const Buffer<OffsetSums> sums(classes);
   const Buffer<ClassSpread<T>> spreads(classes);
   const Buffer<bool> needs_low(classes);
-  ClassTable<T> table{begin,   stride, high,    low,       extents, 1,
-                      offsets, excess, spreads, needs_low, {},      0};
+  ClassTable<T> table{begin,  stride, high,    low,       extents, 1, offsets,
+                      excess, sums,   spreads, needs_low, {},      0};
 
   const auto stage = [&](auto kernel, double work) {
     return share(classes, 1, work,
@@ -110,11 +115,23 @@ Findings bound_episodes(const BoundProblem<T>& problem, Index begin, Index end, 
   const auto share = [&](Index items, Index step, double work, auto body) {
     return parallel_for(items, step, work, threads, body);
   };
+  const auto alone = [](Index items, Index, double, auto body) { return body(Index{0}, items); };
+  const auto bound_queries = active_kernels<T>().bound.bound_queries;
+  const Support& support = problem.support;
+  const auto share_queries = [&](auto body) {
+    return share(problem.queries(), kQueryStep, bound_query_work(support), body);
+  };
+  // A small table is made again sooner than it is fetched from another core's cache.
+  if (measure_work(support) * double(support.classes) < 2 * kWorkPerThread) {
+    return share_queries([&](Index first, Index last) {
+      return measure_episodes(problem, begin, end, alone, [&](const ClassTable<T>& table, bool) {
+        return bound_queries(problem, table, first, last);
+      });
+    });
+  }
   return measure_episodes(problem, begin, end, share, [&](const ClassTable<T>& table, bool) {
-    return share(problem.queries(), kQueryStep, bound_query_work(problem.support),
-                 [&](Index first, Index last) {
-                   return active_kernels<T>().bound.bound_queries(problem, table, first, last);
-                 });
+    return share_queries(
+        [&](Index first, Index last) { return bound_queries(problem, table, first, last); });
   });
 }
 
@@ -168,6 +185,14 @@ Findings run(const DistancesProblem<T>& problem, int threads) {
       [&](Index begin, Index end) { return kernels.measure_classes(problem, begin, end); });
   kernels.finish_row(problem);
   return 0;
+}
+
+template <class T>
+Findings run(const WassersteinProblem<T>& problem, int threads) {
+  if (problem.width() > 1) return detail::share_items(problem, threads);
+  const double work = detail::kSortCost * double(problem.queries() + problem.classes());
+  return parallel_for(problem.episodes, 1, work, threads,
+                      [&](Index begin, Index end) { return line_distances(problem, begin, end); });
 }
 
 // Any episode may read any row, so a thread on a faster core may as well take more of them.

@@ -22,16 +22,24 @@ WFSL_INLINE bool is_by_product(const DistancesProblem<T>& problem) {
   return metric != Metric::kCosine && metric != Metric::kManhattan && product_pays(problem);
 }
 
+// Sums over a class's offsets.
+struct OffsetSums {
+  double squares;       // |c|^2
+  double pair_squares;  // <c, c'>^2, over all pairs
+  double low_square;    // Of the second part of its mean.
+};
+
 // One episode's classes, measured once for all of its queries.
 template <class T>
 struct ClassTable {
   Index episode;
-  Index stride;   // Between rows of `high`, `low` and `offsets`.
-  T *high, *low;  // [N, D] The class mean is high + low, to twice the precision of T.
-  T* extents;     // [N] The largest difference in one coordinate between a class's points.
-  T scale;        // Applied to `high`, `low` and all that follows by measure_classes.
-  T* offsets;     // [M, D], or null when they are too many to keep.
-  T* excess;      // [M] (|c|^2 - w2^2) / k
+  Index stride;      // Between rows of `high`, `low` and `offsets`.
+  T *high, *low;     // [N, D] The class mean is high + low, to twice the precision of T.
+  T* extents;        // [N] The largest difference in one coordinate between a class's points.
+  T scale;           // Applied to `high`, `low` and all that follows by measure_classes.
+  T* offsets;        // [M, D], or null when they are too many to keep.
+  T* excess;         // [M] (|c|^2 - w2^2) / k
+  OffsetSums* sums;  // [N]
   ClassSpread<T>* spreads;  // [N]
   bool* needs_low;          // [N] Whether `low` outweighs the rounding of its own subtraction.
   Verdict verdict;

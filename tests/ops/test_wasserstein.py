@@ -134,7 +134,7 @@ def test_wide_float32_points_that_nearly_cancel(cost, device):
 
 def test_a_batch_larger_than_the_working_memory(device):
     a, b = sets(45, 2, 200, 1)
-    found = wasserstein(a.to(device), b.to(device))
+    found = wasserstein(*(torch.cat([x, 0 * x], -1).to(device) for x in (a, b)))
     on_a_line = (a.repeat(1, 100, 1).sort(1).values - b.sort(1).values).abs().mean((1, 2))
     torch.testing.assert_close(found.cpu(), on_a_line, rtol=1e-12, atol=0)
 
@@ -200,6 +200,43 @@ def test_it_trains_inside_a_compiled_graph():
     function, arrays = differentiable(2, "euclidean"), sets(2, 3, 5)
     compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(gradients(compiled, *arrays), gradients(function, *arrays))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+def test_points_on_a_line_agree_with_emd2(p, device):
+    for n, m in [(1, 4), (5, 5), (12, 8), (7, 10), (33, 34)]:
+        assert_optimal(*(points[..., :1] for points in awkward_sets(n, m)), p, "manhattan", device)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+@pytest.mark.parametrize(("n", "m"), [(127, 128), (90, 60)])
+def test_a_long_line_has_the_value_and_gradient_that_it_has_in_a_plane(n, m, p):
+    (a, b), function = sets(2, n, m, 1), differentiable(p, "euclidean")
+
+    def in_a_plane(*lines):
+        return function(*(torch.cat([x, 0 * x], -1) for x in lines))
+
+    for x in (a, a.clone().requires_grad_()):
+        torch.testing.assert_close(function(x, b[0]), in_a_plane(a, b[0]), rtol=1e-12, atol=0)
+    found = gradients(function, a, b)
+    torch.testing.assert_close(torch.func.grad(lambda x: function(x, b).sum())(a), found[0])
+    torch.testing.assert_close(found, gradients(in_a_plane, a, b))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("p", [1, 2, 1e300])
+def test_a_line_of_any_length_at_any_scale(p, requires_grad):
+    a = torch.randperm(60_000).double()[:, None].requires_grad_(requires_grad)
+    b = a.detach().repeat(2, 1) + 3
+    for unit in (2.0**-1070, 1, 2.0**1000):
+        assert wasserstein(a * unit, b * unit, p=p).item() == pytest.approx(3 * unit, 1e-14, 0)
+    b[5] = np.inf
+    with pytest.raises(InputError, match="b has"):
+        wasserstein(a, b, p=p)
+
+
+def test_a_move_on_a_line_that_is_longer_than_any_float():
+    assert wasserstein([[-1e308]], [[-1e308], [1e308]]) == 1e308
 
 
 LABELS = list("abcabcabcaddd")

@@ -1,157 +1,13 @@
 // The last stage of the sound bound: project queries on every offset, and take the product.
-//
-// Queries are transposed into panels, one query in each lane, so nothing is summed across lanes.
-// Projections go from registers into running sums: no queries x points array exists.
 #pragma once
 
 #include "cpu/simd/bound_classes.h"
 #include "cpu/simd/own_classes.h"
+#include "cpu/simd/panel_projections.h"
+#include "cpu/simd/row_projections.h"
 
 namespace wfsl::cpu {
 namespace {
-
-constexpr int kPanelVectors = 2;
-constexpr int kPanelPoints = 5;
-static_assert(kMostPointsToImply <= kPanelPoints + 1);
-
-// Writes a vector of scaled queries to `out`, coordinate by coordinate, and returns their squared
-// norms. Spare lanes repeat the last query.
-template <class T>
-Vector<T> pack_queries(Rows<T> rows, Index count, Index width, T scale, Vector<T>* out) {
-  const T* lanes[kLanes<T>];
-  for (Index lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = rows[lesser(lane, count - 1)];
-  Vector<T> squares[2] = {};
-  for (Index d = 0; d < width; d += kLanes<T>) {
-    Vector<T> block[kLanes<T>];
-    WFSL_UNROLL
-    for (int i = 0; i < kLanes<T>; ++i) block[i] = load(lanes[i] + d) * scale;
-    transpose<T>(block);
-    WFSL_UNROLL
-    for (int i = 0; i < kLanes<T>; ++i) {
-      out[(d + i) * kPanelVectors] = block[i];
-      squares[i % 2] += block[i] * block[i];
-    }
-  }
-  return squares[0] + squares[1];
-}
-
-// Some of one class's points.
-template <class T>
-struct OffsetChunk {
-  const T *high, *low, *offsets, *excess;
-  Index stride, width;
-  bool implies_last;  // The class has one more point. Offsets sum to 0, and so do projections.
-};
-
-// A vector of queries against one class.
-template <class T>
-struct ClassSums {
-  Vector<T> square;
-  Projections<Vector<T>> projections;
-};
-
-// Where the caller wants the projections: a row for each point, for each vector of queries.
-template <class T>
-struct KeptProjections {
-  Vector<T>* rows = nullptr;  // Null if they are not wanted.
-  Index vector_stride = 0;
-
-  WFSL_INLINE KeptProjections from(Index vector, Index point) const {
-    return {rows ? rows + vector * vector_stride + point : nullptr, vector_stride};
-  }
-};
-
-// What is fetched during the projections.
-struct Upcoming {
-  Prefetcher queries, support;
-
-  WFSL_INLINE void step() { queries.step(), support.step(); }
-};
-
-// With First, the chunk is its class's first: |a|^2 is measured too.
-template <int W, int P, bool First, bool Low, class T>
-__attribute__((noinline)) void project_panel(const Vector<T>* panel, const OffsetChunk<T>& chunk,
-                                             Upcoming& ahead, ClassSums<T>* out,
-                                             KeptProjections<T> kept) {
-  using V = Vector<T>;
-  const T *high = chunk.high, *low = chunk.low, *offsets = chunk.offsets;
-  const Index stride = chunk.stride, width = chunk.width;
-  V dots[W][P];
-  CompensatedSum<V> squares[W];
-  const auto add_run = [&](Index d, auto is_first) __attribute__((always_inline)) {
-    V products[W][P] = {}, run[W] = {};
-    if constexpr (First) ahead.step();
-    const Index stop = lesser(width, d + kSumRun);
-    do {
-      WFSL_UNROLL
-      for (int step = 0; step < 2; ++step, ++d) {
-        V a[W];
-        WFSL_UNROLL
-        for (int w = 0; w < W; ++w) {
-          a[w] = panel[d * kPanelVectors + w] - high[d];
-          if constexpr (Low) a[w] -= low[d];
-          if constexpr (First) run[w] = pinned(run[w] + a[w] * a[w]);
-        }
-        WFSL_UNROLL
-        for (int p = 0; p < P; ++p) {
-          const V offset = splat(offsets[p * stride + d]);
-          WFSL_UNROLL
-          for (int w = 0; w < W; ++w) products[w][p] = pinned(products[w][p] + a[w] * offset);
-        }
-      }
-    } while (d < stop);
-    WFSL_UNROLL
-    for (int w = 0; w < W; ++w) {
-      if constexpr (is_first)
-        squares[w].total = run[w];
-      else
-        squares[w].add(run[w]);
-      WFSL_UNROLL
-      for (int p = 0; p < P; ++p)
-        dots[w][p] = is_first ? products[w][p] : dots[w][p] + products[w][p];
-    }
-    asm("" : "+m"(dots));  // The registers are for the next run.
-  };
-  add_run(0, std::true_type{});
-  for (Index d = kSumRun; d < width; d += kSumRun) add_run(d, std::false_type{});
-  WFSL_UNROLL
-  for (int w = 0; w < W; ++w) {
-    if constexpr (First) out[w].square = squares[w].total;
-    Projections<V> sums;
-    WFSL_UNROLL
-    for (int p = 0; p < P; ++p) sums.add(dots[w][p], chunk.excess[p]);
-    for (int p = 0; kept.rows && p < P; ++p) *kept.from(w, p).rows = dots[w][p];
-    if (First && chunk.implies_last) {
-      V last = -dots[w][0];
-      WFSL_UNROLL
-      for (int p = 1; p < P; ++p) last -= dots[w][p];
-      sums.add(last, chunk.excess[P]);
-      if (kept.rows) *kept.from(w, P).rows = last;
-    }
-
-    out[w].projections = sums;
-  }
-}
-
-// Every project_panel, by its template arguments.
-template <class T>
-struct Projectors {
-  decltype(&project_panel<1, 1, false, false, T>) all[kPanelVectors * kPanelPoints * 4];
-
-  auto of(Index vectors, Index points, bool is_first, bool needs_low) const {
-    return all[((vectors - 1) * kPanelPoints + points - 1) * 4 + is_first * 2 + needs_low];
-  }
-};
-
-template <class T, int... I>
-constexpr Projectors<T> list_projectors(std::integer_sequence<int, I...>) {
-  return {{project_panel<I / 4 / kPanelPoints + 1, I / 4 % kPanelPoints + 1, I / 2 % 2 != 0,
-                         I % 2 != 0, T>...}};
-}
-
-template <class T>
-constexpr Projectors<T> kProjectors =
-    list_projectors<T>(std::make_integer_sequence<int, kPanelVectors * kPanelPoints * 4>{});
 
 // What every rival of a vector of queries is set against.
 template <class T>
@@ -164,7 +20,7 @@ struct OwnMoments {
 template <class T>
 class QueryGroup {
   using V = Vector<T>;
-  static constexpr Index kPanel = kPanelVectors * kLanes<T>;
+  static constexpr Index kPanel = kPanelVectors<T> * kLanes<T>;
 
  public:
   QueryGroup(const BoundProblem<T>& problem, const ClassTable<T>& table)
@@ -173,14 +29,15 @@ class QueryGroup {
         reader_(kLanes<T>, problem.width()),
         // Offsets that are not kept are formed once a group, so there a large group pays.
         capacity_(rows_that_fit<T>(table.offsets ? kInnerCacheBytes / 2 : kOuterCacheBytes,
-                                   reader_.width(), kPanel)),
+                                   reader_.width(), by_row() ? kLanes<T> : kPanel)),
         vectors_(capacity_ / kLanes<T>),
-        panels_(vectors_, reader_.width()),
+        row_reader_(by_row() ? capacity_ : 0, problem.width()),
+        panels_(by_row() ? 0 : vectors_, reader_.width()),
         query_squares_(vectors_),
         own_classes_(vectors_),
         sums_(problem.classes(), vectors_),
         totals_(vectors_),
-        offsets_(table.offsets ? 0 : kPanelPoints, table.stride) {}
+        offsets_(table.offsets ? 0 : kChunkPoints, table.stride) {}
 
   Index capacity() const { return capacity_; }
 
@@ -208,16 +65,10 @@ class QueryGroup {
 
   // The first half of `bound`, which projects the queries on every class.
   void measure(const Matrix& embeds, Index first, Index count, KeptProjections<T> kept) {
-    const Index vectors = ceil_div(count, kLanes<T>);
-    for (Index v = 0; v < vectors; ++v) {
-      const Matrix queries = vector_of(embeds, first + v * kLanes<T>, first + count);
-      query_squares_[v] = pack_queries(reader_.read(queries), queries.rows, reader_.width(),
-                                       table_.scale, panel(v) + v % kPanelVectors);
-    }
-    const Index runs =
-        problem_.classes() * ceil_div(vectors, kPanelVectors) * ceil_div(embeds.width, kSumRun);
+    const Index runs = problem_.classes() * (by_row() ? read_rows(embeds.slice(first, count))
+                                                      : pack_panels(embeds.slice(first, count)));
     Upcoming ahead{{embeds, first + count, capacity_, runs}, next_support(first, count, runs)};
-    for (Index i = 0; i < problem_.classes(); ++i) project(i, vectors, ahead, kept);
+    for (Index i = 0; i < problem_.classes(); ++i) project(i, count, ahead, kept);
   }
 
   // Vector v holds the rows from `first` on, and none from `end` on.
@@ -258,8 +109,24 @@ class QueryGroup {
     return embeds.slice(first, lesser(end - first, Index{kLanes<T>}));
   }
 
-  V* panel(Index v) const { return panels_ + (v - v % kPanelVectors) * reader_.width(); }
+  WFSL_INLINE bool by_row() const { return projects_by_row(problem_.support); }
+  V* panel(Index v) const { return panels_ + (v - v % kPanelVectors<T>)*reader_.width(); }
   ClassSums<T>& sums(Index i, Index v) const { return sums_[i * vectors_ + v]; }
+
+  // These two give the number of runs that a chunk will take.
+  Index read_rows(const Matrix& queries) {
+    rows_ = row_reader_.read(queries, table_.scale);
+    return ceil_div(queries.rows, kLanes<T>);
+  }
+
+  Index pack_panels(const Matrix& queries) {
+    for (Index v = 0; v * kLanes<T> < queries.rows; ++v) {
+      const Matrix some = vector_of(queries, v * kLanes<T>, queries.rows);
+      query_squares_[v] = pack_queries(reader_.read(some), some.rows, reader_.width(), table_.scale,
+                                       panel(v) + v % kPanelVectors<T>);
+    }
+    return ceil_div(queries.rows, kPanel) * ceil_div(queries.width, kSumRun);
+  }
 
   // These queries' share of the next episode's points, if the cache can hold them.
   Prefetcher next_support(Index first, Index count, Index runs) const {
@@ -271,12 +138,13 @@ class QueryGroup {
     return {points, rows * first / queries, ceil_div(rows * count, queries), runs};
   }
 
-  void project(Index i, Index vectors, Upcoming& ahead, KeptProjections<T> kept) {
+  void project(Index i, Index queries, Upcoming& ahead, KeptProjections<T> kept) {
     const Index start = problem_.support.start(i), members = problem_.support.count(i);
     const bool implies_last = members > 1 && members <= kMostPointsToImply;
     const Index size = members - implies_last, stride = table_.stride;
-    for (Index p = 0; p < size; p += kPanelPoints) {
-      const Index count = lesser(size - p, Index{kPanelPoints});
+    const Index vectors = ceil_div(queries, kLanes<T>);
+    for (Index p = 0; p < size; p += kChunkPoints) {
+      const Index count = lesser(size - p, Index{kChunkPoints});
       if (!table_.offsets) {
         const Matrix points = problem_.support.members(table_.episode, i).slice(p, count);
         write_offsets<T>(table_, i, points, reader_, offsets_);
@@ -286,19 +154,27 @@ class QueryGroup {
                                  table_.offsets ? table_.offsets + (start + p) * stride : offsets_,
                                  table_.excess + start + p,
                                  stride,
-                                 round_up(problem_.width(), 2),
+                                 problem_.width(),
+                                 count,
+                                 p == 0,
+                                 table_.needs_low[i],
                                  implies_last};
-      for (Index v = 0; v < vectors; v += kPanelVectors) {
-        const Index room = lesser(vectors - v, Index{kPanelVectors});
-        kProjectors<T>.of(room, count, p == 0, table_.needs_low[i])(
+      for (Index v = 0; by_row() && v < vectors; ++v) {
+        const QueryRows<T> rows{rows_ + v * kLanes<T>,
+                                lesser<Index>(queries - v * kLanes<T>, kLanes<T>),
+                                start + p == 0 ? query_squares_ + v : nullptr};
+        project_rows(rows, chunk, ahead, sums(i, v), kept.from(v, start + p).rows);
+      }
+      for (Index v = 0; !by_row() && v < vectors; v += kPanelVectors<T>) {
+        kProjectors<T>.of(lesser<Index>(vectors - v, kPanelVectors<T>), chunk)(
             panel(v), chunk, ahead, &sums(i, v), kept.from(v, start + p));
       }
-      for (Index v = 0; size > kPanelPoints && v < vectors; ++v) {
+      for (Index v = 0; size > kChunkPoints && v < vectors; ++v) {
         if (p == 0) totals_[v] = {};
         totals_[v].add(sums(i, v).projections);
       }
     }
-    for (Index v = 0; size > kPanelPoints && v < vectors; ++v)
+    for (Index v = 0; size > kChunkPoints && v < vectors; ++v)
       sums(i, v).projections = totals_[v].total();
   }
 
@@ -339,6 +215,8 @@ class QueryGroup {
   const ClassTable<T>& table_;
   RowReader<T> reader_;
   Index capacity_, vectors_;
+  RowReader<T> row_reader_;
+  Rows<T> rows_ = nullptr;
   Buffer<V> panels_, query_squares_;
   Buffer<Vector<Bits<T>>> own_classes_;
   Buffer<ClassSums<T>> sums_;

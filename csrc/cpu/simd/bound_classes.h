@@ -7,19 +7,6 @@
 namespace wfsl::cpu {
 namespace {
 
-template <class T>
-Findings center_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
-                        Index end) {
-  Averager<T> averager(problem.width());
-  const Matrix support = problem.support.points[table.episode];
-  for (Index i = begin; i < end; ++i) {
-    table.extents[i] = averager.template average<true>(problem.support.members(support, i),
-                                                       table.high + i * table.stride,
-                                                       table.low + i * table.stride);
-  }
-  return 0;
-}
-
 // Settles the episode's scale, so that fourth powers stay in range, and checks its values.
 template <class T>
 Findings survey_episode(const BoundProblem<T>& problem, ClassTable<T>& table) {
@@ -40,7 +27,9 @@ Findings survey_episode(const BoundProblem<T>& problem, ClassTable<T>& table) {
     if (table.extents[i] < kLeastSpread<T>) findings |= kNoSpread;
     if (shots.data && shots.integer(i) < 1) findings |= kBadShots;
   }
-  table.scale = unit_scale(lane_max<T>(extent));
+  // Usual data is left as it is, so that its rows can be read in place.
+  const T size = lane_max<T>(extent);
+  table.scale = size > T(0x1p-8) && size < T(0x1p8) ? 1 : unit_scale(size);
   table.proto_error = lane_max<T>(mismatch) * table.scale * Math<T>::sqrt(T(problem.width()));
   const bool invalid = lane_sum<T>(poison) != 0 || findings & kBadShots;
   table.verdict = invalid ? Verdict::kInvalid : findings ? Verdict::kVacuous : Verdict::kSound;
@@ -134,58 +123,74 @@ class PairSquares {
   double total_ = 0;
 };
 
-// Sums over a class's offsets.
-struct OffsetSums {
-  double squares = 0;       // |c|^2
-  double pair_squares = 0;  // <c, c'>^2, over all pairs
-};
-
 constexpr int kFewPoints = 5;
 
-// Offsets and their Gram matrix in one pass, for a class of P points.
+// Fills the table for a class of P points in one pass. Its mean is Averager's, bit for bit.
+// `proto` is only fetched.
 template <int P, class T>
-OffsetSums sum_few_offsets(const ClassTable<T>& table, Index i, Rows<T> rows, Index width,
-                           T* offsets, T* squares) {
+void sum_few_offsets(const ClassTable<T>& table, Index i, Rows<T> rows, Index width, T scale,
+                     const char* proto, T* offsets, T* squares) {
   using V = Vector<T>;
   constexpr int kPairs = P * (P + 1) / 2;
   const Index stride = table.stride;
-  const T *high = table.high + i * stride, *low = table.low + i * stride, *points[P];
-  const T scale = table.scale;
+  T *high = table.high + i * stride, *low = table.low + i * stride;
+  const T* points[P];
   for (int p = 0; p < P; ++p) points[p] = rows[p];
   CompensatedSum<double> diagonal[P];
-  double gram[kPairs] = {};
+  double gram[kPairs] = {}, low_square = 0;
+  V extent{};
   for (Index d = 0; d < width;) {
-    V sums[kPairs] = {};
+    V sums[kPairs + 1] = {};
     for (const Index stop = lesser(width, d + kSumRun / 2 * kLanes<T>); d < stop; d += kLanes<T>) {
-      const V mean = load(high + d), rest = load(low + d);
+      prefetch(proto, d * Index{sizeof(T)});
+      const V origin = load(points[0] + d);
+      const V shift = sum_differences<T>(points + 1, P - 1, d, origin, extent) / T(P);
+      const V rounded = origin + shift;
+      const V mean = rounded * scale, rest = ((origin - rounded) + shift) * scale;
       V c[P];
       WFSL_UNROLL
+      for (int p = 0; p < P; ++p) c[p] = (load(points[p] + d) * scale - mean) - rest;
+      store(high + d, mean);
+      store(low + d, rest);
+      sums[kPairs] += rest * rest;
+      WFSL_UNROLL
       for (int p = 0; p < P; ++p) {
-        c[p] = (load(points[p] + d) * scale - mean) - rest;
         store(offsets + p * stride + d, c[p]);
         WFSL_UNROLL
         for (int q = 0; q <= p; ++q) sums[q == p ? p : P + p * (p - 1) / 2 + q] += c[p] * c[q];
       }
     }
-    T run[kPairs + kLanes<T>];
-    store_lane_sums<T, kPairs>(sums, run);
+    T run[kPairs + 1 + kLanes<T>];
+    store_lane_sums<T, kPairs + 1>(sums, run);
     for (int p = 0; p < P; ++p) diagonal[p].add(run[p]);
     for (int pair = P; pair < kPairs; ++pair) gram[pair] += run[pair];
+    low_square += run[kPairs];
   }
-  OffsetSums sums;
+  OffsetSums sums{0, 0, low_square};
   for (int pair = P; pair < kPairs; ++pair) sums.pair_squares += 2 * gram[pair] * gram[pair];
   for (int p = 0; p < P; ++p) {
     squares[p] = T(diagonal[p].total);
     sums.squares += squares[p];
     sums.pair_squares += diagonal[p].total * diagonal[p].total;
   }
-  return sums;
+  table.sums[i] = sums;
+  table.extents[i] = lane_max<T>(extent);
 }
 
-// The same for any class. `offsets` is null if they are not kept. One shot has no pairs.
+// Scales the mean of any class, and sums its offsets. `offsets` is null if they are not kept. One
+// shot has no pairs.
 template <class T>
 OffsetSums sum_offsets(const ClassTable<T>& table, Index i, const Matrix& points, bool with_pairs,
                        RowReader<T>& reader, T* offsets, T* squares) {
+  T *high = table.high + i * table.stride, *low = table.low + i * table.stride;
+  const T scale = table.scale;
+  const double low_square = sum_over<T>(reader.width(), [&](Index d) {
+    const Vector<T> rest = load(low + d) * scale;
+    store(high + d, load(high + d) * scale);
+    store(low + d, rest);
+    return rest * rest;
+  });
+
   PairSquares<T> pairs(points.rows, points.width);
   const Buffer<T> spare(offsets ? 0 : pairs.block(), table.stride);
   CompensatedSum<double> total;
@@ -199,60 +204,99 @@ OffsetSums sum_offsets(const ClassTable<T>& table, Index i, const Matrix& points
     }
     if (with_pairs) pairs.add(block, table.stride, count);
   }
-  return {total.total, pairs.total()};
+  return {total.total, pairs.total(), low_square};
 }
 
+// Fills the table for the classes of one episode.
 template <class T>
-void measure_class(const BoundProblem<T>& problem, const ClassTable<T>& table, Index i,
-                   const Matrix& points, Index shots, RowReader<T>& reader, T* spare) {
-  const Index start = problem.support.start(i), width = reader.width();
-  T *high = table.high + i * table.stride, *low = table.low + i * table.stride;
-  const T scale = table.scale;
-  const double low_square = sum_over<T>(width, [&](Index d) {
-    const Vector<T> rest = load(low + d) * scale;
-    store(high + d, load(high + d) * scale);
-    store(low + d, rest);
-    return rest * rest;
-  });
+class ClassMeter {
+ public:
+  ClassMeter(const BoundProblem<T>& problem, const ClassTable<T>& table)
+      : support_(problem.support),
+        table_(table),
+        points_(support_.points[table.episode]),
+        protos_(problem.protos[table.episode]),
+        reader_(kFewPoints, problem.width()),
+        spare_(table.offsets ? 0 : kFewPoints, table.stride) {}
 
-  T* squares = table.excess + start;
-  T* offsets = table.offsets ? table.offsets + start * table.stride : nullptr;
-  OffsetSums sums;
-  if (points.rows <= kFewPoints) {
-    with_constant<kFewPoints>(points.rows, [&](auto size) {
-      sums = sum_few_offsets<decltype(size)::value, T>(table, i, reader.read(points), width,
-                                                       offsets ? offsets : spare, squares);
+  bool is_few(Index i) const { return support_.count(i) <= kFewPoints; }
+  Matrix points(Index i) const { return support_.members(points_, i); }
+
+  void sum_few(Index i, T scale) {
+    with_constant<kFewPoints>(support_.count(i), [&](auto size) {
+      sum_few_offsets<decltype(size)::value, T>(table_, i, reader_.read(points(i)), reader_.width(),
+                                                scale, protos_.row(i),
+                                                table_.offsets ? offsets(i) : spare_, squares(i));
     });
-  } else {
-    sums = sum_offsets(table, i, points, shots > 1, reader, offsets, squares);
   }
 
-  const double size = double(points.rows), mean = sums.squares / size, per_shot = 1 / double(shots);
-  const double first_square = squares[0];
-  CompensatedSum<double> variation;
-  for (Index p = 0; p < points.rows; ++p) {
-    const double excess = squares[p] - mean;
-    variation.add(excess * excess);
-    squares[p] = T(excess * per_shot);
+  void sum_many(Index i, Index shots) {
+    table_.sums[i] = sum_offsets(table_, i, points(i), shots > 1, reader_,
+                                 table_.offsets ? offsets(i) : nullptr, squares(i));
   }
-  table.spreads[i] = class_spread<T>({points.rows, points.width, mean, variation.total / size,
-                                      first_square, sums.pair_squares / (size * size)},
-                                     shots);
-  // Under this, leaving `low` out moves |a|^2 by at most 2 |a| |low| <= epsilon (|a|^2 + drift).
-  table.needs_low[i] = !(low_square <= Math<T>::kEpsilon * Math<T>::kEpsilon * mean * per_shot);
+
+  // Turns the class's squares into their excess.
+  void finish(Index i, Index shots) const {
+    const OffsetSums& sums = table_.sums[i];
+    const Index points = support_.count(i);
+    T* of_point = squares(i);
+    const double size = double(points), mean = sums.squares / size, per_shot = 1 / double(shots);
+    const double first_square = of_point[0];
+    CompensatedSum<double> variation;
+    for (Index p = 0; p < points; ++p) {
+      const double excess = of_point[p] - mean;
+      variation.add(excess * excess);
+      of_point[p] = T(excess * per_shot);
+    }
+    table_.spreads[i] = class_spread<T>({points, support_.width(), mean, variation.total / size,
+                                         first_square, sums.pair_squares / (size * size)},
+                                        shots);
+    // Under this, leaving `low` out moves |a|^2 by at most 2 |a| |low| <= epsilon (|a|^2 + drift).
+    table_.needs_low[i] =
+        !(sums.low_square <= Math<T>::kEpsilon * Math<T>::kEpsilon * mean * per_shot);
+  }
+
+ private:
+  T* offsets(Index i) const { return table_.offsets + support_.start(i) * table_.stride; }
+  T* squares(Index i) const { return table_.excess + support_.start(i); }
+
+  const Support& support_;
+  const ClassTable<T>& table_;
+  Matrix points_, protos_;
+  RowReader<T> reader_;
+  Buffer<T> spare_;
+};
+
+// A small class is summed at once, and is read again only if the scale turns out not to be 1.
+template <class T>
+Findings center_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
+                        Index end) {
+  ClassMeter<T> meter(problem, table);
+  Averager<T> averager(problem.width());
+  for (Index i = begin; i < end; ++i) {
+    if (meter.is_few(i)) {
+      meter.sum_few(i, 1);
+    } else {
+      table.extents[i] = averager.template average<true>(
+          meter.points(i), table.high + i * table.stride, table.low + i * table.stride);
+    }
+  }
+  return 0;
 }
 
 template <class T>
 Findings measure_classes(const BoundProblem<T>& problem, const ClassTable<T>& table, Index begin,
                          Index end) {
-  RowReader<T> reader(kFewPoints, problem.width());
-  const Buffer<T> spare(table.offsets ? 0 : kFewPoints, table.stride);
-  const Matrix support = problem.support.points[table.episode],
-               shots = problem.shots[table.episode];
+  ClassMeter<T> meter(problem, table);
+  const Matrix given = problem.shots[table.episode];
   for (Index i = begin; i < end; ++i) {
-    const Matrix points = problem.support.members(support, i);
-    measure_class<T>(problem, table, i, points, shots.data ? shots.integer(i) : points.rows, reader,
-                     spare);
+    const Index shots = given.data ? given.integer(i) : problem.support.count(i);
+    if (!meter.is_few(i)) {
+      meter.sum_many(i, shots);
+    } else if (table.scale != 1) {
+      meter.sum_few(i, table.scale);
+    }
+    meter.finish(i, shots);
   }
   return 0;
 }

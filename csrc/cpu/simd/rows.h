@@ -170,6 +170,13 @@ class RowReader {
   Buffer<T> copies_;
 };
 
+// Fetches a stretch of memory, at most a cache line at each step.
+struct Trickle {
+  uintptr_t next = 0, bytes = 0;
+
+  WFSL_INLINE void step() { prefetch(reinterpret_cast<const void*>(next)), next += bytes; }
+};
+
 // Fetches the rows that come next into cache, a little at each step of the work on the present
 // ones. Past an episode's last row it runs on into the next episode, if that follows in memory.
 class Prefetcher {
@@ -183,6 +190,13 @@ class Prefetcher {
   WFSL_INLINE void step() {
     const Index first = next_, last = next_ += step_;
     for (Index byte = first; byte < last; byte += kCacheLine) prefetch(base_, byte);
+  }
+
+  // One step, in so many smaller ones. A long burst of fetches would stall the work.
+  WFSL_INLINE Trickle trickle(Index steps) {
+    const uintptr_t first = uintptr_t(base_) + uintptr_t(next_);
+    next_ += step_;
+    return {first, uintptr_t(lesser(ceil_div(step_, steps), kCacheLine))};
   }
 
  private:

@@ -31,10 +31,6 @@ struct VectorType {
 template <class T, int Lanes = kLanes<T>>
 using Vector = typename VectorType<T, Lanes>::type;
 
-// The unsigned integer as wide as T.
-template <class T>
-using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-
 template <class T>
 WFSL_INLINE Index padded(Index count) {
   return round_up(count, kLanes<T>);
@@ -172,11 +168,15 @@ WFSL_INLINE T lane_sum(Vector<T> vector) {
   return lane_sums<T, 1>(&vector)[0];
 }
 
-template <class T>
+// It may keep or drop a NaN.
+template <class T, int Run = 1>
 WFSL_INLINE T lane_max(Vector<T> vector) {
-  T largest = vector[0];
-  for (int lane = 1; lane < kLanes<T>; ++lane) largest = greater(T(vector[lane]), largest);
-  return largest;
+  if constexpr (Run == kLanes<T>) {
+    return vector[0];
+  } else {
+    return lane_max<T, 2 * Run>(greater(interleave<T, Run, false>(vector, vector),
+                                        interleave<T, Run, true>(vector, vector)));
+  }
 }
 
 // Of the result of a comparison.

@@ -32,8 +32,7 @@ struct VectorMath {
     constexpr T kLn2High = kSingle ? T(0x1.62ep-1) : T(0x1.62e42feep-1);  // Exact times any n.
     constexpr T kLn2Low = kSingle ? T(0x1.0bfbe8e8p-15) : T(0x1.a39ef35793c76p-33);
 
-    x = lesser(pinned(splat<T>(kSingle ? 89 : 710)),
-               greater(pinned(splat<T>(kSingle ? -80 : -700)), x));
+    x = lesser(splat<T>(kSingle ? 89 : 710), greater(splat<T>(kSingle ? -80 : -700), x));
     const V shifted = x * T(1.4426950408889634) + kToInteger;
     const V n = shifted - kToInteger;
     const V r = (x - n * kLn2High) - n * kLn2Low;
@@ -85,3 +84,19 @@ struct wfsl::Math<wfsl::cpu::Vector<float>> : wfsl::cpu::VectorMath<float> {};
 
 template <>
 struct wfsl::Math<wfsl::cpu::Vector<double>> : wfsl::cpu::VectorMath<double> {};
+
+// These instructions treat NaN as the formulas do. Beside a constant or a magnitude, GCC would
+// compare and blend.
+#ifdef __AVX2__
+#define WFSL_ONE_INSTRUCTION(function, T, instruction)                                  \
+  template <>                                                                           \
+  WFSL_INLINE wfsl::cpu::Vector<T> wfsl::function(cpu::Vector<T> a, cpu::Vector<T> b) { \
+    cpu::Vector<T> found;                                                               \
+    asm(instruction " {%2, %1, %0|%0, %1, %2}" : "=v"(found) : "v"(a), "v"(b));         \
+    return found;                                                                       \
+  }
+WFSL_ONE_INSTRUCTION(lesser, float, "vminps")
+WFSL_ONE_INSTRUCTION(greater, float, "vmaxps")
+WFSL_ONE_INSTRUCTION(lesser, double, "vminpd")
+WFSL_ONE_INSTRUCTION(greater, double, "vmaxpd")
+#endif

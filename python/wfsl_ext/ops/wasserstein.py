@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,12 @@ _MOST_ITERATIONS = 2**31 - 1
 _OPTIMAL = 1
 
 
-def _suits_kernel(rows: int, columns: int) -> bool:
-    fewer, more = sorted((rows, columns))
-    if fewer <= 1:
+def _suits_kernel(shape: Sequence[int], other: Sequence[int]) -> bool:
+    fewer, more = sorted((shape[-2], other[-2]))
+    if fewer <= 1 or shape[-1] == 1:
         return True
     is_uneven = fewer > _FEW_POINTS and more % fewer != 0
-    return rows * columns <= (_MOST_UNEVEN_PAIRS if is_uneven else _MOST_PAIRS)
+    return fewer * more <= (_MOST_UNEVEN_PAIRS if is_uneven else _MOST_PAIRS)
 
 
 def _allocate(a: Tensor, b: Tensor, _p: float, _cost: str, with_plan: bool) -> tuple[Tensor, ...]:
@@ -47,7 +48,7 @@ def _allocate(a: Tensor, b: Tensor, _p: float, _cost: str, with_plan: bool) -> t
 def _allocate_fast(a: Tensor, b: Any, *_: Any) -> tuple[Tensor, ...] | None:
     shape = a.shape
     other: tuple[int, ...] = getattr(b, "shape", ())
-    if len(shape) < 2 or len(other) < 2 or 0 in shape or not _suits_kernel(shape[-2], other[-2]):
+    if len(shape) < 2 or len(other) < 2 or 0 in shape or not _suits_kernel(shape, other):
         return None
     return a.new_empty(shape[:-2]), a.new_empty((*shape[:-2], 0, 0), dtype=torch.int32)
 
@@ -142,16 +143,28 @@ def _transformable_distances(a: Tensor, b: Tensor, p: float, ground_cost: str) -
     return values[..., 0, 0].to(result_dtype(a, b))
 
 
+def _distances_on_a_line(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """Points move in order. The kernel's plan, for a gradient, would list every pair."""
+    x, y, scale = _scaled(a, b, torch.float64)
+    rows, columns = x.shape[-2], y.shape[-2]
+    steps = [torch.arange(0, rows * columns, step, device=x.device) for step in (rows, columns)]
+    starts = torch.cat(steps).sort().values
+    units = starts.diff(append=starts.new_full((1,), rows * columns))[:, None]
+    moves = x.sort(-2).values[..., starts // columns, :] - y.sort(-2).values[..., starts // rows, :]
+    return (twins.distance_of_plan(moves.abs(), units, p) / scale)[..., 0, 0].to(result_dtype(a, b))
+
+
 def set_distances(a: Tensor, b: Tensor, p: float, ground_cost: str) -> Tensor:
     """For checked arguments of any size, on any device. Sets that are not finite give NaN."""
-    rows, columns = a.shape[-2], b.shape[-2]
-    stays = a.is_cpu or a.is_meta or (a.is_cuda and rows * columns <= _MOST_CUDA_PAIRS)
-    if not stays:
+    is_small = a.shape[-2] * b.shape[-2] <= _MOST_CUDA_PAIRS
+    with_plan = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+    if a.shape[-1] == 1 and not is_small and (with_plan or may_be_transformed()):
+        return _distances_on_a_line(a, b, p)
+    if not (a.is_cpu or a.is_meta or (a.is_cuda and is_small)):
         return set_distances(a.cpu(), b.cpu(), p, ground_cost).to(a.device)
     if may_be_transformed():
         return _transformable_distances(a, b, p, ground_cost)
     may_use_pot = not torch.compiler.is_compiling() and a.is_cpu and a.numel() and b.numel()
-    if may_use_pot and not _suits_kernel(rows, columns):
+    if may_use_pot and not _suits_kernel(a.shape, b.shape):
         return _large_distances(a, b, p, ground_cost)
-    with_plan = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
     return _op(a, b, p, ground_cost, with_plan)[0]
