@@ -1,4 +1,5 @@
 // Defines wfsl_ext._native.
+#include "bindings/fast_path.h"
 #include "bindings/gradients.h"
 #include "bindings/ops.h"
 #include "core/ops.h"
@@ -16,6 +17,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("BAD_TARGET") = kBadTarget;
   module.attr("BAD_SHOTS") = kBadShots;
 
+  module.def("fast_path", fast_path);
   module.def("available_isas", cpu::available_isas);
   module.def("active_isa", cpu::active_isa);
   module.def("select_isa", cpu::select_isa, py::arg("isa"));

@@ -30,7 +30,7 @@ def _backward(inputs: list[Any], _outputs: Any, grads: Any, _needed: Any) -> lis
 
 
 def _allocate_fast(support: Tensor, *_: Any) -> tuple[Tensor] | None:
-    shape = support.shape
+    shape = [*support.shape]
     return (support.new_empty(*shape[:-2], shape[-1]),) if len(shape) > 2 else None
 
 
