@@ -15,22 +15,14 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.0)
   return()
 endif()
 
-if(CMAKE_CUDA_ARCHITECTURES)
-  string(REPLACE ";" " " architecture_names "${CMAKE_CUDA_ARCHITECTURES}")
-else()
-  # Turing has its own PTX, with no asynchronous copies. Ampere's serves it, Ada, Hopper and
-  # Blackwell, and is kept for what comes later. CMake's notation would make it once for each.
-  set(later_gpus 80 90)
-  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND later_gpus 100 120)
-  endif()
-  list(JOIN later_gpus ",sm_" later_code)
-  list(JOIN later_gpus "-real " later_names)
-  set(architecture_names "75-real ${later_names}-real 80-virtual")
-  target_compile_options(_native PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_75,code=sm_75>"
-    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_80,code=[compute_80,sm_${later_code}]>")
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+if(NOT architectures)
+  include(cmake/gpus.cmake)
+  choose_gpus(${CMAKE_CUDA_COMPILER} gpu_options architectures)
+  target_compile_options(_native PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${gpu_options}>")
 endif()
+list(JOIN architectures " " architecture_names)
+message(STATUS "wfsl_ext: building CUDA kernels for ${architecture_names}")
 
 # The static runtime lets the module load with no driver, and beside any torch.
 target_sources(_native PRIVATE csrc/cuda/launch.cu)

@@ -52,7 +52,7 @@ class Devices:
             warn_caller(
                 f"wfsl_ext runs slower plain torch on {device} in place of the kernels that failed "
                 f"their check: {_list_faults(faults)}. If CUDA refused them, update the driver, or "
-                "build with an nvcc that matches it",
+                "build on this machine with an nvcc that matches it",
                 FallbackWarning,
             )
         return op not in faults

@@ -1,0 +1,65 @@
+# Chooses the GPUs to compile for, when CUDAARCHS names none.
+
+# Sets `out` to the compute capabilities of this machine's GPUs that the kernels run on, as in 86.
+function(present_gpus out)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE listed RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 30)
+  set(gpus "")
+  if(NOT failed)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" gpus "${listed}")
+    list(TRANSFORM gpus REPLACE "\\." "")
+    list(FILTER gpus EXCLUDE REGEX "^[1-6].$")
+    list(REMOVE_DUPLICATES gpus)
+    list(SORT gpus COMPARE NATURAL)
+  endif()
+  set(${out} "${gpus}" PARENT_SCOPE)
+endfunction()
+
+# Sets `options_out` to nvcc's options, and `names_out` to the architectures in CMake's notation.
+function(choose_gpus nvcc options_out names_out)
+  execute_process(COMMAND ${nvcc} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[0-9]+" known "${known}")
+
+  # Only pip sets this. Other tools make wheels, which are for other machines.
+  set(wanted "")
+  if(DEFINED ENV{PIP_BUILD_TRACKER} AND NOT DEFINED ENV{CUDAARCHS})
+    present_gpus(wanted)
+  endif()
+  set(gpus "")
+  foreach(gpu IN LISTS wanted)
+    if(gpu IN_LIST known OR gpu GREATER 80)
+      list(APPEND gpus ${gpu})
+    endif()
+  endforeach()
+  if(NOT gpus)
+    set(gpus 75 80 90 100 120)
+  endif()
+
+  # Volta and Turing have their own PTX, with no asynchronous copies. Ampere's serves all later
+  # GPUs, and CMake's notation would make it once for each. The newest PTX is kept, for the driver
+  # to compile on any GPU that is not listed.
+  set(options "")
+  set(names "")
+  set(later_code "")
+  list(GET gpus -1 newest)
+  foreach(gpu IN LISTS gpus)
+    if(NOT gpu IN_LIST known)
+      continue()
+    endif()
+    list(APPEND names ${gpu}-real)
+    if(gpu GREATER_EQUAL 80)
+      string(APPEND later_code ",sm_${gpu}")
+    elseif(gpu EQUAL newest)
+      list(APPEND options "--generate-code=arch=compute_${gpu},code=[compute_${gpu},sm_${gpu}]")
+      list(APPEND names ${gpu}-virtual)
+    else()
+      list(APPEND options "--generate-code=arch=compute_${gpu},code=sm_${gpu}")
+    endif()
+  endforeach()
+  if(newest GREATER_EQUAL 80)
+    list(APPEND options "--generate-code=arch=compute_80,code=[compute_80${later_code}]")
+    list(APPEND names 80-virtual)
+  endif()
+  set(${options_out} "${options}" PARENT_SCOPE)
+  set(${names_out} "${names}" PARENT_SCOPE)
+endfunction()
