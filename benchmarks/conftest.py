@@ -11,7 +11,7 @@ import torch
 import wfsl_ext
 from summary import Match, Summary
 from timing import Call, in_turns, seconds_of
-from workloads import GPU_TARGETS, TARGET_OP
+from workloads import CPU_TARGETS, DISTANCES_TARGETS, GPU_TARGETS, TARGET_OP
 
 _summary = Summary()
 _tables: dict[str, list[str]] = {}
@@ -113,12 +113,18 @@ def measure(benchmark: Any, threads: int, device: torch.device) -> Callable[...,
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    targets = {} if config.getoption("--device", "cpu") == "cpu" else GPU_TARGETS
+    targets = {TARGET_OP: GPU_TARGETS}
+    if config.getoption("--device", "cpu") == "cpu":
+        of_main_call = CPU_TARGETS.get(wfsl_ext.build_info()["cpu_isa"], {})
+        targets = {"distances": DISTANCES_TARGETS, TARGET_OP: of_main_call}
     for title, lines in [
         ("memory traffic on the mini shape", _summary.traffic),
         ("speed-up over the fastest peer (and our median time)", _summary.ratios()),
         *_tables.items(),
-        (f"target: {TARGET_OP}, against the best torch peer", _summary.against(TARGET_OP, targets)),
+        *(
+            (f"target: {op}, against the best peer", _summary.against(op, targets[op]))
+            for op in targets
+        ),
     ]:
         if lines:
             terminalreporter.section(title)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from workloads import ENOUGH_OF_THE_PEAK
+
 
 class Match(NamedTuple):
     speed_up: float
@@ -14,6 +16,7 @@ class Summary:
     def __init__(self) -> None:
         self._closest: dict[tuple[str, int], dict[str, Match]] = defaultdict(dict)
         self.traffic: list[str] = []
+        self.shares: dict[tuple[str, int, str], float] = {}  # By op, threads and shape.
 
     def add_match(self, op: str, threads: int, shape: str, match: Match) -> None:
         """Keeps the peer that came closest."""
@@ -27,11 +30,12 @@ class Summary:
 
     def against(self, op: str, targets: dict[str, float]) -> list[str]:
         """Whether the op is as far ahead of its closest peer as each shape's target asks."""
-        rows = [by_shape for (name, _), by_shape in self._closest.items() if name == op]
         return [
-            f"{shape:<10}{_against(by_shape.get(shape), least)}"
-            for by_shape in rows
+            f"{shape:<10}threads={threads:<3}"
+            + _against(by_shape.get(shape), least, self.shares.get((op, threads, shape)))
+            for (name, threads), by_shape in self._closest.items()
             for shape, least in targets.items()
+            if name == op
         ]
 
     def ratios(self) -> list[str]:
@@ -46,10 +50,15 @@ class Summary:
         return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _against(match: Match | None, least: float) -> str:
+def _against(match: Match | None, least: float, share: float | None) -> str:
     if match is None:
         return "not measured"
-    return f"{_cell(match)}, target {least:g}x: {'met' if match.speed_up >= least else 'MISSED'}"
+    found, target, is_met = _cell(match), f"{least:g}x", match.speed_up >= least
+    if share is not None:
+        found += f" and {share:.0%} of the peak"
+        target += f" or {ENOUGH_OF_THE_PEAK:.0%}"
+        is_met = is_met or share >= ENOUGH_OF_THE_PEAK
+    return f"{found}, target {target}: {'met' if is_met else 'MISSED'}"
 
 
 def _cell(match: Match | None) -> str:

@@ -7,10 +7,11 @@ import torch
 
 import peers
 from accuracy import error_of, exact_result
-from machine import has_onednn
+from machine import has_onednn, share_of_peak
 from workloads import BATCHED, GPU_TARGETS, MAIN_OPS, SHAPES, TARGET_OP, WORKLOADS, data_for
 
-pytestmark = pytest.mark.benchmark(max_time=0.2, min_rounds=5)
+# The speed-ups come from the turns that `measure` takes after these rounds.
+pytestmark = pytest.mark.benchmark(max_time=0.1, min_rounds=2)
 
 # The ops whose peers spend their time on the wide shape in a matrix product.
 PRODUCTS = ("distances", "prototypes, radii and bound", "paper.bound, centered")
@@ -44,7 +45,7 @@ def faiss_distances(data, threads):
 
 
 @pytest.mark.parametrize(("op", "shape", "contender"), list(cases()))
-def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatch):
+def test_op(op, shape, contender, measure, compiled, summary, threads, device, monkeypatch):
     workload, data = WORKLOADS[op], data_for(shape, device)
     ours = partial(workload.ours, data)
     # The sound bounds are lowered by their rounding allowance, which the peers leave out.
@@ -52,6 +53,9 @@ def test_op(op, shape, contender, measure, compiled, threads, device, monkeypatc
     exact = exact_result(op, shape, device)
     if contender == "wfsl_ext":
         assert error_of(measure(op, shape, contender, ours), exact) < most_error
+        if op == TARGET_OP and device.type == "cpu":
+            operations = len(data.embeds) * MAIN_OPS[op](SHAPES[shape])
+            summary.shares[op, threads, shape] = share_of_peak(ours, operations, 0, device)[0]
         return
     if contender.endswith("oneDNN"):
         if not has_onednn(device):

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import ot
 import pytest
 import torch
 from ot.lp.emd_wrap import emd_c
@@ -98,4 +99,22 @@ def test_wasserstein(ground_cost, dtype, shape, threads, compiled, tables, devic
         f"{shape:<9}{ground_cost} {dtype} threads={threads}: {our_seconds * to_micros:.3g} against "
         f"{their_seconds * to_micros:.3g} ({maker}, {loop}), {speed_up:.2f}x, target {target}x: "
         + ("met" if speed_up >= target else "MISSED")
+    )
+
+
+@pytest.mark.parametrize(("n", "m"), [(127, 128), (50_000, 50_001)])
+def test_on_a_line(n, m, threads, tables):
+    a, b = torch.randn(n + m, 1, dtype=torch.float64).split([n, m])
+    x, y = a.flatten().numpy(), b.flatten().numpy()
+    solvers = {
+        "wasserstein_1d": lambda: ot.wasserstein_1d(x, y),
+        "emd2_1d": lambda: ot.emd2_1d(x, y, metric="cityblock"),
+    }
+    solver, ours = fastest(solvers), functools.partial(wfsl_ext.wasserstein, a, b)
+    assert ours().item() == pytest.approx(solvers[solver](), rel=1e-8)
+    their_seconds, our_seconds = in_turns([solvers[solver], ours], CPU)
+    speed_up = their_seconds / our_seconds
+    tables.setdefault("wasserstein on a line, in microseconds", []).append(
+        f"{n}x{m} threads={threads}: {our_seconds * 1e6:,.0f} against {their_seconds * 1e6:,.0f} "
+        f"(POT's {solver}), {speed_up:.2f}x, target 1x: " + ("met" if speed_up >= 1 else "MISSED")
     )

@@ -34,6 +34,14 @@ GPU_EPISODES_FACTOR = 20
 TARGET_OP = "prototypes, radii and bound"
 GPU_TARGETS = {**dict.fromkeys(BATCHED, 5.0), "wide": 1.0}
 
+# The same on the CPU, by instruction set. This share of the arithmetic peak will do instead.
+CPU_TARGETS = {
+    "avx2": dict(zip(SHAPES, (2.5, 3.0, 3.0, 1.3), strict=True)),
+    "avx512": dict(zip(SHAPES, (3.0, 4.3, 4.3, 1.8), strict=True)),
+}
+ENOUGH_OF_THE_PEAK = 0.6
+DISTANCES_TARGETS = dict(zip(SHAPES, (2.0, 2.0, 2.0, 1.0), strict=True))
+
 # Classes, points in each, and width.
 POOLS = {"omniglot": (1692, 20, 64), "mini": (20, 600, 640)}
 POOL_EPISODES, POOL_QUERIES = 10_000, 15

@@ -65,7 +65,18 @@ def test_the_target_is_judged_by_the_best_peer():
     summary.add_match(op, 1, "omniglot", Match(4.5, "compile", 0.002))
     summary.add_match(op, 1, "wide", Match(1.2, "eager", 0.001))
     assert summary.against(op, workloads.GPU_TARGETS) == [
-        "omniglot  4.50x compile (2 ms), target 5x: MISSED",
-        "mini      not measured",
-        "wide      1.20x eager (1 ms), target 1x: met",
+        "omniglot  threads=1  4.50x compile (2 ms), target 5x: MISSED",
+        "mini      threads=1  not measured",
+        "wide      threads=1  1.20x eager (1 ms), target 1x: met",
+    ]
+
+
+def test_enough_of_the_peak_meets_a_target_too():
+    summary = Summary()
+    for shape, share in [("omniglot", 0.59), ("mini", 0.6)]:
+        summary.add_match("op", 2, shape, Match(4.0, "compile", 0.001))
+        summary.shares["op", 2, shape] = share
+    assert summary.against("op", {"omniglot": 4.3, "mini": 4.3}) == [
+        "omniglot  threads=2  4.00x compile (1 ms) and 59% of the peak, target 4.3x or 60%: MISSED",
+        "mini      threads=2  4.00x compile (1 ms) and 60% of the peak, target 4.3x or 60%: met",
     ]
