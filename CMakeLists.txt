@@ -34,6 +34,10 @@ pybind11_add_module(_native NO_EXTRAS
 target_link_libraries(_native PRIVATE wfsl_options)
 target_compile_definitions(_native PRIVATE
   WFSL_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+# As one file, the bindings compile pybind11 once.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/call.cpp
+  csrc/bindings/dispatch.cpp PROPERTIES UNITY_GROUP bindings)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(_native PRIVATE OpenMP::OpenMP_CXX)
 endif()
@@ -76,10 +80,6 @@ if(WFSL_EMULATOR)
   # Sanitised code is slow to optimise, so only the code that the tests spend their time in is.
   set_source_files_properties(csrc/cuda/emulator/emulator.cpp csrc/cuda/emulator/launch.cpp
     PROPERTIES COMPILE_OPTIONS -Og)
-  # As one file, the bindings compile pybind11 once.
-  set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/call.cpp
-    csrc/bindings/dispatch.cpp PROPERTIES UNITY_GROUP bindings)
   target_link_options(_native PRIVATE -fsanitize=address,undefined)
 endif()
 
