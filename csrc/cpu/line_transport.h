@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/wasserstein.h"
 #include "cpu/buffer.h"
@@ -18,7 +19,8 @@ class SortedLine {
     int row;
   };
 
-  explicit SortedLine(Index count) : count_(count), points_(count) {}
+  explicit SortedLine(Index count)
+      : count_(count), points_(count), spare_(count < kManyPoints ? 0 : count) {}
 
   // False unless every point is finite.
   bool read(const Matrix& rows) {
@@ -27,7 +29,11 @@ class SortedLine {
       points[r] = {rows.value<double>(r), int(r)};
       if (!is_finite(points[r].place)) return false;
     }
-    std::sort(points, points + count_, [](Point a, Point b) { return a.place < b.place; });
+    if (count_ < kManyPoints) {
+      std::sort(points, points + count_, [](Point a, Point b) { return a.place < b.place; });
+    } else {
+      sort_by_digits();
+    }
     return true;
   }
 
@@ -35,8 +41,29 @@ class SortedLine {
   double magnitude() const { return std::max(-points_[0].place, points_[count_ - 1].place); }
 
  private:
+  // From this many, a radix sort is the faster.
+  static constexpr Index kManyPoints = 1000;
+  static constexpr int kDigitBits = 11, kDigits = 6;
+  static_assert(kDigits * kDigitBits >= 64 && kDigits % 2 == 0, "the last pass fills points_");
+
+  // Of a whole number that orders as the place does.
+  static size_t digit(double place, int position) {
+    const uint64_t bits = bit_cast<uint64_t>(place), sign = uint64_t{1} << 63;
+    return (bits & sign ? ~bits : bits | sign) >> position * kDigitBits & ((1 << kDigitBits) - 1);
+  }
+
+  void sort_by_digits() {
+    Point *from = points_, *to = spare_;
+    for (int position = 0; position < kDigits; ++position, std::swap(from, to)) {
+      int starts[1 << kDigitBits] = {};
+      for (Index i = 0; i < count_; ++i) ++starts[digit(from[i].place, position)];
+      std::exclusive_scan(std::begin(starts), std::end(starts), starts, 0);
+      for (Index i = 0; i < count_; ++i) to[starts[digit(from[i].place, position)]++] = from[i];
+    }
+  }
+
   Index count_;
-  Buffer<Point> points_;
+  Buffer<Point> points_, spare_;
 };
 
 // Solves one episode after another in the same memory.

@@ -235,6 +235,15 @@ def test_a_line_of_any_length_at_any_scale(p, requires_grad):
         wasserstein(a, b, p=p)
 
 
+def test_many_points_of_both_signs_and_every_size_move_in_order():
+    a, b = (
+        points[0] * 10.0 ** torch.randint(-30, 4, (3000, 1)) for points in sets(1, 3000, 3000, 1)
+    )
+    a[0] = -0.0
+    plan = with_plan(a, b, 2, "euclidean")[1]
+    assert torch.equal(plan.argmax(1)[a[:, 0].argsort()], b[:, 0].argsort())
+
+
 def test_a_move_on_a_line_that_is_longer_than_any_float():
     assert wasserstein([[-1e308]], [[-1e308], [1e308]]) == 1e308
 
