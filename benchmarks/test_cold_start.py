@@ -5,7 +5,7 @@ import pytest
 
 from test_scale import python
 
-ENCODER, ROUNDS, MOST_RATIO = "all-MiniLM-L6-v2", 3, 1.1
+ENCODER, ROUNDS, MOST_RATIO = "all-MiniLM-L6-v2", 2, 1.1
 WORDS = "my card was declined where is the parcel please refund this duplicate subscription charge"
 
 BARE = f"""

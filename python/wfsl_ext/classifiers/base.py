@@ -81,6 +81,8 @@ class Classifier(Estimator):
         queries = self._rows(X).vectors
         if self.unknown_label_ is None:
             raise InputError("rejects needs a classifier that was fitted with reject set")
+        if self._is_nearest_mean:  # Its test needs no scores.
+            return self._promises.rejects(queries).numpy()
         return self._read(queries, attrgetter("given"))[0] < 0
 
     def p_values(self, X: Any) -> NDArray[np.float64]:

@@ -28,6 +28,7 @@ from wfsl_ext.ops.bound import bound
 from wfsl_ext.ops.radii import Radii, radii
 
 _MOST_SCORES_REHEARSED, _LEAST_POINTS_REHEARSED = 2**19, 512
+_ORDINARY = 2.0**32  # Points of up to this size need no other unit, which would take a pass.
 
 
 class PrototypeClassifier(Classifier):
@@ -151,8 +152,9 @@ class PrototypeClassifier(Classifier):
         return {}  # Every classifier has `prototypes_`.
 
     def _scores(self, learned: Learned, queries: Tensor) -> Tensor:
-        centers = in_units(torch.tensor(self._means), self._unit)
-        return closeness(queries / self._unit, centers)
+        if self._unit == 1:
+            return closeness(queries, torch.tensor(self._means))
+        return closeness(queries / self._unit, in_units(torch.tensor(self._means), self._unit))
 
     def _certainty(self, ranking: Ranking) -> Tensor:
         """`-log(1 - p)`, for the chance `p` that the shots alone give. It does not saturate."""
@@ -170,7 +172,8 @@ class PrototypeClassifier(Classifier):
         return super()._checked_options()
 
     def _prepare(self) -> None:
-        self._unit = unit_of(finite_magnitude("prototypes_", torch.tensor(self._means)))
+        unit = unit_of(finite_magnitude("prototypes_", torch.tensor(self._means)))
+        self._unit = 1.0 if 1 / _ORDINARY < unit < _ORDINARY else unit
         options = self._options["reject"], self._options["reject_scope"]
         self._promises = ShotPromises(self._shots, *options, "by_own_distance" in self._learned)
 

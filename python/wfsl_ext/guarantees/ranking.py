@@ -22,7 +22,10 @@ class Ranking:
         self.scores, self._refused = scores, refused
         is_traced = torch.compiler.is_compiling()  # Otherwise NumPy is several times as fast.
         self.best = scores.argmax(1) if is_traced else torch.from_numpy(scores.numpy().argmax(1))
-        self.top = scores.gather(1, self.best[:, None])[:, 0]
+
+    @cached_property
+    def top(self) -> Tensor:
+        return self.scores.gather(1, self.best[:, None])[:, 0]
 
     @cached_property
     def given(self) -> Tensor:
