@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from wfsl_ext.analysis.forecasting.leads import Floats, LeadSample, Pairs
 
@@ -67,12 +68,11 @@ def _shrunk_gaps(sample: LeadSample, noise: _ShotNoise, shots: float | None) -> 
 
 def _all_positive(means: Floats, common: Floats, separate: Floats) -> Floats:
     """The chance for each row of Gaussians that share one factor, given both variances."""
-    from scipy.special import ndtr
-
     nodes, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
     scale = np.sqrt(separate + _TINY)
-    centers, slopes = means / scale, np.sqrt(common) / scale
-    chances = np.stack([ndtr(centers + node * slopes).prod(1) for node in nodes], axis=1)
+    centers, slopes = torch.from_numpy(means / scale), torch.from_numpy(np.sqrt(common) / scale)
+    each = [torch.special.ndtr(centers.add(slopes, alpha=node)).prod(1) for node in nodes]
+    chances = torch.stack(each, 1).numpy()
     return chances @ (weights / weights.sum())
 
 

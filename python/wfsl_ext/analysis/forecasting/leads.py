@@ -7,6 +7,7 @@ docs/forecasts.md derives what is measured here.
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -81,7 +82,7 @@ class ClassStats:
             offsets = self._read(rows[block])
             offsets -= origin
             total += offsets.sum(0)
-            squares += float(np.vdot(offsets, offsets))
+            squares += float(np.einsum("xd,xd->", offsets, offsets))
         mean = total / len(rows)
         return origin + mean, (squares - total @ mean) / max(len(rows) - 1, 1)
 
@@ -99,11 +100,16 @@ class ClassStats:
         return offsets * np.sqrt(size / (size - 1) / len(offsets))
 
 
+def _products(rows: Floats, others: Floats) -> Floats:
+    """On torch's threads. NumPy's would spin between the calls, and take the cores from those."""
+    return (torch.from_numpy(rows) @ torch.from_numpy(others).T).numpy()
+
+
 def _overlap(classes: ClassStats, own: int, near: NDArray[np.intp]) -> float:
     """`4 tr(S S) + 4 tr(S S')` of the covariances. Only the second is measured without bias."""
     root = classes.covariance_root(own)
     rivals = near[classes.has_spread[near]]
-    products = [np.sum((root @ classes.covariance_root(i).T) ** 2) for i in rivals]
+    products = [np.sum(_products(root, classes.covariance_root(i)) ** 2) for i in rivals]
     return 8 * float(np.mean(products)) if products else 0.0
 
 
@@ -128,7 +134,7 @@ def _class_leads(classes: ClassStats, own: int, most: int) -> tuple[Pairs, Float
     # Leaving a point out stretches its offset by size / (size - 1).
     squares = np.einsum("xd,xd->x", offsets, offsets)
     excess = squares - spread * (size - 1) / size
-    residuals = 2 * (offsets @ axes.T) - ((size / (size - 1)) ** 2 - 1) * excess[:, None]
+    residuals = 2 * _products(offsets, axes) - ((size / (size - 1)) ** 2 - 1) * excess[:, None]
     variance = np.mean(residuals**2, axis=0) * size / (size - 1)
 
     near = np.argsort(lengths, kind="stable")[:_NEAR_RIVALS]
