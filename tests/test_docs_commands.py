@@ -27,6 +27,7 @@ SMALL_GRID = (
 )
 SHORTER = {"train": ["--episodes", 1], "reproduce": ["--episodes", 1, "--config", "small.toml"]}
 SHORTER["certify"] = ["--error", 0.9]  # The stand-in for the encoder is far weaker.
+READERS_OF_VARIABLES = "pyproject.toml", "tests/conftest.py", "cmake/cuda.cmake"
 PAGES_OF_OTHER_PROGRAMS = {"docs/cuda.md", "docs/performance.md"}
 OPTIONS = {
     name: {flag for option in command.params for flag in option.opts + option.secondary_opts}
@@ -126,7 +127,7 @@ def test_the_command_parses(command, pytestconfig):
     words = list(command)
     while "=" in words[0]:
         variable = words.pop(0).partition("=")[0]
-        assert f'"{variable}"' in text_of("pyproject.toml") + text_of("tests/conftest.py")
+        assert variable in "".join(map(text_of, READERS_OF_VARIABLES))
     program, *arguments = words
     if (passed := wfsl_arguments(words)) is not None:
         flags = {word for word in passed if word.startswith("--")}

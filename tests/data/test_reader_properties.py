@@ -163,7 +163,8 @@ def test_a_table_is_read_exactly(tmp_path, values, data, delimiter, mark, encodi
     for row, label in zip(rows, ["Label", *labels], strict=True):
         row.insert(place, label)
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
-    loaded = load_embeddings(put(tmp_path, text.getvalue().encode(encoding)), decimal=mark)
+    path = put(tmp_path, text.getvalue().encode(encoding))
+    loaded = load_embeddings(path, decimal=mark, merge_labels=False)
     np.testing.assert_array_equal(loaded[0], values, strict=True)
     assert loaded[1].tolist() == labels
 

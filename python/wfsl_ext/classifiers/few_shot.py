@@ -295,7 +295,7 @@ class FewShotClassifier(Classifier):
 
     def _values_per_query(self) -> int:
         searched = self.unlabelled_count_ + len(self._learned.get("centers", ()))
-        gathered = 30 * self._means.shape[1] if self._map else 0
+        gathered = neighbour_map.MOST_NEIGHBOURS * self._means.shape[1] if self._map else 0
         return super()._values_per_query() + (searched + gathered) // neighbour_map.BLOCK_FACTOR
 
     def _prepare(self) -> None:

@@ -20,6 +20,7 @@ _ENOUGH_FOR_A_CLASS, _ENOUGH = 200, (20_000, 50_000)
 # continuous, and neither a tie nor rounding can decide an answer. If so many times the neighbours
 # are tied, as sparse rows with nothing in common are, then none of those counts.
 _FADE, _MOST_TIED = 1e-3, 3
+MOST_NEIGHBOURS = _MOST_TIED * _LINKS[1]
 _ROUNDING = 0.01  # A smaller weight may be a tie, in float32.
 # The kernel lays out all the rows for each block, so its blocks are this many times the usual.
 BLOCK_FACTOR = 8

@@ -51,7 +51,10 @@ def joined_labels(sources: list[Source]) -> NDArray[Any]:
             if not any(guess.endswith(remark) for s in sources for guess in s.guesses):
                 note(remark)
     if len(np.unique(labels)) < 2:
-        raise InputError(f"{sources[0].path}: has one class, and a classifier needs two")
+        only = labels.tolist()[0]
+        raise InputError(
+            f"{sources[0].path}: has one class, and needs two: every label is {only!r}"
+        )
     if len(np.unique(labels)) == len(labels):
         note(f"{sources[0].path}: no label comes twice, so each row is a class of its own")
     # scikit-learn would take other floats for the targets of a regression.

@@ -41,9 +41,10 @@ def _many_cutoffs(certainty: Values) -> Values:
 
 def _tail(wrong: Counts, answers: Counts, error: float) -> Values:
     """The chance of so few wrong answers, if their true share were `error`."""
-    from scipy.special import betaincc
+    from scipy.special import betainc
 
-    return np.where(wrong < answers, betaincc(wrong + 1, np.maximum(answers - wrong, 1), error), 1)
+    right = answers - wrong
+    return np.where(right > 0, betainc(np.maximum(right, 1), wrong + 1, 1 - error), 1)
 
 
 class CutoffSearch:

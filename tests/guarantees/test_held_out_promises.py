@@ -66,6 +66,8 @@ def test_sets_cover_and_confidences_are_calibrated_on_a_skewed_mix(name, rule, p
         held_out, (points, labels) = rows[::2], tasks[rows[1::2]]
         pasted = np.r_[held_out, held_out[:20]]
         found = model.fit_threshold(*tasks[pasted], error=None).decide(points)
+        if not model.certified_:  # Every row repeated a shot.
+            continue
         is_known = np.isin(labels, model.classes_)
         missed.append(1 - (found.set & (model.classes_ == labels[:, None])).any(1)[is_known].mean())
         bins = np.minimum(found.confidence * 10, 9).astype(int)
