@@ -3,6 +3,10 @@ import os
 import sys
 from pathlib import Path
 
+# Tests may run side by side, where idle threads that spin would take each other's cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import numpy as np
 import pytest
 import torch

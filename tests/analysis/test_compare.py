@@ -8,6 +8,8 @@ import wfsl_ext
 from few_shot import REAL, Tasks, awkward_pool
 from wfsl_ext import EvidenceWarning, InputError
 
+pytestmark = pytest.mark.slow
+
 POINTS, LABELS = load_digits(return_X_y=True)
 
 

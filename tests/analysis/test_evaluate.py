@@ -12,6 +12,8 @@ from wfsl_ext.analysis import evaluation
 from wfsl_ext.analysis.evaluation.intervals import class_interval
 from wfsl_ext.reference.episodes import sample
 
+pytestmark = pytest.mark.slow
+
 
 def test_draws_are_distinct_and_uniform():
     classes, places = sample(np.array([0, 4, 8, 12, 16]), 3, 4, 0, 0, 24_000)

@@ -16,7 +16,7 @@ from wfsl_ext.encoders.found_model import Embedded
 DESK = Path(__file__).parents[2] / "examples" / "help_desk"
 EDITS = ["{} Thanks", "Re: {}", "Fwd: {}", "{} Sent from my phone", "Hi, {}"]
 
-pytestmark = pytest.mark.usefixtures("word_counts")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("word_counts")]
 
 
 def read(path):

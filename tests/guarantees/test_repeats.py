@@ -13,6 +13,8 @@ from wfsl_ext.analysis.evaluation import evaluate_pool
 from wfsl_ext.guarantees.copies import duplicate_notes, first_copies, first_repeats
 from wfsl_ext.report.build import build_report
 
+pytestmark = pytest.mark.slow
+
 POOLS = ["digits", "banking77-minilm", "cifarfs-dinov2", "omniglot-conv4"]
 COPIES = {
     "exact": lambda points: points,

@@ -17,6 +17,8 @@ from wfsl_ext.reference.clopper_pearson import lower_limit
 from wfsl_ext.reference.redraws import sample_redraws
 from wfsl_ext.reference.stability import stability as twin
 
+pytestmark = pytest.mark.slow
+
 both_types = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 no_spread_allowed = pytest.mark.filterwarnings("ignore::wfsl_ext.NoSpreadWarning")
 

@@ -14,6 +14,8 @@ import wfsl_ext
 from wfsl_ext.reference.ball_bound import ball_bound as ball_twin
 from wfsl_ext.reference.bound import bound as twin
 
+pytestmark = pytest.mark.slow
+
 both_types = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 
 

@@ -15,6 +15,8 @@ from wfsl_ext.ops import wasserstein as op
 from wfsl_ext.reference.distances import distances
 from wfsl_ext.reference.wasserstein import wasserstein as twin
 
+pytestmark = pytest.mark.slow
+
 COSTS = [(1, "manhattan"), (1, "euclidean"), (2, "manhattan"), (2, "euclidean"), (3.5, "euclidean")]
 every_cost = pytest.mark.parametrize(("p", "cost"), COSTS)
 

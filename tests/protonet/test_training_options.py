@@ -16,6 +16,8 @@ from wfsl_ext import InputError, progress, protonet
 from wfsl_ext.protonet import estimate, trainer
 from wfsl_ext.protonet.splits import shortened
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 
 

@@ -18,6 +18,8 @@ from wfsl_ext.classifiers.rows import Rows
 from wfsl_ext.report.build import build_report
 from wfsl_ext.report.html import render
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$", "$5 to $9", "a\x00\x1b&amp;", "猫", "_x"]
 
 

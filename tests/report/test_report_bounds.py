@@ -16,6 +16,8 @@ from wfsl_ext.analysis.diagnostics.splits import draw_splits
 from wfsl_ext.report.build import build_report
 from wfsl_ext.report.sections import nearest_mean
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _few_splits(monkeypatch):

@@ -22,6 +22,8 @@ from wfsl_ext.report.sections import nearest_mean
 from wfsl_ext.report.targets import Status, judge_targets
 from wfsl_ext.report.terminal import show
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(sizes, separation, width=8, seed=0, degrees=None):
     rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
