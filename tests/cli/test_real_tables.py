@@ -383,7 +383,7 @@ def test_nan_is_an_empty_cell(key):
     [
         f"```csv\n{table(ROWS)}```\n",
         f"```json\n{lines(records())}```",
-        table((text, label + "\0\0") for text, label in ROWS),
+        table((text, label + "~~") for text, label in ROWS).replace("~", "\0"),
     ],
     ids=["fenced CSV", "fenced JSON", "padded with zeros"],
 )
