@@ -132,7 +132,7 @@ def test_a_write_from_any_thread_leaves_the_handlers_as_they_were(earlier):
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
-        ("os.replace = lambda *a, do=os.replace: (do(*a), signal.raise_signal(15))", "later"),
+        ("pathlib.Path.replace = lambda *a: (os.replace(*a), signal.raise_signal(15))", "later"),
         ("resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))", "early"),
     ],
     ids=["stopped", "full"],
