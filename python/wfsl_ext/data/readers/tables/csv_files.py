@@ -83,6 +83,11 @@ def _read_tidied(grid: Grid, layout: Layout) -> list[Any]:
     return _read_csv(text.detach().getvalue(), types, longest, newlines_in_values=True)
 
 
+def _has_a_huge_line(text: memoryview) -> bool:
+    starts = range(0, len(text) - _BLOCK_BYTES, _BLOCK_BYTES)
+    return any(not re.compile(b"[\r\n]").search(text, at, at + _BLOCK_BYTES) for at in starts)
+
+
 def _quotes_enclose_cells(text: memoryview, delimiter: str) -> bool:
     """pyarrow lets any other quote pass, and one that is never closed swallows the rows below."""
     codes = np.frombuffer(text, np.uint8)
@@ -106,6 +111,8 @@ def _read_in_place(grid: Grid, layout: Layout, decimal: str | None) -> list[Any]
         if kinds and kinds[column] == Kind.NUMBER and not (is_label(name) or is_identifier(name)):
             types[column] = pa.float64()
     longest, dialect = sum(map(len, sample[0].cells)), {"newlines_in_values": has_quotes}
+    if _has_a_huge_line(text):  # Older pyarrow can hang once it has failed on one.
+        return None
     try:
         columns = _read_csv(text, types, longest, decimal or ".", delimiter=delimiter, **dialect)
     except ValueError:
