@@ -79,8 +79,8 @@ def _in_words(facts: dict[str, Any], noun: str, can_reject: bool) -> Iterator[st
     yield f"{facts['model']}: {classes} from {rows} ({each} in each), {space}"
     if facts["rule"] == Rule.FEW_SHOT:
         names = f"the names of {counted(facts['names'], 'class')}" if facts["names"] else "no names"
-        unlabelled = counted(facts["unlabelled"], f"unlabelled {noun}").removeprefix("0")
-        yield f"It uses {names}, and {'' if facts['unlabelled'] else 'no'}{unlabelled}."
+        used, kind = facts["unlabelled"], f"unlabelled {noun}"
+        yield f"It uses {names}, and {counted(used, kind) if used else f'no {kind}s'}."
     if strangers := facts["samples"] - sum(counts):
         yield f"It learns what to leave unanswered from {counted(strangers, noun)} of {unknown!r}."
     for count, kind in (facts["suggested"], "suggested"), (facts["duplicates"], "duplicate"):

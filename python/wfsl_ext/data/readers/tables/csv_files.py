@@ -28,6 +28,7 @@ from wfsl_ext.errors import InputError
 
 _NO_ROWS = "the table has a header and no rows"
 _BLOCK_BYTES = 2**22
+_LINE_END = re.compile(rb"[\r\n]")
 _CELL_BYTES = 4  # The least that one takes in memory.
 _MOST_OTHER_NUMBERS = 100  # Columns such as ids, which may prove to be no part of the embedding.
 
@@ -85,7 +86,7 @@ def _read_tidied(grid: Grid, layout: Layout) -> list[Any]:
 
 def _has_a_huge_line(text: memoryview) -> bool:
     starts = range(0, len(text) - _BLOCK_BYTES, _BLOCK_BYTES)
-    return any(not re.compile(b"[\r\n]").search(text, at, at + _BLOCK_BYTES) for at in starts)
+    return any(not _LINE_END.search(text, at, at + _BLOCK_BYTES) for at in starts)
 
 
 def _quotes_enclose_cells(text: memoryview, delimiter: str) -> bool:
